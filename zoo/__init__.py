@@ -1,0 +1,21 @@
+"""A transfer-learning model zoo for sound classification."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from zoo.errors import ZooError
+    from zoo.inference.loading import load_model
+    from zoo.registry import augmentations, backbones, datasets, heads
+    from zoo.runner.schedule import run
+
+__version__ = "0.1.0"
+__all__ = ["ZooError", "augmentations", "backbones", "datasets", "heads", "load_model", "run"]
+
+_HOMES = {"ZooError": "zoo.errors", "load_model": "zoo.inference.loading", "run": "zoo.runner.schedule"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'zoo' has no attribute {name!r}")
+    return getattr(import_module(_HOMES.get(name, "zoo.registry")), name)

@@ -1,0 +1,38 @@
+"""Cutting a stream of samples into windows that together cover all of it."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from zoo.audio.sources import Wave
+
+# Less than one spectrogram frame: codecs add about this much to a clip, and it earns no window of its own.
+TAIL_S = 0.02
+
+
+def spans(blocks: Iterable[Wave], rate: int, size: int, hop: int, most: int = 1) -> Iterator[tuple[int, Wave]]:
+    """Yields (first sample, samples) for runs of up to `most` whole windows.
+
+    The last window ends where the recording ends, so nothing is padded. A recording shorter than one window comes as
+    it is.
+    """
+    held = np.zeros(0, np.float32)  # The recording from sample `offset` on.
+    offset = start = covered = 0
+
+    def take(count: int) -> tuple[int, Wave]:
+        nonlocal start, covered
+        first, covered = start, start + size + (count - 1) * hop
+        start += count * hop
+        return first, held[first - offset : covered - offset]
+
+    for block in blocks:
+        held = np.concatenate([held, block]) if len(held) else block
+        while offset + len(held) >= start + size + (most - 1) * hop:
+            yield take(most)
+        drop = max(0, min(start - offset, len(held) - size))
+        held, offset = held[drop:], offset + drop
+    end = offset + len(held)
+    if end >= start + size:
+        yield take((end - start - size) // hop + 1)
+    if not covered or end - covered > TAIL_S * rate:
+        yield max(0, end - size), held[-size:]

@@ -1,0 +1,20 @@
+"""The errors that a user can cause and mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ZooError(Exception):
+    """A problem with the user's input. Its message is complete without a traceback."""
+
+
+class AudioError(ZooError):
+    """One recording cannot be heard. The others in the same call are unaffected."""
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that points from a wrong name to the nearest right one."""
+    choices = sorted(valid)
+    if nearest := get_close_matches(name.lower(), choices, n=1):
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Choose from: {', '.join(choices)}." if choices else "It takes none."

@@ -1,0 +1,51 @@
+"""Progress and notices, all on standard error."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+LOG_EVERY_S = 30.0
+
+
+def printable(text: str) -> str:
+    """Users' text without the control characters that would steer a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+@contextmanager
+def progress(task: str, total: float) -> Iterator[Callable[[float], None]]:
+    """Yields a function that counts work done: a bar on a terminal, an occasional line in a log."""
+    console = Console(stderr=True)
+    # A live bar redirects the standard streams, which is safe from the main thread alone.
+    if console.is_terminal and threading.current_thread() is threading.main_thread():
+        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+        with Progress(*columns, TimeRemainingColumn(), console=console, transient=True, redirect_stdout=False) as bar:
+            row = bar.add_task(printable(task), total=total or None)
+            yield lambda amount: bar.advance(row, amount)
+        return
+    started = told = time.monotonic()
+    done = 0.0
+
+    def advance(amount: float) -> None:
+        nonlocal done, told
+        done, now = done + amount, time.monotonic()
+        if now - told > LOG_EVERY_S and 0 < done < total:
+            told = now
+            say(f"{task}: {done / total:.0%}, {duration((now - started) * (total - done) / done)} left")
+
+    yield advance

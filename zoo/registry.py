@@ -1,0 +1,176 @@
+"""Names to components. A component is imported when it is first asked for."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from importlib.metadata import entry_points
+from pkgutil import resolve_name
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+
+from zoo.errors import ZooError, suggest
+
+Component = TypeVar("Component", bound=Callable[..., Any])
+
+
+class Strict(BaseModel):
+    """Settings that refuse unknown keys and wrong types."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, protected_namespaces=())
+
+
+Settings = TypeVar("Settings", bound=BaseModel)
+
+
+def validated(schema: type[Settings], values: Mapping[str, Any], where: str = "") -> Settings:
+    """`values` as `schema`, or one error that lists every wrong key under its dotted name."""
+    try:
+        return schema.model_validate(values)
+    except ValidationError as error:
+        problems: dict[str, list[str]] = {}
+        for problem in error.errors():
+            owner, path = schema, [where] if where else []
+            for part in map(str, problem["loc"]):
+                known = owner.model_fields
+                path.append(part)
+                kind = known[part].annotation if part in known else None
+                nested = [k for k in (kind, *get_args(kind)) if isinstance(k, type) and issubclass(k, BaseModel)]
+                if not nested:
+                    break
+                owner = nested[0]
+            if problem["type"] == "extra_forbidden":
+                message = f"unknown key. {suggest(path[-1], known)}"
+            else:
+                message = problem["msg"].removeprefix("Value error, ")
+            problems.setdefault(".".join(path), []).append(message)
+        raise ZooError("\n".join(f"{key}: {'; or '.join(why)}" for key, why in problems.items())) from None
+
+
+@cache
+def _options_schema(component: Callable[..., Any]) -> type[Strict]:
+    fields: dict[str, Any] = {
+        name: (Any if p.annotation is p.empty else p.annotation, ... if p.default is p.empty else p.default)
+        for name, p in inspect.signature(component, eval_str=True).parameters.items()
+        if p.kind is p.KEYWORD_ONLY
+    }
+    return create_model("Options", __base__=Strict, **fields)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`target` is the component or its "module:name". `fixed` are leading arguments; `defaults` preset options."""
+
+    target: str | Callable[..., Any]
+    summary: str
+    fixed: tuple[Any, ...] = ()
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Registry:
+    """The components of one kind. A component's keyword-only parameters are its options in a recipe.
+
+    A name such as "timm:<model>" stands for a family: what follows the colon is the component's first argument.
+    """
+
+    def __init__(self, kind: str, built_in: Mapping[str, Entry]) -> None:
+        self.kind = kind
+        self._built_in = built_in
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        points = entry_points(group=f"zoo.{self.kind}s")
+        plugins = {p.name: Entry(p.value, f"From {p.module}") for p in points if p.name not in self._built_in}
+        return {**self._built_in, **plugins}
+
+    def register(self, name: str) -> Callable[[Component], Component]:
+        """A decorator that makes a class or function available to recipes as `name`."""
+        if name in self._built_in:
+            raise ZooError(f"The {self.kind} '{name}' is built in. Register yours under another name.")
+
+        def add(component: Component) -> Component:
+            self.entries[name] = Entry(component, (component.__doc__ or "").strip().partition("\n")[0])
+            return component
+
+        return add
+
+    def _entry(self, name: str) -> Entry:
+        family, _, member = name.partition(":")
+        for known, entry in self.entries.items():
+            if member and known.startswith(f"{family}:<"):
+                return Entry(entry.target, entry.summary, (member,), entry.defaults)
+            if known == name:
+                return entry
+        raise ZooError(f"Unknown {self.kind} '{name}'. {suggest(name, self.entries)}")
+
+    def check_name(self, name: str) -> None:
+        self._entry(name)
+
+    def component(self, name: str) -> Any:
+        target = self._entry(name).target
+        return resolve_name(target) if isinstance(target, str) else target
+
+    def defaults(self, name: str) -> dict[str, Any]:
+        options = _options_schema(self.component(name)).model_fields
+        return {**{k: v.default for k, v in options.items() if not v.is_required()}, **self._entry(name).defaults}
+
+    def resolve(self, spec: Mapping[str, Any]) -> dict[str, Any]:
+        """`{"name": ..., option: ...}` with its options checked and every default filled in."""
+        name = spec["name"]
+        given = {**self._entry(name).defaults, **{k: v for k, v in spec.items() if k != "name"}}
+        where = {"dataset": "data", "augmentation": f"augment.{name}"}.get(self.kind, self.kind)
+        return {"name": name, **validated(_options_schema(self.component(name)), given, where).model_dump()}
+
+    def create(self, spec: Mapping[str, Any], *arguments: Any) -> Any:
+        options = self.resolve(spec)
+        name = options.pop("name")
+        return self.component(name)(*self._entry(name).fixed, *arguments, **options)
+
+
+_IMAGE = "zoo.models.image:ImageBackbone"
+
+backbones = Registry(
+    "backbone",
+    {
+        "yamnet": Entry("zoo.models.yamnet:Yamnet", "Google's small AudioSet CNN: the fastest, and a good start"),
+        "ast": Entry("zoo.models.ast:Ast", "Audio Spectrogram Transformer, from AudioSet or ImageNet"),
+        "resnet18": Entry(_IMAGE, "ImageNet ResNet-18 on log-mel spectrograms", ("resnet18.a1_in1k",)),
+        "resnet50": Entry(_IMAGE, "ImageNet ResNet-50 on log-mel spectrograms", ("resnet50.a1_in1k",)),
+        "densenet201": Entry(_IMAGE, "ImageNet DenseNet-201 on log-mel spectrograms", ("densenet201.tv_in1k",)),
+        "inception_v3": Entry(_IMAGE, "ImageNet Inception-v3 on log-mel spectrograms", ("inception_v3.tv_in1k",)),
+        "timm:<model>": Entry(_IMAGE, "Any image model of timm on log-mel spectrograms"),
+    },
+)
+heads = Registry(
+    "head",
+    {
+        "linear": Entry("zoo.models.heads.linear:Linear", "Logistic regression on several depths of the backbone"),
+        "bilstm": Entry("zoo.models.heads.bilstm:BiLstm", "A bidirectional LSTM over the backbone's time steps"),
+    },
+)
+augmentations = Registry(
+    "augmentation",
+    {
+        "specaugment": Entry("zoo.augment.spectrogram:SpecAugment", "Masks bands of time and of frequency"),
+        "random_erase": Entry("zoo.augment.spectrogram:RandomErase", "Masks one rectangle of the spectrogram"),
+        "time_stretch": Entry("zoo.augment.waveform:TimeStretch", "Changes the speed and keeps the pitch"),
+        "pitch_shift": Entry("zoo.augment.waveform:PitchShift", "Changes the pitch and keeps the speed"),
+        "time_shift": Entry("zoo.augment.waveform:TimeShift", "Rotates the clip in time"),
+        "gain": Entry("zoo.augment.waveform:Gain", "Changes the level"),
+        "noise": Entry("zoo.augment.waveform:Noise", "Adds white noise at a signal-to-noise ratio"),
+        "mixup": Entry("zoo.augment.mixup:Mixup", "Blends pairs of clips, and their labels"),
+    },
+)
+datasets = Registry(
+    "dataset",
+    {
+        "demo": Entry("zoo.data.demo:demo", "Synthetic urban-like sounds, made on the spot: 5 classes"),
+        "esc10": Entry("zoo.data.esc:esc10", "ESC-10: 400 clips, 10 classes, 5 folds"),
+        "esc50": Entry("zoo.data.esc:esc50", "ESC-50: 2,000 clips, 50 classes, 5 folds"),
+        "urbansound8k": Entry("zoo.data.urbansound8k:urbansound8k", "UrbanSound8K: 8,732 clips, 10 classes, 10 folds"),
+        "emodb": Entry("zoo.data.emodb:emodb", "EMODB: 535 utterances, 7 emotions, each speaker left out in turn"),
+        "files": Entry("zoo.data.files:files", "Your own folder or table: data: {path: ...}"),
+        "hub": Entry("zoo.data.hub:hub", "A Hugging Face dataset: data: {hub: owner/name}"),
+    },
+)

@@ -1,0 +1,1 @@
+"""What lives on disk or on a hub: weights, downloads and saved models."""

@@ -1,0 +1,89 @@
+"""The saved-model format: `config.json`, `model.safetensors` and a card. Nothing in it is pickled or executed."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+from pydantic import Field
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from zoo.errors import ZooError
+from zoo.registry import Strict, validated
+from zoo.store.atomic import replacing, write_json, write_text
+from zoo.store.card import card
+
+FORMAT_VERSION = 1
+Weights = Mapping[str, NDArray[Any]]
+
+
+class Shape(Strict):
+    """The sizes of what a backbone gives a head."""
+
+    pooled: int
+    last: list[list[int]]  # The [start, stop) of the last layer's mean within the pooled vector.
+    steps: int  # The length of one window's sequence.
+    width: int
+
+
+class ModelConfig(Strict):
+    format_version: int = FORMAT_VERSION
+    labels: list[str]
+    backbone: dict[str, Any]
+    head: dict[str, Any]
+    shape: Shape
+    sample_rate: int
+    window_s: float = Field(gt=0)  # What the backbone hears at once.
+    clip_s: float = Field(gt=0)  # A typical training clip: the step of a timeline.
+    multi_label: bool = False
+    temperature: float = Field(1.0, gt=0)
+    thresholds: list[float] | None = None
+    about: dict[str, Any] = {}  # Data, protocol, scores and licences, as on the card.
+
+
+def write_model(folder: Path, config: ModelConfig, weights: Weights) -> None:
+    with replacing(folder) as draft:
+        write_json(draft / "config.json", config.model_dump())
+        (draft / "model.safetensors").write_bytes(save(dict(weights)))
+        write_text(draft / "README.md", card(config.model_dump()))
+
+
+def describe_model(folder: Path, about: dict[str, Any]) -> None:
+    """Records a model's scores, which are known only once it has been tested."""
+    config = read_config(folder).model_dump() | {"about": about}
+    write_json(folder / "config.json", config)
+    write_text(folder / "README.md", card(config))
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise ZooError(f"{path} cannot be read: {getattr(error, 'strerror', error)}.") from None
+    if not isinstance(value, dict):
+        raise ZooError(f"{path} does not hold a JSON object.")
+    return value
+
+
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    value = read_json(path)
+    version = value.get("format_version")
+    if not isinstance(version, int):
+        raise ZooError(f"{path} was not written by sound-zoo: it has no format_version.")
+    if version > newest:
+        raise ZooError(f"{path} has format {version}, and this sound-zoo reads up to {newest}. Upgrade sound-zoo.")
+    return value
+
+
+def read_config(folder: Path) -> ModelConfig:
+    path = folder / "config.json"
+    return validated(ModelConfig, read_versioned(path, FORMAT_VERSION), str(path))
+
+
+def read_weights(path: Path) -> Weights:
+    try:
+        return load_file(path)
+    except (OSError, SafetensorError) as error:
+        raise ZooError(f"{path} cannot be read: {error}") from None

@@ -1,0 +1,40 @@
+"""Reading the text files that people write, and writing tables that spreadsheets open safely."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from charset_normalizer import from_bytes
+
+from zoo.errors import ZooError
+from zoo.store.atomic import write_text
+
+ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
+
+
+def check_size(path: Path, limit: int) -> None:
+    if path.stat().st_size > limit:
+        raise ZooError(f"{path} is larger than the limit of {limit >> 20} MiB.")
+
+
+def read_text(path: Path, limit: int) -> str:
+    check_size(path, limit)
+    best = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
+    if best is None:
+        raise ZooError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.")
+    return str(best)
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe comes first."""
+    formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if formula and not re.fullmatch(r"[+-]?\d+(\.\d+)?", cell) else cell
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+    text = io.StringIO()
+    csv.writer(text).writerows([_inert(cell) for cell in row] for row in rows)
+    write_text(path, text.getvalue())
