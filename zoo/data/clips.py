@@ -1,0 +1,80 @@
+"""The one table that every dataset becomes."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zoo.audio.sources import Segment
+
+SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
+}
+
+
+def in_natural_order(names: Iterable[str]) -> list[str]:
+    """Distinct names, with 2 before 10."""
+
+    def key(name: str) -> tuple[list[int | str], str]:
+        return [int(part) if i % 2 else part.casefold() for i, part in enumerate(re.split(r"([0-9]+)", name))], name
+
+    return sorted(set(names), key=key)
+
+
+@dataclass(frozen=True)
+class Clip:
+    """`path` starts at the dataset's root. `group` is the speaker or source recording; `row` the place in a table."""
+
+    path: str
+    labels: tuple[str, ...]
+    fold: str | None = None
+    split: str | None = None
+    group: str | None = None
+    start: float | None = None
+    end: float | None = None
+    row: int | None = None
+
+    def __str__(self) -> str:
+        return self.path if self.row is None else f"{self.path} (row {self.row})"
+
+
+@dataclass
+class Dataset:
+    """`protocol` describes the data's own folds, with `{}` for their number. `problems` are rows that were unusable."""
+
+    name: str
+    root: Path
+    clips: list[Clip]
+    licence: str | None = None
+    protocol: str = "the data's own {}-fold"
+    warnings: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    multi_label: bool = False
+    synthetic: bool = False
+    partial: bool = False
+    skip_bad: bool = False
+
+    def __post_init__(self) -> None:
+        self.multi_label |= any(len(clip.labels) != 1 for clip in self.clips)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return in_natural_order(label for clip in self.clips for label in clip.labels)
+
+    @cached_property
+    def targets(self) -> NDArray[np.bool_]:
+        """[clips, classes]: true where a clip has a label."""
+        column = {label: i for i, label in enumerate(self.labels)}
+        targets = np.zeros((len(self.clips), len(column)), bool)
+        for row, clip in enumerate(self.clips):
+            targets[row, [column[label] for label in clip.labels]] = True
+        return targets
+
+    def segment(self, clip: Clip) -> Segment:
+        return Segment(self.root / clip.path, clip.start, clip.end)

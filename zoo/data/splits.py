@@ -1,0 +1,181 @@
+"""Which clips train and which are held out, and whether that leaks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from zoo.data.audit import EXAMPLES, Corpus, examples
+from zoo.data.clips import in_natural_order
+from zoo.errors import ZooError
+from zoo.registry import Strict
+
+Rows = NDArray[np.intp]
+FoldNames = list[int | str]
+NO_ROWS = np.zeros(0, np.intp)
+
+
+class SplitSettings(Strict):
+    """`auto` prefers the data's own split; `groups` ignores it; `random` ignores groups as well."""
+
+    name: Literal["auto", "groups", "random"] = "auto"
+    folds: int = Field(5, ge=2, le=1000)
+    train: FoldNames | None = None
+    validation: FoldNames | None = None
+    test: Annotated[float, Field(gt=0, lt=1)] | FoldNames | None = None
+    seed: int = Field(0, ge=0, lt=2**32)
+
+    @model_validator(mode="after")
+    def _lists_go_together(self) -> Self:
+        listed = isinstance(self.test, list)
+        if (self.train or self.validation) and not listed:
+            raise ValueError("lists of train or validation folds need a list of test folds")
+        if listed and self.name != "auto":
+            raise ValueError(f"lists of folds do not go with '{self.name}'")
+        return self
+
+
+@dataclass(frozen=True)
+class Fold:
+    name: str
+    train: Rows
+    test: Rows
+    validation: Rows = field(default_factory=lambda: NO_ROWS)
+
+
+@dataclass
+class Protocol:
+    """`leak` is the share of held-out clips that have a relative among the clips that their model learnt from."""
+
+    name: str
+    folds: list[Fold]
+    leak: float = 0.0
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def tested(self) -> Rows:
+        return np.sort(np.concatenate([fold.test for fold in self.folds]))
+
+
+def deal(targets: NDArray[np.bool_], groups: Rows, shares: Sequence[float], seed: int) -> Rows:
+    """A part for each clip, such that groups stay whole and each part gets its share of every class.
+
+    scikit-learn's StratifiedGroupKFold has neither unequal shares nor multi-label targets.
+    """
+    _, member = np.unique(groups, return_inverse=True)
+    present = np.column_stack([targets, ~targets.any(axis=1)])
+    held = np.zeros((member.max() + 1, present.shape[1]))  # [groups, classes]: the share of each class in each group.
+    np.add.at(held, member, present / np.maximum(present.sum(axis=0), 1))
+    wanted = np.asarray(shares) / sum(shares)
+    filled, parts = np.zeros((len(wanted), held.shape[1])), np.zeros(len(held), np.intp)
+    shuffled = np.random.default_rng(seed).permutation(len(held))
+    order = shuffled[np.argsort(-held[shuffled].max(axis=1), kind="stable")]  # The hardest to place go first.
+    for placed, group in enumerate(order):
+        # The growth of each part's squared error against its share; a tie goes to the emptiest part.
+        error = (filled + held[group] / 2) @ held[group] / wanted + 1e-9 * filled.sum(axis=1) / wanted
+        empty = ~filled.any(axis=1)
+        if empty.sum() >= len(order) - placed:
+            error[~empty] = np.inf
+        parts[group] = error.argmin()
+        filled[parts[group]] += held[group]
+    return parts[member]
+
+
+def plan(corpus: Corpus, settings: SplitSettings) -> Protocol:
+    clips = corpus.dataset.clips
+    if isinstance(settings.test, list):
+        protocol = _listed(corpus, settings, settings.test)
+    elif settings.name != "auto" or settings.test:
+        protocol = _made(corpus, settings)
+    elif any(clip.split for clip in clips) and {clip.split for clip in clips} != {"train"}:
+        protocol = _own_split(corpus)
+    elif len({clip.fold for clip in clips}) > 1:
+        names = _column(corpus, "fold")
+        folds = _each_in_turn(names, in_natural_order(map(str, names)))
+        protocol = Protocol(corpus.dataset.protocol.format(len(folds)), folds)
+    else:
+        protocol = _made(corpus, settings)
+    _inspect(corpus, protocol)
+    return protocol
+
+
+def _column(corpus: Corpus, role: str) -> NDArray[np.str_]:
+    if lacking := [clip for clip in corpus.dataset.clips if getattr(clip, role) is None]:
+        raise ZooError(f"This split needs a {role} for every clip, and these have none: {examples(lacking)}.")
+    return np.array([getattr(clip, role) for clip in corpus.dataset.clips])
+
+
+def _each_in_turn(parts: NDArray[np.generic], names: Sequence[object]) -> list[Fold]:
+    return [Fold(str(name), np.flatnonzero(parts != name), np.flatnonzero(parts == name)) for name in names]
+
+
+def _own_split(corpus: Corpus) -> Protocol:
+    splits = _column(corpus, "split")
+    train, validation, test = (np.flatnonzero(splits == name) for name in ("train", "validation", "test"))
+    if not len(test):
+        return Protocol("the data's own split, tested on its validation part", [Fold("validation", train, validation)])
+    return Protocol("the data's own split", [Fold("test", train, test, validation)])
+
+
+def _listed(corpus: Corpus, settings: SplitSettings, test_names: FoldNames) -> Protocol:
+    folds = _column(corpus, "fold")
+    present = in_natural_order(map(str, folds))
+    spelling = {name.lstrip("0"): name for name in present}  # YAML reads the speaker 03 as 3.
+    test, validation, train = (
+        [spelling.get(str(name).lstrip("0"), str(name)) for name in names or []]
+        for names in (test_names, settings.validation, settings.train)
+    )
+    train = train or [name for name in present if name not in test + validation]
+    named = train + validation + test
+    if len(set(named)) < len(named):
+        raise ZooError("split: a fold is listed more than once.")
+    absent = [name for name in named if name not in present]
+    if absent and not corpus.dataset.partial:
+        raise ZooError(f"split: there is no fold {', '.join(absent)}. The data has {', '.join(present)}.")
+    parts = {"train": train, "validate": validation, "test": test}
+    used = {use: [name for name in names if name in present] for use, names in parts.items()}
+    name = "; ".join(f"{use} on fold{'s' * (len(f) > 1)} {', '.join(f)}" for use, f in used.items() if f)
+    rows = {use: np.flatnonzero(np.isin(folds, names)) for use, names in used.items()}
+    warnings = [f"This copy lacks the listed folds {', '.join(absent)}."] if absent else []
+    return Protocol(name, [Fold("test", rows["train"], rows["test"], rows["validate"])], warnings=warnings)
+
+
+def _made(corpus: Corpus, settings: SplitSettings) -> Protocol:
+    random = settings.name == "random"
+    groups = np.arange(len(corpus.groups)) if random else corpus.groups
+    count, kind = min(settings.folds, len(set(groups))), "random" if random else "grouped"
+    if count < 2:
+        raise ZooError(
+            "All the clips come from one group or recording, so none can be held out honestly. "
+            "Add another, or give the table a fold column."
+        )
+    if isinstance(share := settings.test, float):
+        held_out = deal(corpus.dataset.targets, groups, [1 - share, share], settings.seed) == 1
+        fold = Fold("test", np.flatnonzero(~held_out), np.flatnonzero(held_out))
+        return Protocol(f"{kind} {100 - 100 * share:.0f}/{100 * share:.0f}", [fold])
+    parts = deal(corpus.dataset.targets, groups, [1] * count, settings.seed) + 1
+    return Protocol(f"{kind} {count}-fold", _each_in_turn(parts, range(1, count + 1)))
+
+
+def _inspect(corpus: Corpus, protocol: Protocol) -> None:
+    """Adds what the split does to the scores: leaks, and classes that a model never saw."""
+    dataset, leaked, unseen = corpus.dataset, [], []
+    for fold in protocol.folds:
+        if len(fold.train) < 2 or not len(fold.test):
+            raise ZooError(f"The split leaves {len(fold.train)} clips to train on and {len(fold.test)} to test.")
+        learnt = np.concatenate([fold.train, fold.validation])
+        leaked += list(fold.test[np.isin(corpus.groups[fold.test], corpus.groups[learnt])])
+        missing = dataset.targets[fold.test].any(axis=0) & ~dataset.targets[fold.train].any(axis=0)
+        unseen += [f"{dataset.labels[i]} in fold {fold.name}" for i in np.flatnonzero(missing)]
+    if leaked:
+        protocol.leak = len(leaked) / len(protocol.tested)
+        protocol.warnings.append(
+            f"This split leaks, so its scores are too high: {protocol.leak:.1%} of the test clips ({len(leaked):,} of "
+            f"{len(protocol.tested):,}) have their recording, group or identical audio in training too. "
+            f"split=groups keeps them together.{EXAMPLES}{examples([dataset.clips[row] for row in sorted(leaked)], 3)}."
+        )
+    if unseen:
+        protocol.warnings.append(f"Some classes are tested where no clip of them was trained on: {examples(unseen)}.")
