@@ -1,0 +1,77 @@
+"""What an augmentation is, and a recipe's list of them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from numpy.random import Generator
+from pydantic import Field
+from torch import Tensor
+
+from zoo.audio.sources import Wave
+from zoo.errors import ZooError
+from zoo.registry import augmentations
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Example = dict[str, Tensor]  # What the trainable part takes of one clip, and its "target".
+
+
+@dataclass(kw_only=True)
+class Augmentation:
+    """Applied to a training clip with probability `p`. Override one method, and draw from `rng` alone."""
+
+    p: Share = 0.5
+
+    def waveform(self, wave: Wave, rate: int, rng: Generator) -> Wave:
+        return wave
+
+    def spectrogram(self, image: Tensor, rng: Generator) -> Tensor:
+        """One window, [channels, bins, frames], which may be changed in place."""
+        return image
+
+    def pair(self, example: Example, other: Example, rng: Generator) -> Example:
+        """A clip and another from its batch."""
+        return example
+
+    def __post_init__(self) -> None:
+        for name, low in vars(self).items():
+            if name.startswith("min_") and low > getattr(self, f"max_{name[4:]}"):
+                raise ZooError(f"augment: {name} is above max_{name[4:]}.")
+
+
+class Pipeline:
+    """Runs the waveform steps first, then those on spectrograms, then those on pairs, each in the recipe's order."""
+
+    def __init__(self, specs: Iterable[Mapping[str, Any]]) -> None:
+        self.specs = list(specs)
+        self.steps: list[Augmentation] = [augmentations.create(spec) for spec in self.specs]
+
+    def _of(self, stage: str) -> list[Augmentation]:
+        return [step for step in self.steps if getattr(type(step), stage) is not getattr(Augmentation, stage)]
+
+    @property
+    def changes_input(self) -> bool:
+        return bool(self._of("waveform") or self._of("spectrogram"))
+
+    @property
+    def mixes(self) -> bool:
+        return bool(self._of("pair"))
+
+    def waveform(self, wave: Wave, rate: int, rng: Generator) -> Wave:
+        for step in self._of("waveform"):
+            wave = step.waveform(wave, rate, rng) if rng.random() < step.p else wave
+        return wave
+
+    def spectrograms(self, images: Tensor, rng: Generator) -> Tensor:
+        for step in self._of("spectrogram"):
+            if rng.random() < step.p:
+                images = images.contiguous().clone()  # Overlapping windows may share their memory.
+                for index, image in enumerate(images):
+                    images[index] = step.spectrogram(image, rng)
+        return images
+
+    def batch(self, examples: Sequence[Example], rng: Generator) -> Sequence[Example]:
+        for step in self._of("pair"):
+            pairs = zip(examples, (examples[i] for i in rng.permutation(len(examples))), strict=True)
+            examples = [step.pair(one, other, rng) if rng.random() < step.p else one for one, other in pairs]
+        return examples

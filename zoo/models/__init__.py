@@ -1,0 +1,1 @@
+"""Front ends, backbones and heads."""

@@ -1,0 +1,25 @@
+"""Where, and at what precision, the networks run."""
+
+import torch
+
+from zoo.errors import ZooError
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available, "cpu": lambda: True}
+    if name == "auto":
+        return torch.device(next(kind for kind, available in present.items() if available()))
+    if not present.get(name.partition(":")[0], lambda: False)():
+        raise ZooError(f"The device '{name}' is not available on this machine.")
+    return torch.device(name)
+
+
+def has_fast_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    # MPS has no error class of its own for this.
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)

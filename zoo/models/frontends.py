@@ -1,0 +1,118 @@
+"""From a waveform to a backbone's input.
+
+A front end is not a torch module, so it stays on the CPU and in float32 wherever the network goes.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from zoo.audio.sources import Wave
+from zoo.audio.windows import TAIL_S, spans
+
+
+class FrontEnd:
+    """Cuts audio into windows of `size` samples. This one passes them on as they are, for waveform networks.
+
+    Without `window_s` the window is taken from the training clips, between `shortest_s` and `longest_s`.
+    """
+
+    shortest_s, longest_s = 1.0, 10.0
+
+    def __init__(self, rate: int = 16_000, window_s: float | None = None) -> None:
+        self.rate, self._fixed_s = rate, window_s
+        self.set_window(window_s or self.longest_s)
+
+    @property
+    def window_s(self) -> float:
+        return self.size / self.rate
+
+    def set_window(self, seconds: float) -> None:
+        self.size = self.hop = round(seconds * self.rate)
+
+    def window_for(self, clip_seconds: NDArray[np.float64]) -> float:
+        """Long enough for nine clips in ten. Half-second steps let most folds agree, and share their features."""
+        fitting = math.ceil(2 * (np.quantile(clip_seconds, 0.9) - TAIL_S)) / 2
+        return self._fixed_s or min(max(fitting, self.shortest_s), self.longest_s)
+
+    def windows_in(self, seconds: float) -> int:
+        return 1 + max(0, math.ceil(((seconds - TAIL_S) * self.rate - self.size) / self.hop))
+
+    def filled_length(self, samples: int) -> int:
+        """How long a clip becomes before it is cut."""
+        return max(samples, self.size)
+
+    def fill(self, wave: Tensor) -> Tensor:
+        """A short clip is repeated: unlike silence, that leaves a mean over time as it was."""
+        length = self.filled_length(len(wave))
+        return wave if length == len(wave) else wave[torch.arange(length) % len(wave)]
+
+    def transform(self, windows: Tensor) -> Tensor:
+        """[windows, samples] to [windows, channels, bins, frames]."""
+        return windows[:, None, None]
+
+    def __call__(self, wave: Tensor) -> Tensor:
+        return self.transform(wave.unfold(0, min(self.size, len(wave)), self.hop))
+
+    def inputs(self, blocks: Iterable[Wave], most: int) -> Iterator[Tensor]:
+        """A recording as the network's input, at most `most` windows at a time."""
+        for _, wave in spans(blocks, self.rate, self.size, self.hop, most):
+            yield self(self.fill(torch.tensor(wave)))
+
+
+@dataclass
+class Filterbank:
+    """Band energies of whole frames. `bank` is [FFT bins, bands]; `shaping` is any linear filter of a frame."""
+
+    window: Tensor
+    hop: int
+    bank: Tensor
+    magnitude: bool = False
+    shaping: Callable[[Tensor], Tensor] | None = None
+
+    def _spectrum(self, frames: Tensor) -> Tensor:
+        shaped = self.shaping(frames) if self.shaping else frames
+        return torch.fft.rfft(shaped * self.window, n=2 * (len(self.bank) - 1))
+
+    def __call__(self, waves: Tensor) -> Tensor:
+        """[waves, samples] to [waves, bands, frames]."""
+        spectrum = self._spectrum(waves.unfold(-1, len(self.window), self.hop))
+        power = spectrum.real.square() + spectrum.imag.square()
+        return ((power.sqrt_() if self.magnitude else power) @ self.bank).mT
+
+
+def htk_triangles(bands: int, low_hz: float, high_hz: float, rate: int, fft_size: int) -> Tensor:
+    """[FFT bins, bands] of triangles that are straight on the mel scale, as in TensorFlow and Kaldi."""
+    low, high = 1127 * np.log1p(np.array([low_hz, high_hz]) / 700)
+    mels = 1127 * np.log1p(np.fft.rfftfreq(fft_size, 1 / rate) / 700)
+    centres, width = np.linspace(low, high, bands + 2, retstep=True)
+    return torch.tensor(np.maximum(0, 1 - np.abs(mels[:, None] - centres[1:-1]) / width), dtype=torch.float32)
+
+
+class LogMel(FrontEnd):
+    """An image of 128 bands and 50 frames a second, with a channel for each frame length.
+
+    It spans the 80 dB below its loudest point, scaled to [-2, 2], so a recording's level does not matter.
+    """
+
+    shortest_s = 1.5  # Inception needs 75 frames.
+
+    def __init__(self, window_s: float | None = None, frames_ms: Sequence[int] = (50,), rate: int = 32_000) -> None:
+        super().__init__(rate, window_s)
+        self.banks = []
+        for length in (rate * ms // 1000 for ms in frames_ms):
+            triangles = htk_triangles(128, 20, rate / 2, rate, max(2048, 1 << (length - 1).bit_length()))
+            self.banks.append(Filterbank(torch.hann_window(length), rate // 50, triangles / length**2))
+
+    def transform(self, windows: Tensor) -> Tensor:
+        # Padding centres the frames, so that channels of different frame lengths line up.
+        power = [bank(functional.pad(windows, [(len(bank.window) - bank.hop) // 2] * 2)) for bank in self.banks]
+        decibels = 10 * torch.stack(power, dim=1).clamp(min=1e-14).log10()
+        top = decibels.amax(dim=(1, 2, 3), keepdim=True).clamp(min=-80)
+        return (decibels - top).clamp(min=-80) / 20 + 2

@@ -1,0 +1,41 @@
+"""A bidirectional LSTM over the backbone's time steps."""
+
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from zoo.models.head import Head, mean_over_time
+from zoo.store.saved import Shape
+
+
+class BiLstm(Head):
+    """Each direction starts at one end of the clip itself, so padding comes after every step that counts.
+
+    That is several times faster on a CPU than packed sequences, and gives the same numbers.
+    """
+
+    needs = "sequence"
+    frozen_training = {"epochs": 15}
+
+    def __init__(
+        self,
+        shape: Shape,
+        classes: int,
+        *,
+        units: Annotated[int, Field(ge=1, le=8192)] = 128,
+        dropout: Annotated[float, Field(ge=0, lt=1)] = 0.3,
+    ) -> None:
+        super().__init__(shape.width)
+        self.onward = nn.LSTM(shape.width, units, batch_first=True)
+        self.back = nn.LSTM(shape.width, units, batch_first=True)
+        self.dropout = nn.Dropout(dropout)
+        self.layer = nn.Linear(2 * units, classes)
+
+    def logits(self, x: Tensor, lengths: Tensor) -> Tensor:
+        x = self.dropout(x)
+        from_end = (lengths[:, None] - 1 - torch.arange(x.shape[1], device=x.device)).clamp(min=0)
+        reverse = x.gather(1, from_end[..., None].expand_as(x))
+        states = torch.cat([self.onward(x)[0], self.back(reverse)[0]], dim=2)
+        return self.layer(self.dropout(mean_over_time(states, lengths)))

@@ -1,0 +1,37 @@
+"""Logistic regression on pooled features."""
+
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from zoo.models.head import Head
+from zoo.store.saved import Shape
+
+Depths = Literal["all", "last"]
+
+
+class PoolingHead(Head):
+    """A head on every pooled depth, or on the mean of the last layer alone."""
+
+    def __init__(self, shape: Shape, depths: Depths) -> None:
+        self.spans = shape.last if depths == "last" else None
+        super().__init__(sum(stop - start for start, stop in self.spans) if self.spans else shape.pooled)
+
+    def select(self, x: Tensor) -> Tensor:
+        return torch.cat([x[:, start:stop] for start, stop in self.spans], dim=1) if self.spans else x
+
+
+class Linear(PoolingHead):
+    """`l2` fixes the penalty, which is otherwise chosen on inner folds of the training clips."""
+
+    def __init__(
+        self, shape: Shape, classes: int, *, depths: Depths = "all", l2: Annotated[float, Field(gt=0)] | None = None
+    ) -> None:
+        super().__init__(shape, depths)
+        self.l2 = l2
+        self.layer = nn.Linear(len(self.mean), classes)
+
+    def logits(self, x: Tensor, lengths: Tensor) -> Tensor:
+        return self.layer(x)

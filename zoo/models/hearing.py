@@ -1,0 +1,141 @@
+"""Running a backbone over many clips: the one path that training, prediction and embedding share."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from itertools import chain, islice
+
+import torch
+from torch import Tensor
+
+from zoo.audio.decode import blocks
+from zoo.audio.sources import Source
+from zoo.errors import AudioError
+from zoo.models.backbone import Backbone
+from zoo.models.device import is_out_of_memory
+from zoo.parallel import cores, thread_map
+
+# Beyond this many, Python's own lock is the limit, and further cores serve better inside each network call.
+MAX_WORKERS = 8
+ACCELERATOR_BATCHES = 8
+Features = dict[str, Tensor]
+Inputs = Callable[[Backbone], Iterable[Tensor]]
+
+
+def inputs_of(source: Source) -> Inputs:
+    def inputs(backbone: Backbone) -> Iterator[Tensor]:
+        return backbone.front.inputs((block.wave for block in blocks(source, backbone.front.rate)), backbone.batch)
+
+    return inputs
+
+
+def clips_per_group(backbone: Backbone) -> int:
+    return min(max(backbone.batch, 4), 16) * (1 if backbone.device.type == "cpu" else 4)
+
+
+class _Clip:
+    """A clip's features while its windows arrive. Pooling is a running sum and maximum, so its memory is flat."""
+
+    def __init__(self) -> None:
+        self.parts: dict[str, list[Tensor]] = defaultdict(list)
+        self.count = 0
+
+    def add(self, statistics: Tensor, kept: Features) -> None:
+        total, peak = statistics[:, 0].sum(dim=0), statistics[:, 1:].amax(dim=0).flatten()
+        self.total: Tensor = self.total + total if self.count else total
+        self.peak: Tensor = torch.maximum(self.peak, peak) if self.count else peak
+        self.count += len(statistics)
+        for name, value in kept.items():
+            self.parts[name].append(value.flatten(0, 1) if name == "sequence" else value)
+
+    def features(self) -> Features:
+        joined = {name: torch.cat(parts) for name, parts in self.parts.items()}
+        return {"pooled": torch.cat([self.total / self.count, self.peak]), **joined}
+
+
+class _Listener:
+    def __init__(self, backbone: Backbone, keep: Collection[str], cut: int) -> None:
+        self.backbone, self.keep, self.cut = backbone, keep, cut
+        on_cpu = backbone.device.type == "cpu"
+        self.batch = backbone.batch * (1 if on_cpu else ACCELERATOR_BATCHES)
+        self.turn: AbstractContextManager[object] = nullcontext() if on_cpu else threading.Lock()
+
+    def _network(self, x: Tensor) -> Features:
+        hidden, early = self.backbone(x.to(self.backbone.device), stop=self.cut)
+        output, late = self.backbone(hidden, start=self.cut)
+        statistics = torch.cat(early + late, dim=2)
+        made = {
+            "sequence": lambda: self.backbone.sequence(output),
+            "windows": lambda: late[-1][:, 0].clone(),
+            "hidden": lambda: hidden,
+            "summary": lambda: statistics[..., : sum(depth.shape[2] for depth in early)],
+        }
+        return {"statistics": statistics.cpu(), **{name: made[name]().cpu() for name in self.keep if name in made}}
+
+    def _flush(self, waiting: list[tuple[_Clip, Tensor]]) -> None:
+        try:
+            with self.turn:
+                results = self._network(torch.cat([x for _, x in waiting]))
+        except RuntimeError as error:
+            if not is_out_of_memory(error) or len(waiting) == 1:
+                raise
+            self.batch, results = max(1, self.batch // 2), {}
+        if not results:  # Outside the handler, whose traceback holds on to the memory.
+            self._flush(waiting[: len(waiting) // 2])
+            self._flush(waiting[len(waiting) // 2 :])
+            return
+        first = 0
+        for clip, x in waiting:
+            own = {name: value[first : first + len(x)] for name, value in results.items()}
+            clip.add(own.pop("statistics"), own)
+            first += len(x)
+
+    def __call__(self, group: list[Inputs]) -> list[Features | AudioError]:
+        clips: list[_Clip | AudioError] = []
+        waiting: list[tuple[_Clip, Tensor]] = []
+        with torch.no_grad():
+            for inputs in group:
+                clips.append(clip := _Clip())
+                try:
+                    for x in inputs(self.backbone):
+                        full = sum(len(held) for _, held in waiting) + len(x) > self.batch
+                        if waiting and (full or x.shape[1:] != waiting[0][1].shape[1:]):
+                            self._flush(waiting)
+                            waiting = []
+                        waiting.append((clip, x))
+                except AudioError as error:
+                    clips[-1] = error
+            if waiting:
+                self._flush(waiting)
+            return [clip.features() if isinstance(clip, _Clip) else clip for clip in clips]
+
+
+def hear(
+    backbone: Backbone, groups: Iterable[list[Inputs]], keep: Collection[str] = (), cut: int = 0
+) -> Iterator[Features | AudioError]:
+    """Each clip's "pooled" vector, in order, and those of these that are named in `keep`:
+
+    "sequence" [time, width]; "windows", the last layer's mean in each window; and for fine-tuning from block `cut` on,
+    "hidden", the input of that block, with "summary", the statistics of the taps before it.
+
+    Each thread takes a group of clips all the way from decoding to pooling. On a CPU that keeps every core busy on data
+    in its own cache; on an accelerator the threads decode while one of them has the device.
+    """
+    listener, groups = _Listener(backbone, keep, cut), iter(groups)
+    opening = list(islice(groups, 2))
+    if len(opening) < 2:
+        yield from chain.from_iterable(map(listener, opening))
+        return
+    threads = torch.get_num_threads()
+    workers = min(threads, cores(), MAX_WORKERS)
+
+    def prepare() -> None:
+        torch.get_num_threads()  # Torch sets a thread up at its first call, which would undo the next line.
+        torch.set_num_threads(threads // workers)
+
+    try:
+        for results in thread_map(listener, chain(opening, groups), workers, prepare):
+            yield from results
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,61 @@
+"""What backbones built on transformers share: careful loading, and weight names that outlive its releases."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load
+from torch import Tensor
+
+from zoo.errors import ZooError
+from zoo.models.backbone import Backbone
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    from transformers.utils import logging
+
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def pretrained(kind: Any, folder: Path | None, unused: tuple[str, ...] = (), **options: Any) -> Any:
+    """`kind.from_pretrained`, which would fill any gap with random numbers. Here only `unused` parts may be absent."""
+    try:
+        with _quietly():
+            net, report = kind.from_pretrained(folder, dtype=torch.float32, output_loading_info=True, **options)
+    except Exception as error:  # transformers raises OSError, ValueError, RuntimeError and safetensors' own.
+        raise ZooError(f"The weights in {folder or 'the saved model'} cannot be loaded: {error}") from None
+    if missing := sorted(key for key in report["missing_keys"] if not any(part in key for part in unused)):
+        raise ZooError(f"{folder or 'The saved model'} lacks {len(missing)} of its weights, such as {missing[0]}.")
+    return net
+
+
+def plain_config(config: Any) -> dict[str, Any]:
+    """The architecture alone, without the source's path or labels."""
+    dropped = ("_name_or_path", "id2label", "label2id", "transformers_version", "architectures")
+    return {key: value for key, value in config.to_dict().items() if key not in dropped}
+
+
+class TransformersBackbone(Backbone):
+    """transformers renames weights in memory between releases, and keeps reading the names that it writes to disk."""
+
+    net: Any
+
+    def stored_weights(self) -> Mapping[str, Tensor]:
+        with tempfile.TemporaryDirectory() as folder, _quietly():
+            self.net.save_pretrained(folder)
+            return load((Path(folder) / "model.safetensors").read_bytes())
+
+    def load_stored(self, weights: Mapping[str, Tensor]) -> None:
+        self.net = pretrained(type(self.net), None, config=self.net.config, state_dict=dict(weights))
