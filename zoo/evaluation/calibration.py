@@ -1,0 +1,56 @@
+"""Making probabilities mean what they say, from clips that a model did not learn from."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating]
+Truth = NDArray[np.bool_]
+MIN_POSITIVES = 5
+BINS = 10
+
+
+def log_loss(logits: Floats, targets: Floats | Truth, multi_label: bool) -> Floats:
+    """Each clip's cross-entropy, in nats."""
+    if multi_label:
+        return (np.logaddexp(0, logits) - targets * logits).mean(axis=1)
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    return np.log(np.exp(shifted).sum(axis=1)) - (targets * shifted).sum(axis=1)
+
+
+def fit_temperature(logits: Floats, truth: Truth, multi_label: bool) -> tuple[float, float]:
+    """The divisor of the logits with the least cross-entropy, and that cross-entropy.
+
+    As in Platt's method the targets allow for one more mistake, so a few clips, all right, do not license certainty.
+    """
+    from scipy.optimize import minimize_scalar
+
+    doubt = 1 / (len(truth) + 2)
+    targets = truth * (1 - doubt) + (truth.mean() if multi_label else 1 / truth.shape[1]) * doubt
+    best = minimize_scalar(
+        lambda log_t: log_loss(logits / np.exp(log_t), targets, multi_label).mean(),
+        bounds=(-5, 5),
+        options={"xatol": 1e-2},
+    )
+    return float(np.exp(best.x)), float(best.fun)
+
+
+def fit_thresholds(probabilities: Floats, truth: Truth) -> list[float]:
+    """Each class's threshold of best F1. A class with few positives takes the one that is best over all classes."""
+
+    def best(scores: Floats, true: Truth) -> float:
+        order = np.argsort(-scores)
+        ranked = np.append(scores[order], 0)
+        f1 = 2 * np.cumsum(true[order]) / (np.arange(1, len(order) + 1) + true.sum())
+        cut = np.where(ranked[:-1] > ranked[1:], f1, -1).argmax()
+        return float(ranked[cut : cut + 2].mean()) if true.any() else 0.5
+
+    shared = best(probabilities.ravel(), truth.ravel())
+    return [best(p, t) if t.sum() >= MIN_POSITIVES else shared for p, t in zip(probabilities.T, truth.T, strict=True)]
+
+
+def calibration_error(probabilities: Floats, truth: Truth, multi_label: bool) -> float:
+    """The mean gap between confidence and being right, in ten bins: of the top class, or of every class if multi-label."""
+    top = np.arange(len(truth)), probabilities.argmax(axis=1)
+    confidence, right = (probabilities.ravel(), truth.ravel()) if multi_label else (probabilities[top], truth[top])
+    bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
+    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(confidence))

@@ -1,0 +1,109 @@
+"""How far a score could move on other data, and whether two combinations really differ.
+
+Clips of one recording or speaker are not independent, so whole groups are resampled and swapped.
+"""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from zoo.evaluation.calibration import Floats, Truth
+from zoo.evaluation.held_out import HeldOut
+
+RESAMPLES, SWAPS, AT_ONCE = 1000, 5000, 100
+Z95 = 1.959964
+
+
+def _counts_from_top(scores: Floats, true: Truth, weights: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """For each positive clip: its weight, the positives scored at least as high, and the negatives strictly higher and
+    at least as high. Each is [positives, resamples], from `weights` of [clips, resamples]."""
+
+    def above(chosen: Truth) -> tuple[Floats, Floats]:
+        order = np.flatnonzero(chosen)[np.argsort(-scores[chosen])]
+        total = np.concatenate([np.zeros_like(weights[:1]), weights[order].cumsum(axis=0)])
+        strictly, at_least = (np.searchsorted(-scores[order], -scores[true], side) for side in ("left", "right"))
+        return total[strictly], total[at_least]
+
+    return weights[true], above(true)[1], *above(~true)
+
+
+def weighted_scores(held: HeldOut, seed: int, weights: Floats) -> dict[str, Floats]:
+    """The main metrics under each column of clip weights: scikit-learn's `sample_weight`, for many at once."""
+    truth, said = held.truth, held.decisions[seed]
+    total = weights.sum(axis=0, dtype=float)
+    hits, support, calls = ((x.T.astype(np.float32) @ weights).astype(float) for x in (truth & said, truth, said))
+    auc, precision = [], []
+    for true, scores, positives in zip(truth.T, held.probabilities[seed].T, support, strict=True):
+        own, peers, strictly, at_least = _counts_from_top(scores, true, weights)
+        auc.append(1 - (own * (strictly + at_least)).sum(axis=0) / 2 / (positives * (total - positives)))
+        precision.append(np.nansum(own * peers / (peers + at_least), axis=0) / positives)
+    if held.multi_label:
+        spread = np.sqrt(support * calls * (total - support) * (total - calls))
+        mcc = np.nanmean(np.where(support > 0, np.nan_to_num((hits * total - support * calls) / spread), np.nan), 0)
+    else:
+        spread = np.sqrt((total**2 - (calls**2).sum(axis=0)) * (total**2 - (support**2).sum(axis=0)))
+        mcc = np.nan_to_num((hits.sum(axis=0) * total - (support * calls).sum(axis=0)) / spread)
+    return {
+        "accuracy": (truth == said).all(axis=1).astype(np.float32) @ weights / total,
+        **({"map": np.nanmean(precision, axis=0)} if held.multi_label else {}),
+        "auc": np.nanmean(auc, axis=0),
+        "mcc": mcc,
+        "uar": np.nanmean(hits / support, axis=0),
+        "macro_f1": np.nanmean(2 * hits / (support + calls), axis=0),
+    }
+
+
+def _wilson(share: float, count: int) -> tuple[float, float]:
+    centre, reach = share + Z95**2 / (2 * count), Z95 * np.sqrt(share * (1 - share) / count + (Z95 / count) ** 2 / 4)
+    return (centre - reach) / (1 + Z95**2 / count), (centre + reach) / (1 + Z95**2 / count)
+
+
+def intervals(held: HeldOut) -> dict[str, list[float]]:
+    """95% percentile intervals of the mean over seeds. One group alone gives none."""
+    _, member = np.unique(held.groups, return_inverse=True)
+    groups, rng, draws = member.max() + 1, np.random.default_rng(0), []
+    if groups < 2:
+        return {}
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A resample may lack a class.
+        for _ in range(RESAMPLES // AT_ONCE):
+            counts = [np.bincount(rng.integers(groups, size=groups), minlength=groups) for _ in range(AT_ONCE)]
+            weights = np.array(counts, np.float32).T[member]
+            seeds = [weighted_scores(held, seed, weights) for seed in range(len(held.seeds))]
+            draws.append(np.mean([list(scores.values()) for scores in seeds], axis=0))
+        ends = dict(zip(seeds[0], np.nanquantile(np.hstack(draws), [0.025, 0.975], axis=1).T, strict=True))
+    # With no mistakes to resample, a bootstrap claims certainty. Wilson's interval is the least that the count allows.
+    low, high = _wilson(float((held.truth == held.decisions).all(axis=2).mean()), len(member))
+    ends["accuracy"] = np.clip([min(low, ends["accuracy"][0]), max(high, ends["accuracy"][1])], 0, 1)
+    return {name: pair.tolist() for name, pair in ends.items() if np.isfinite(pair).all()}
+
+
+def clip_credit(held: HeldOut) -> Floats:
+    """Each clip's part of the score that ranks combinations: accuracy, or mAP for multi-label data."""
+    if not held.multi_label:
+        return (held.truth == held.decisions).all(axis=2).mean(axis=0) / len(held.truth)
+    credit, ones = np.zeros(len(held.truth)), np.ones((len(held.truth), 1))
+    for probabilities in held.probabilities:
+        for true, scores in zip(held.truth.T, probabilities.T, strict=True):
+            _, peers, _, negatives = _counts_from_top(scores, true, ones)
+            credit[true] += (peers / (peers + negatives))[:, 0] / max(true.sum(), 1)
+    return credit / len(held.seeds) / max(held.truth.any(axis=0).sum(), 1)
+
+
+def p_against_first(combinations: Sequence[HeldOut]) -> list[float]:
+    """For combinations tested on the same clips, the p-value of each against the first.
+
+    A paired permutation test. The first is the best only in hindsight, so each difference is compared with the largest
+    over all pairs (Westfall and Young's max-T), which corrects for the number of comparisons and for that choice.
+    """
+    _, member = np.unique(combinations[0].groups, return_inverse=True)
+    credit = np.array([np.bincount(member, clip_credit(held)) for held in combinations])  # [combinations, groups]
+    rng = np.random.default_rng(0)
+    signs = (rng.integers(2, size=(credit.shape[1], AT_ONCE)) * 2.0 - 1 for _ in range(SWAPS // AT_ONCE))
+    totals = np.hstack([credit.sum(axis=1, keepdims=True), *(credit @ swapped for swapped in signs)])
+
+    def standardised(one: int) -> Floats:
+        return np.abs(totals - totals[one]) / (np.linalg.norm(credit - credit[one], axis=1, keepdims=True) + 1e-12)
+
+    largest = np.max([standardised(one).max(axis=0) for one in range(len(credit))], axis=0)
+    return (largest >= standardised(0)[:, :1] - 1e-6).mean(axis=1).tolist()

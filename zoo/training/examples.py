@@ -1,0 +1,43 @@
+"""What the training loop is fed: cached features, or windows made afresh for each epoch."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch.utils.data import Dataset
+
+from zoo.augment.pipeline import Example
+from zoo.models.hearing import inputs_of
+from zoo.training.features import FeatureBank, augmented
+
+# While the backbone trains, a longer clip gives a different stretch of this length in each epoch.
+MAX_STEP_S = 30
+
+
+@dataclass
+class Examples(Dataset[Example]):
+    """Indexed by (row, epoch). Epoch 0 is the clip as it is, for validation.
+
+    `feeds` names the cached features to serve, "hidden" for the cached prefix, or "windows" for the network's input.
+    """
+
+    bank: FeatureBank
+    feeds: str
+    views: int
+
+    def __getitem__(self, index: tuple[int, int]) -> Example:
+        (row, epoch), bank = index, self.bank
+        item = row, (row + epoch) % (self.views + 1) if epoch else 0
+        if self.feeds == "hidden":
+            example = {"x": bank.get(item, "hidden"), "summary": bank.get(item, "summary")}
+        elif self.feeds == "windows":
+            draw = augmented(bank.corpus, row, bank.pipeline, (bank.seed, 0, epoch))
+            example = {"x": torch.cat(list((draw if epoch else inputs_of(bank.corpus.source(row)))(bank.backbone)))}
+        else:
+            example = {"x": bank.get(item, self.feeds)}
+        most = math.ceil(MAX_STEP_S * bank.backbone.front.rate / bank.backbone.front.hop)
+        if self.feeds in ("hidden", "windows") and (spare := len(example["x"]) - most) > 0:
+            first = np.random.default_rng([bank.seed, row, epoch]).integers(spare + 1)
+            example = {name: value[first : first + most] for name, value in example.items()}
+        return example | {"target": torch.tensor(bank.corpus.dataset.targets[row], dtype=torch.float32)}

@@ -1,0 +1,142 @@
+"""A frozen backbone's features for a corpus: computed once, then shared by folds, heads and runs."""
+
+import inspect
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+import xxhash
+from torch import Tensor
+
+from zoo.audio import decode, windows
+from zoo.augment.pipeline import Pipeline
+from zoo.data.audit import Corpus
+from zoo.errors import AudioError, ZooError
+from zoo.evaluation.cost import Cost, Meter
+from zoo.models import hearing
+from zoo.models.backbone import Backbone
+from zoo.models.hearing import Features, Inputs, clips_per_group, hear, inputs_of
+from zoo.parallel import chunks
+from zoo.progress import progress
+from zoo.store.digest import digest, file_digest
+from zoo.training.cache import FeatureCache
+
+MEMORY_BYTES = 512 << 20
+Item = tuple[int, int]  # A row of the corpus, and a view of it. View 0 is the clip as it is.
+
+
+def code_digest(*things: object) -> str:
+    """A key for the source of modules, and of objects' classes, so that edited code never meets old features."""
+    files = set()
+    for thing in things:
+        for owner in [thing] if inspect.ismodule(thing) else type(thing).__mro__:
+            with suppress(TypeError, OSError):  # Built in, or typed at a prompt.
+                files.add(file_digest(Path(inspect.getfile(owner))))
+            methods = [m.__code__ for m in vars(owner).values() if inspect.isfunction(m)]  # Notebooks have no file.
+            files.add(
+                digest([(c.co_code.hex(), [k for k in c.co_consts if isinstance(k, int | float)]) for c in methods])
+            )
+    return digest(sorted(files))
+
+
+def identity(backbone: Backbone) -> str:
+    """A key for all that a frozen backbone does to audio, apart from its window."""
+    code = code_digest(backbone, backbone.front, decode, windows, hearing)
+    return digest(backbone.weights_digest, backbone.blueprint, code)
+
+
+def augmented(corpus: Corpus, row: int, pipeline: Pipeline, draw: Sequence[int]) -> Inputs:
+    """A random view of a clip. It follows from the audio and `draw` alone, whichever worker makes it and when."""
+
+    def inputs(backbone: Backbone) -> Iterator[Tensor]:
+        rng, front = np.random.default_rng([int(corpus.facts[row].digest, 16), *draw]), backbone.front
+        wave = pipeline.waveform(decode.read(corpus.source(row), front.rate), front.rate, rng)
+        return (pipeline.spectrograms(x, rng) for x in front.inputs([wave], backbone.batch))
+
+    return inputs
+
+
+@dataclass
+class Ledger:
+    """What each cache entry cost in this run, so that a shared pass counts for every combination that uses it."""
+
+    cache: FeatureCache
+    costs: dict[str, Cost] = field(default_factory=dict)
+    used: bool = False
+
+
+class FeatureBank:
+    """Serves the output of the whole frozen backbone and, with `cut`, the input of that block as well."""
+
+    def __init__(
+        self, corpus: Corpus, backbone: Backbone, key: str, cut: int, pipeline: Pipeline, seed: int, ledger: Ledger
+    ) -> None:
+        self.corpus, self.backbone, self.cut, self.pipeline, self.seed = corpus, backbone, cut, pipeline, seed
+        self._ledger = ledger
+        self._clean = digest(key, backbone.front.size, cut)
+        self._viewed = digest(self._clean, pipeline.specs, code_digest(pipeline, *pipeline.steps), seed)
+        self._charged: set[str] = set()
+        self._memory: dict[tuple[Item, str], Tensor] = {}
+        self._held = 0
+        self.reused = False  # Whether anything came from an earlier run.
+
+    def _key(self, item: Item) -> str:
+        row, view = item
+        return xxhash.xxh3_128_hexdigest(
+            f"{self._viewed if view else self._clean}{self.corpus.facts[row].digest}{view}".encode()
+        )
+
+    def _compute(self, groups: Iterable[list[Item]]) -> Iterator[tuple[Item, Features]]:
+        def inputs(row: int, view: int) -> Inputs:
+            if view:
+                return augmented(self.corpus, row, self.pipeline, (self.seed, view))
+            return lambda backbone: inputs_of(self.corpus.source(row))(backbone)
+
+        groups = [group for group in groups if group]
+        keep = ("sequence", "hidden", "summary") if self.cut else ("sequence",)
+        heard = hear(self.backbone, ([inputs(*item) for item in group] for group in groups), keep, self.cut)
+        for features, item in zip(heard, (item for group in groups for item in group), strict=True):
+            if isinstance(features, AudioError):
+                raise features
+            if not torch.isfinite(features["pooled"]).all():
+                raise ZooError(f"The backbone's features of {self.corpus.dataset.clips[item[0]]} are not finite.")
+            self._ledger.cache.put(self._key(item), features)
+            yield item, features
+
+    def prepare(self, items: Sequence[Item], needs: str, meter: Meter) -> Cost:
+        """Computes what the cache lacks. Returns what these features cost this run, the first time they are asked for."""
+        fresh = {key: item for item in items if (key := self._key(item)) not in self._charged}
+        missing = {item: key for key, item in fresh.items() if not self._ledger.cache.has(key)}
+        if missing:
+            # Grouping before filtering gives a resumed pass the same batches, and so the very same numbers.
+            groups = chunks(fresh.values(), clips_per_group(self.backbone))
+            task = f"{self.backbone.blueprint['name']} is listening"
+            with meter.measuring() as cost, progress(task, len(missing)) as advance:
+                for item, features in self._compute([item for item in group if item in missing] for group in groups):
+                    self._remember(item, needs, features[needs])
+                    advance(1)
+            share = Cost(cost.wall_s / len(missing), cost.peak_ram_mib, cost.peak_gpu_mib)
+            self._ledger.costs.update(dict.fromkeys(missing.values(), share))
+        total = Cost()
+        for key in fresh:
+            total.add(self._ledger.costs.get(key, Cost()))
+            self.reused |= key not in self._ledger.costs
+        self._charged.update(fresh)
+        return total
+
+    def _remember(self, item: Item, name: str, value: Tensor) -> None:
+        if self._held + value.nbytes <= MEMORY_BYTES:
+            self._memory[item, name], self._held = value, self._held + value.nbytes
+
+    def get(self, item: Item, name: str) -> Tensor:
+        value = self._memory.get((item, name))
+        if value is None:
+            value = self._ledger.cache.get(self._key(item), name)
+            if value is None:  # Damaged, or trimmed by another run.
+                [(_, features)] = self._compute([[item]])
+                value = features[name]
+            self._remember(item, name, value)
+        return value

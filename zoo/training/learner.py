@@ -1,0 +1,50 @@
+"""The trainable part of a model: a head, after any blocks of the backbone that are not served from the cache."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from zoo.augment.pipeline import Example
+from zoo.models.backbone import Backbone, pool
+from zoo.models.head import Head
+
+
+class Learner(nn.Module):
+    """Without a backbone an example's "x" is the head's input. With one it is the input of block `start`, a row for each
+    window, and "summary" holds the statistics of the taps before that block."""
+
+    def __init__(self, head: Head, backbone: Backbone | None = None, start: int = 0) -> None:
+        super().__init__()
+        self.head, self.backbone, self.start = head, backbone, start
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.backbone:
+            for block in self.backbone.blocks[: self.backbone.first_trainable]:
+                block.eval()
+            # Pretrained statistics stay: the fitted head expects them, and micro-batches then add up exactly.
+            for module in self.backbone.modules() if self.backbone.pretrained else ():
+                if isinstance(module, nn.modules.batchnorm._BatchNorm):
+                    module.eval()
+        return self
+
+    def _features(self, backbone: Backbone, examples: Sequence[Example]) -> list[Tensor]:
+        counts, device = [len(example["x"]) for example in examples], backbone.device
+        output, depths = backbone(torch.cat([example["x"] for example in examples]).to(device), start=self.start)
+        if self.head.needs == "sequence":
+            return [clip.flatten(0, 1) for clip in backbone.sequence(output).float().split(counts)]
+        earlier = [torch.cat([example["summary"] for example in examples]).to(device)] if self.start else []
+        return [pool(clip) for clip in torch.cat(earlier + depths, dim=2).split(counts)]
+
+    def forward(self, examples: Sequence[Example]) -> Tensor:
+        if self.backbone is None:
+            features = [example["x"] for example in examples]
+        else:
+            alike = groupby(examples, key=lambda example: example["x"].shape[1:])
+            features = [x for _, run in alike for x in self._features(self.backbone, list(run))]
+        # The head is a small part of the work, and its standardised input needs the precision.
+        with torch.autocast(self.head.mean.device.type, enabled=False):
+            return self.head.of_clips(features)

@@ -1,0 +1,214 @@
+"""The one training loop, for a head alone and for any number of backbone blocks."""
+
+import io
+import math
+import multiprocessing
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+from torch.utils.data import DataLoader
+
+from zoo.augment.pipeline import Example
+from zoo.data.splits import Rows
+from zoo.errors import ZooError
+from zoo.models.device import has_fast_bf16, is_out_of_memory
+from zoo.models.head import of_similar_length
+from zoo.models.hearing import ACCELERATOR_BATCHES
+from zoo.parallel import chunks, cores
+from zoo.progress import progress, say
+from zoo.store.atomic import replacing
+from zoo.training.examples import Examples
+from zoo.training.learner import Learner
+from zoo.training.optimisers import optimiser_for, rate_factor
+from zoo.training.settings import TrainSettings
+
+# Epochs of a small head take less time than a checkpoint would.
+SAVE_EVERY_S = 2.0
+
+
+@dataclass
+class Progress:
+    """With the weights and the optimiser, all that resuming needs: randomness follows from the seed and the epoch."""
+
+    history: list[dict[str, float]] = field(default_factory=list)
+    best: dict[str, Tensor] | None = None
+    best_epoch: int = 0
+    seconds: float = 0.0
+
+
+class Loop:
+    def __init__(
+        self, learner: Learner, settings: TrainSettings, class_weights: NDArray[np.float32], multi_label: bool
+    ) -> None:
+        from accelerate import Accelerator
+
+        self.learner, self.settings, self.multi_label = learner, settings, multi_label
+        self.device = learner.head.mean.device
+        self.class_weights = torch.from_numpy(class_weights).to(self.device)
+        # accelerate keeps one device and precision for a whole process, and each combination may have its own.
+        self.accelerator = Accelerator(device_placement=False, mixed_precision="no")
+        self.model, self.optimiser = self.accelerator.prepare(learner, optimiser_for(learner, settings))
+        self.micro_batch = settings.micro_batch or settings.batch_size
+        if learner.backbone and learner.backbone.pretrained and not settings.micro_batch:
+            self.micro_batch = (
+                2 * learner.backbone.batch * (1 if self.device.type == "cpu" else ACCELERATOR_BATCHES // 2)
+            )
+        self.resumed_s = 0.0
+
+    def _precision(self) -> AbstractContextManager[Any]:
+        wanted = self.settings.precision
+        half = wanted == "bf16" or (wanted == "auto" and has_fast_bf16(self.device))
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=half and self.learner.backbone is not None)
+
+    def _losses(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """Each clip's loss."""
+        if self.multi_label:
+            weights = self.class_weights
+            return functional.binary_cross_entropy_with_logits(
+                logits, targets, None, reduction="none", pos_weight=weights
+            ).mean(1)
+        losses = functional.cross_entropy(
+            logits, targets, reduction="none", label_smoothing=self.settings.label_smoothing
+        )
+        return losses * (targets @ self.class_weights)
+
+    def _pieces(self, batch: Sequence[Example]) -> Iterator[tuple[list[int], Tensor, Tensor]]:
+        """Each micro-batch's positions in the batch, logits and targets."""
+        for group in of_similar_length([example["x"].numel() for example in batch], self.micro_batch):
+            with self._precision():
+                logits = self.model([batch[i] for i in group])
+            yield group, logits, torch.stack([batch[i]["target"] for i in group]).to(self.device)
+
+    def _right(self, logits: Tensor, targets: Tensor) -> Tensor:
+        if self.multi_label:
+            return ((logits > 0) == (targets > 0.5)).all(dim=1).sum()
+        return (logits.argmax(dim=1) == targets.argmax(dim=1)).sum()
+
+    def _accumulate(self, batch: Sequence[Example]) -> Tensor:
+        self.optimiser.zero_grad()
+        totals = torch.zeros(2, device=self.device)
+        for _, logits, targets in self._pieces(batch):
+            loss = self._losses(logits, targets).sum()
+            self.accelerator.backward(loss / len(batch))
+            totals += torch.stack([loss.detach(), self._right(logits, targets)])
+        return totals.cpu()
+
+    def step(self, batch: Sequence[Example]) -> Tensor:
+        """One update from the whole batch, in as many micro-batches as memory asks. Returns its loss and right answers."""
+        while True:
+            try:
+                totals = self._accumulate(batch)
+                break
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                if min(self.micro_batch, len(batch)) == 1:
+                    raise ZooError(
+                        "One clip does not fit in the device's memory. Try train.checkpointing=true, or unfreeze less."
+                    ) from None
+            self.micro_batch = min(self.micro_batch, len(batch)) // 2
+            say(f"Out of memory: going on with micro-batches of {self.micro_batch}, and the same effective batch.")
+        if not torch.isfinite(totals).all():
+            raise ZooError("The training loss is no longer finite. Try a lower train.lr, or train.precision=fp32.")
+        if self.settings.clip_norm:
+            self.accelerator.clip_grad_norm_(self.learner.parameters(), self.settings.clip_norm)
+        self.optimiser.step()
+        return totals
+
+    def _batches(self, examples: Examples, rows: Rows, epoch: int) -> "DataLoader[Example]":
+        workers = self.settings.workers
+        if workers is None:
+            workers = min(cores() - 1, 8) if self.device.type == "cuda" and self.learner.backbone else 0
+        # Workers inherit the decoded audio's open file, so they must be forked.
+        workers *= "fork" in multiprocessing.get_all_start_methods()
+        return DataLoader(
+            examples,
+            batch_sampler=list(chunks(((int(row), epoch) for row in rows), self.settings.batch_size)),  # type: ignore[arg-type]
+            collate_fn=list,
+            num_workers=workers,
+            multiprocessing_context="fork" if workers else None,
+            generator=torch.Generator(),
+        )
+
+    def validate(self, examples: Examples, rows: Rows) -> tuple[Tensor, dict[str, float]]:
+        """The logits of `rows`, and their scores."""
+        self.learner.eval()
+        ordered = []
+        with torch.no_grad():
+            for batch in self._batches(examples, rows, 0):
+                by_place = {
+                    i: z for group, logits, _ in self._pieces(batch) for i, z in zip(group, logits, strict=True)
+                }
+                ordered += [by_place[i] for i in range(len(batch))]
+        logits = torch.stack(ordered)
+        targets = torch.from_numpy(examples.bank.corpus.dataset.targets[rows]).to(logits)
+        loss, right = self._losses(logits, targets).mean(), self._right(logits, targets)
+        return logits.cpu(), {"validation_loss": loss.item(), "validation_accuracy": right.item() / len(rows)}
+
+    def epoch(self, examples: Examples, rows: Rows, number: int, advance: Any = lambda _: None) -> dict[str, float]:
+        rng = np.random.default_rng([examples.bank.seed, number])
+        torch.manual_seed(int(rng.integers(2**62)))
+        self.learner.train()
+        steps, totals = math.ceil(len(rows) / self.settings.batch_size), torch.zeros(2)
+        for step, batch in enumerate(self._batches(examples, rng.permutation(rows), number)):
+            factor = rate_factor(self.settings, (number - 1) * steps + step, steps)
+            for group in self.optimiser.param_groups:
+                group["lr"] = group["peak_lr"] * factor
+            totals += self.step(examples.bank.pipeline.batch(batch, rng))
+            advance(len(batch))
+        loss, accuracy = (totals / len(rows)).tolist()
+        return {"epoch": number, "train_loss": loss, "train_accuracy": accuracy}
+
+    def _changing(self) -> dict[str, Tensor]:
+        fixed = {name for name, p in self.learner.named_parameters() if not p.requires_grad}
+        return {name: value for name, value in self.learner.state_dict().items() if name not in fixed}
+
+    def _save(self, checkpoint: Path, state: Progress) -> None:
+        # Through memory, so that a full disk is a plain OSError and not one of torch's stream errors.
+        buffer = io.BytesIO()
+        torch.save({"weights": self._changing(), "optimiser": self.optimiser.state_dict(), **vars(state)}, buffer)
+        with replacing(checkpoint) as draft:
+            draft.write_bytes(buffer.getbuffer())
+
+    def _restore(self, checkpoint: Path) -> Progress:
+        if not checkpoint.exists():
+            return Progress()
+        stored = torch.load(checkpoint, map_location="cpu", weights_only=True)
+        self.learner.load_state_dict(stored.pop("weights"), strict=False)
+        self.optimiser.load_state_dict(stored.pop("optimiser"))
+        say(f"Continuing after epoch {len(stored['history'])}.")
+        return Progress(**stored)
+
+    def run(
+        self, examples: Examples, train: Rows, validation: Rows, checkpoint: Path, task: str
+    ) -> list[dict[str, float]]:
+        """Trains to the end, or until validation stops improving. Returns each epoch's losses and scores."""
+        state, patience = self._restore(checkpoint), self.settings.patience if len(validation) else None
+        self.resumed_s, started = state.seconds, time.monotonic()
+        saved, epochs = started, range(len(state.history) + 1, self.settings.epochs + 1)
+        with progress(task, len(epochs) * len(train)) as advance:
+            for number in epochs:
+                if patience and number - 1 - state.best_epoch >= patience:
+                    break
+                record = self.epoch(examples, train, number, advance)
+                state.history.append(record | (self.validate(examples, validation)[1] if len(validation) else {}))
+                if patience and min(state.history, key=lambda past: past["validation_loss"]) is state.history[-1]:
+                    state.best_epoch = number
+                    state.best = {name: value.to("cpu", copy=True) for name, value in self._changing().items()}
+                if time.monotonic() - saved >= SAVE_EVERY_S:
+                    state.seconds = self.resumed_s + time.monotonic() - started
+                    self._save(checkpoint, state)
+                    saved = time.monotonic()
+        if state.best:
+            self.learner.load_state_dict(state.best, strict=False)
+        self.optimiser.zero_grad()
+        return state.history

@@ -1,0 +1,78 @@
+"""Fitting a linear head to frozen features, with its penalty chosen on inner folds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from zoo.evaluation.calibration import fit_temperature
+from zoo.models.heads.linear import Linear
+from zoo.training.logistic import Array, Problems, solve
+
+# For features of unit length on average, so the same range suits any width.
+PENALTIES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+# The inner folds use at most this many rows, so their cost stops growing with the data. The final fit uses all.
+MAX_INNER_ROWS = 3000
+ROUGH, FINE = 1e-3, 1e-5
+# The constant feature. A large one leaves the intercept all but unpenalised.
+BIAS = 2.0
+
+
+@dataclass
+class ProbeRows:
+    """One row for each view of each clip."""
+
+    x: Array  # [rows, features + 1], which the fit overwrites. The spare column is for the intercept.
+    targets: Array  # [rows, classes]
+    weights: Array  # 0 for a validation clip, which is never learnt from.
+    parts: NDArray[np.intp]  # The inner fold that holds a row out; -1 for none.
+    clean: NDArray[np.bool_]  # Not augmented, so fit to be scored.
+
+
+def _rotate(x: Array) -> tuple[Array, Array, Callable[[Array], Array]]:
+    """`x` on its principal axes, of which there are no more than rows. The penalty does not notice a rotation.
+
+    Also gives each axis's sum of squares, and the way back for coefficients.
+    """
+    wide = len(x) < x.shape[1]
+    energy, axes = (part.numpy() for part in torch.linalg.eigh(torch.from_numpy(x @ x.T if wide else x.T @ x)))
+    kept = energy > 1e-7 * energy[-1]
+    energy, axes = energy[kept], axes[:, kept]
+    if wide:
+        return axes * np.sqrt(energy), energy, lambda rotated: (rotated / np.sqrt(energy)) @ axes.T @ x
+    return x @ axes, energy, lambda rotated: rotated @ axes.T
+
+
+def fit_probe(head: Linear, rows: ProbeRows, multi_label: bool, seed: int) -> tuple[NDArray[np.intp], Array]:
+    """Sets the head's weights. Returns the rows that an inner fold held out, with the logits that they got there."""
+    width = rows.x.shape[1] - 1
+    x, unit = rows.x, np.float32(width**-0.5)
+    x[:, :width] -= head.mean.cpu().numpy()
+    x[:, :width] *= unit / head.scale.cpu().numpy()
+    x[:, width] = BIAS
+    every = len(x) <= MAX_INNER_ROWS
+    inner = np.arange(len(x)) if every else np.sort(np.random.default_rng(seed).permutation(len(x))[:MAX_INNER_ROWS])
+    rotated, energy, unrotate = _rotate(x if every else x[inner])
+    parts, weights, targets = rows.parts[inner], rows.weights[inner], np.ascontiguousarray(rows.targets[inner].T)
+    penalties = np.array([head.l2] if head.l2 else PENALTIES, np.float32)
+    folds, scored = np.unique(parts[parts >= 0]), np.flatnonzero((parts >= 0) & rows.clean[inner])
+    best, held_out, start = len(penalties) // 2, np.zeros((len(penalties), 0, len(targets)), np.float32), None
+    if len(scored):
+        masks = np.tile(weights * (parts != folds[:, None]), (len(penalties), 1))
+        problems = Problems(rotated, targets, masks, penalties.repeat(len(folds)), multi_label)
+        solutions = solve(problems, energy, ROUGH)
+        logits = problems.logits(solutions).reshape(len(penalties), len(folds), len(targets), -1)
+        held_out = logits[:, np.searchsorted(folds, parts[scored]), :, scored].swapaxes(0, 1)
+        losses = [fit_temperature(z, targets.T[scored] > 0.5, multi_label)[1] for z in held_out]
+        best = int(np.argmin(losses))
+        start = solutions.reshape(len(penalties), len(folds), *solutions.shape[1:])[best].mean(axis=0, keepdims=True)
+    final = Problems(rotated, targets, weights[None], penalties[[best]], multi_label)
+    coefficients = unrotate(solve(final, energy, FINE, start)[0])
+    if not every:
+        final = Problems(x, np.ascontiguousarray(rows.targets.T), rows.weights[None], final.penalties, multi_label)
+        coefficients = solve(final, np.einsum("rf,rf->f", x, x), ROUGH / 10, coefficients[None])[0]
+    layer = {"weight": coefficients[:, :width] * unit, "bias": coefficients[:, width] * BIAS}
+    head.layer.load_state_dict({name: torch.from_numpy(value) for name, value in layer.items()})
+    return inner[scored], held_out[best]

@@ -1,0 +1,45 @@
+"""A recipe's `train` section."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from zoo.registry import Strict
+
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+Positive = Annotated[float, Field(gt=0)]
+
+
+class TrainSettings(Strict):
+    """These are the defaults for a head on a frozen backbone. docs/recipes.md explains each."""
+
+    unfreeze: Literal["none", "all"] | Annotated[int, Field(ge=0)] = "none"
+    epochs: Count = 30
+    batch_size: Count = 32
+    micro_batch: Count | None = None
+    optimizer: Literal["adam", "adamw", "adamax", "nadam"] = "adamw"
+    lr: Positive = 1e-3
+    head_lr: Positive | None = None
+    eps: Positive = 1e-8
+    weight_decay: float = Field(0.01, ge=0)
+    warmup: float = Field(0.1, ge=0, le=1)
+    schedule: Literal["cosine", "linear", "exponential", "constant"] = "cosine"
+    clip_norm: Positive | None = 1.0
+    label_smoothing: float = Field(0.0, ge=0, lt=1)
+    class_weights: Literal["none", "balanced"] = "none"
+    validation: float = Field(0.1, ge=0, le=0.5)
+    patience: Count | None = None
+    views: int = Field(3, ge=1, le=100)
+    checkpointing: bool = False
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    workers: Annotated[int, Field(ge=0, le=128)] | None = None
+
+    @property
+    def frozen(self) -> bool:
+        return self.unfreeze in ("none", 0)
+
+
+FINE_TUNING = {"epochs": 10, "batch_size": 16, "lr": 1e-4, "label_smoothing": 0.1}
+# These change how the work is done, not what is learnt, so an interrupted run may go on with other values.
+MECHANICAL = ("micro_batch", "checkpointing", "device", "workers")
