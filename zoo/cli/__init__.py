@@ -1,0 +1,46 @@
+"""The `zoo` command. Each verb imports what it needs when it runs, so that help appears at once."""
+
+import gc
+import os
+import sys
+
+import typer
+
+from zoo import __version__
+from zoo.cli import check, embed, listing, predict, report, run
+from zoo.errors import ZooError
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+def application() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+    @app.callback()
+    def zoo(version: bool = typer.Option(False, "--version", callback=_version, help="Print the version.")) -> None:
+        """Train, compare and use sound classifiers built on pretrained networks."""
+
+    for verb in (run.run, check.check, report.report, predict.predict, embed.embed):
+        app.command()(verb)
+    app.command("list")(listing.listing)
+    return app
+
+
+def main() -> None:
+    # Importing torch makes a million lasting objects, which the collector would otherwise go over again and again.
+    gc.set_threshold(100_000, 20, 100)
+    try:
+        application()(prog_name="zoo")
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ZooError, OSError) as error:
+        from zoo.progress import say
+
+        say(f"Error: {error}")
+        sys.exit(1)
+    finally:
+        gc.freeze()  # Spares a last collection at exit.

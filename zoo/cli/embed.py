@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from zoo.cli.arguments import Audio, Device, ModelName, expanded
+
+
+def embed(
+    name: ModelName,
+    audio: Audio,
+    out: Annotated[Path, typer.Option(help="A .npz file for the arrays `paths` and `embeddings`.")],
+    device: Device = "auto",
+) -> None:
+    """Write one vector for each audio file."""
+    import numpy as np
+
+    from zoo.audio.sources import as_source
+    from zoo.errors import AudioError, ZooError
+    from zoo.inference.loading import load_model
+    from zoo.progress import progress, say
+    from zoo.store.atomic import write_arrays
+
+    if out.suffix.lower() != ".npz":
+        raise ZooError(f"--out must name a .npz file, not {out}.")
+    paths, heard, vectors = expanded(audio), [], []
+    results = load_model(name, device=device).backend.embeddings(map(as_source, paths))
+    with progress("Embedding", len(paths)) as advance:
+        for path, result in zip(paths, results, strict=True):
+            if isinstance(result, AudioError):
+                say(f"Error: {result}")
+            else:
+                heard.append(path)
+                vectors.append(result)
+            advance(1)
+    if heard:
+        write_arrays(out, {"paths": np.array(heard), "embeddings": np.stack(vectors)})
+        say(f"Wrote {len(heard):,} embeddings of width {len(vectors[0])} to {out}.")
+    raise typer.Exit(len(heard) < len(paths))

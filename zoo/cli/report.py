@@ -1,0 +1,20 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def report(
+    folders: Annotated[list[Path], typer.Argument(help="Folders that `zoo run` wrote.")],
+    out: Annotated[Path, typer.Option(help="The page to write.")] = Path("comparison.html"),
+    audio: Annotated[bool, typer.Option(help="Put the mistaken clips' audio in the page.")] = True,
+) -> None:
+    """Compare finished runs, in the terminal and on one page."""
+    from zoo.report.page import write_report
+    from zoo.report.results import compare
+    from zoo.report.terminal import print_ranking
+
+    results, held_out = compare(folders)
+    write_report(results, held_out, out, ", ".join(folder.resolve().name for folder in folders), audio=audio)
+    print_ranking(results)
+    print(f"\nReport: {out}")

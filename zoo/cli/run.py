@@ -1,0 +1,27 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from zoo.cli.arguments import Overrides, Recipe
+
+
+def run(
+    recipe: Recipe,
+    overrides: Overrides = None,
+    out: Annotated[Path | None, typer.Option(help="Where results go. The default is runs/<recipe>.")] = None,
+) -> None:
+    """Train and evaluate every combination of a recipe. Run it again to resume."""
+    from zoo.progress import say
+    from zoo.report.terminal import print_ranking
+    from zoo.runner import schedule
+
+    try:
+        results = schedule.run(recipe, overrides or (), out=out)
+    except KeyboardInterrupt:
+        say("Interrupted. The same command resumes from here.")
+        raise typer.Exit(130) from None
+    print_ranking(results)
+    if results.finished:
+        print(f"\nReport: {results.folder / 'report.html'}\nBest model: {results.best_model}")
+    raise typer.Exit(len(results.finished) < len(results))

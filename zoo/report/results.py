@@ -1,0 +1,119 @@
+"""A run's results: their ranking, and their files."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from zoo.errors import ZooError
+from zoo.evaluation.held_out import HeldOut
+from zoo.evaluation.uncertainty import p_against_first
+from zoo.store.atomic import write_json
+from zoo.store.saved import read_versioned
+from zoo.store.text import write_csv
+
+RESULTS_VERSION = 1
+HELD_OUT_FILE = "held_out.npz"
+SIGNIFICANT = 0.05
+Run = dict[str, Any]
+
+
+@dataclass
+class Results(Sequence[Run]):
+    """The entries of results.json, the best first. `results["runs"]` reads as in that file."""
+
+    folder: Path
+    runs: list[Run]
+
+    def __getitem__(self, index: Any) -> Any:
+        return (
+            {"format_version": RESULTS_VERSION, "runs": self.runs}[index]
+            if isinstance(index, str)
+            else self.runs[index]
+        )
+
+    def __len__(self) -> int:
+        return len(self.runs)
+
+    @property
+    def finished(self) -> list[Run]:
+        return [run for run in self.runs if run["status"] == "ok"]
+
+    @property
+    def best_model(self) -> Path:
+        """The folder of the best combination's model, for `load_model`."""
+        if not self.finished:
+            raise ZooError("No combination finished.")
+        return self.folder / self.finished[0]["id"] / "model"
+
+    def comparisons(self) -> list[list[Run]]:
+        """The finished runs, in lists that were tested on the same clips."""
+        numbers = dict.fromkeys(run.get("comparison") for run in self.finished)
+        return [[run for run in self.finished if run.get("comparison") == number] for number in numbers]
+
+
+def main_metric(run: Run) -> str:
+    return "map" if run["multi_label"] else "accuracy"
+
+
+def ranked(runs: Sequence[Run], held_out: Mapping[str, HeldOut]) -> list[Run]:
+    """Runs in order, each compared with the best of those tested on the same clips. Leaking and failed ones come last."""
+
+    def merit(run: Run) -> tuple[float, ...]:
+        return run["leak"] > 0, -(run["metrics"][main_metric(run)] or 0), -(run["metrics"]["auc"] or 0)
+
+    finished = sorted((run for run in runs if run["status"] == "ok"), key=merit)
+    comparisons: list[list[Run]] = []
+    for run in finished if held_out else ():
+        peers = next((c for c in comparisons if held_out[c[0]["id"]].same_clips(held_out[run["id"]])), None)
+        peers.append(run) if peers else comparisons.append([run])
+    for number, peers in enumerate(comparisons, start=1):
+        p_values = p_against_first([held_out[run["id"]] for run in peers]) if len(peers) > 1 else [1.0]
+        for rank, (run, p) in enumerate(zip(peers, p_values, strict=True), start=1):
+            verdict = "best" if rank == 1 else "worse" if p < SIGNIFICANT else "not distinguishable"
+            run |= {"comparison": number, "rank": rank, "p_vs_best": None if rank == 1 else p, "verdict": verdict}
+    finished.sort(key=lambda run: run.get("comparison", 0))
+    return finished + [run for run in runs if run["status"] != "ok"]
+
+
+def _table(runs: Sequence[Run]) -> Iterator[Sequence[Any]]:
+    rows = []
+    for run in runs:
+        plain = ("id", "status", "backbone", "head", "unfreeze", "data", "protocol", "clips", "leak")
+        row = {key: run[key] for key in plain} | {"augment": "|".join(run["augment"]), **run.get("metrics", {})}
+        for name, (low, high) in run.get("intervals", {}).items():
+            row |= {f"{name}_low": low, f"{name}_high": high}
+        row |= run.get("cost", {}) | {key: run.get(key) for key in ("rank", "p_vs_best", "verdict", "error")}
+        rows.append(row | {"warnings": " ".join(run["warnings"])})
+    header = list(dict.fromkeys(key for row in rows for key in row))
+    yield header
+    yield from ([row.get(key) for key in header] for row in rows)
+
+
+def write_results(results: Results, keep: Sequence[str] = ()) -> None:
+    """`keep` names combinations whose entries from an earlier run stay, since this one has not reached them yet."""
+    path = results.folder / "results.json"
+    earlier = read_results(results.folder).runs if keep and path.exists() else []
+    runs = results.runs + [run for run in earlier if run["id"] in keep]
+    write_json(path, {"format_version": RESULTS_VERSION, "runs": runs})
+    write_csv(results.folder / "results.csv", _table(runs))
+
+
+def read_results(folder: Path) -> Results:
+    if not (folder / "results.json").exists():
+        raise ZooError(f"{folder} is not a run's folder: it has no results.json.")
+    return Results(folder, read_versioned(folder / "results.json", RESULTS_VERSION)["runs"])
+
+
+def compare(folders: Sequence[Path]) -> tuple[Results, dict[str, HeldOut]]:
+    """Several runs as one ranking. Each id starts with enough of its folder's path to tell it apart."""
+    folders = list({folder.resolve(): folder for folder in folders}.values())
+    names = [folder.resolve().name for folder in folders]
+    runs, held_out = [], {}
+    for folder, name in zip(folders, names, strict=True):
+        prefix = "" if len(folders) == 1 else f"{name if names.count(name) == 1 else folder.as_posix()}/"
+        for run in read_results(folder):
+            if run["status"] == "ok":
+                held_out[prefix + run["id"]] = HeldOut.read(folder / run["id"] / HELD_OUT_FILE)
+            runs.append(run | {"id": prefix + run["id"]})
+    return Results(folders[0], ranked(runs, held_out)), held_out

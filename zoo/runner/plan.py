@@ -1,0 +1,54 @@
+"""All that is settled before any training: the combinations, their audited data and their splits."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from zoo.data.audit import Corpus, audit
+from zoo.data.clips import Dataset
+from zoo.data.hub import from_hugging_face
+from zoo.data.scan import Scan
+from zoo.data.splits import Protocol, plan
+from zoo.registry import datasets
+from zoo.runner.recipe import Combination, Grid, combinations
+from zoo.store.digest import digest
+from zoo.store.places import provided
+
+
+@dataclass
+class Experiment:
+    combination: Combination
+    corpus: Corpus
+    protocol: Protocol
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.protocol.warnings, *self.corpus.dataset.warnings]
+
+
+def _load(spec: dict[str, Any], grid: Grid) -> Dataset:
+    if spec.get("hub") in grid.objects:
+        options = {key: spec[key] for key in ("columns", "multi_label", "skip_bad")}
+        return from_hugging_face(grid.objects[spec["hub"]], spec["hub"], **options)
+    return datasets.create(spec)
+
+
+def experiments(grid: Grid) -> list[Experiment]:
+    specs: dict[str, Any] = {digest(recipe.data): recipe.data for recipe in grid.recipes}
+    # Checking the networks' options means importing torch. Audio that is at hand is decoded meanwhile, but nothing is
+    # downloaded for a recipe that may yet be refused.
+    key, first = next(iter(specs.items()))
+    at_hand = first.get("path") or provided("ZOO_DATA_DIR", first["name"])
+    with Scan(_load(first, grid)) if at_hand else nullcontext() as early:
+        resolved = combinations(grid)
+        import_module("zoo.evaluation.metrics")
+        corpora = {key: audit(early.dataset, early)} if early else {}
+    corpora |= {key: audit(_load(spec, grid)) for key, spec in specs.items() if key not in corpora}
+    protocols: dict[str, Protocol] = {}
+    planned = []
+    for one in resolved:
+        corpus, key = corpora[digest(one.data)], digest(one.data, one.split.model_dump())
+        protocols[key] = protocols.get(key) or plan(corpus, one.split)
+        planned.append(Experiment(one, corpus, protocols[key]))
+    return planned

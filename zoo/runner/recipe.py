@@ -1,0 +1,240 @@
+"""From a recipe, its grid and its overrides to a list of fully resolved combinations."""
+
+import copy
+import itertools
+import math
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from zoo.data.splits import SplitSettings
+from zoo.errors import ZooError
+from zoo.registry import Registry, Strict, augmentations, backbones, datasets, heads, validated
+from zoo.runner.recipe_files import Raw, anchored, extended, parse, read_recipe
+from zoo.store.digest import digest
+from zoo.training.settings import FINE_TUNING, MECHANICAL, TrainSettings
+
+MAX_COMBINATIONS = 1000
+Spec = str | dict[str, Any]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Overrides = Sequence[str] | Mapping[str, Any]
+
+
+class ReportSettings(Strict):
+    audio: bool = True
+    mistakes: int = Field(6, ge=0, le=50)
+
+
+class Recipe(Strict):
+    data: Spec
+    backbone: Spec
+    split: SplitSettings = SplitSettings()
+    head: Spec = "linear"
+    augment: list[Spec] = []
+    train: TrainSettings = TrainSettings()
+    seed: Seed | Annotated[list[Seed], Field(min_length=1, max_length=100)] = 0
+    metrics: list[Spec] = []
+    report: ReportSettings = ReportSettings()
+    grid: None = None
+    extends: None = None
+
+
+@dataclass
+class Combination:
+    """`parts` are the backbone, head and augmentations, with every option filled in."""
+
+    id: str
+    data: Raw
+    split: SplitSettings
+    parts: Raw
+    train: TrainSettings
+    seeds: list[int]
+    metrics: list[Raw]
+    report: ReportSettings
+    varied: Raw = field(default_factory=dict)  # The grid's values that its names do not show.
+
+    @property
+    def resolved(self) -> Raw:
+        """A recipe that gives this combination whatever the defaults become."""
+        return {
+            "data": self.data,
+            "split": self.split.model_dump(),
+            **self.parts,
+            "train": self.train.model_dump(),
+            "seed": self.seeds if len(self.seeds) > 1 else self.seeds[0],
+            "metrics": self.metrics,
+        }
+
+    @property
+    def key(self) -> str:
+        """Equal for two combinations that learn the same thing from the same place."""
+        return digest(self.resolved | {"train": self.train.model_dump(exclude=set(MECHANICAL)), "metrics": None})
+
+
+@dataclass
+class Grid:
+    """The recipes of a grid, checked as far as is possible without importing their networks."""
+
+    name: str
+    recipes: list[Recipe]
+    points: list[Raw]  # Each recipe's values of the grid's keys.
+    objects: dict[str, Any] = field(default_factory=dict)  # Datasets given as Python objects, by their stand-in name.
+
+
+def _assign(raw: Raw, key: str, value: Any) -> None:
+    *parents, last = key.split(".")
+    node: Any = raw
+    for depth, name in enumerate([*parents, last]):
+        place = _place(node, name, key)
+        if depth == len(parents):
+            node[place] = copy.deepcopy(value)
+            return
+        inner = node[place] if isinstance(node, list) else node.get(place)
+        inner = "linear" if inner is None and node is raw and name == "head" else inner
+        node[place] = {"name": inner} if isinstance(inner, str) else {} if inner is None else inner
+        node = node[place]
+
+
+def _place(node: Any, name: str, key: str) -> Any:
+    """A list's entry goes by its position or its name."""
+    if isinstance(node, dict):
+        return name
+    for position, entry in enumerate(node if isinstance(node, list) else ()):
+        if name in (str(position), entry.get("name") if isinstance(entry, dict) else entry):
+            return position
+    raise ZooError(f"{key}: the recipe has no '{name}' there to set.")
+
+
+def _overrides(overrides: Overrides) -> Raw:
+    if isinstance(overrides, Mapping):
+        return dict(overrides)
+    values = {}
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not (key.strip() and equals):
+            raise ZooError(f"'{override}' is not an override. Write key=value, as in train.epochs=5.")
+        values[key.strip()] = parse(text, override[:80])
+    return values
+
+
+def read_grid(recipe: Any, overrides: Overrides = (), settings: Raw | None = None) -> Grid:
+    """`recipe` is a path, a shipped recipe's name, or a mapping."""
+    changes, objects = (settings or {}) | _overrides(overrides), {}
+    given = dict(recipe) if isinstance(recipe, Mapping) else {}
+    for holder in (given, changes):
+        if hasattr(holder.get("data"), "column_names"):  # A datasets.Dataset or DatasetDict.
+            objects["in-memory"], holder["data"] = holder["data"], {"hub": "in-memory"}
+    raw, name = (extended(given, Path()), "recipe") if isinstance(recipe, Mapping) else read_recipe(os.fspath(recipe))
+    changes = {key: anchored(key, value, Path()) for key, value in changes.items()}
+    axes = changes.pop("grid", raw.pop("grid", None)) or {}
+    if not isinstance(axes, dict):
+        raise ZooError("grid: give each dotted key a list of values.")
+    # An override pins a key that the grid would have varied.
+    axes = {str(k): v for k, v in axes.items() if not any(f"{k}.".startswith(f"{pinned}.") for pinned in changes)}
+    axes |= {key.removeprefix("grid."): changes.pop(key) for key in list(changes) if key.startswith("grid.")}
+    for key, values in axes.items():
+        if not isinstance(values, list) or not values:
+            raise ZooError(f"grid.{key}: give a list of one or more values.")
+    if (count := math.prod(map(len, axes.values()))) > MAX_COMBINATIONS:
+        raise ZooError(f"The grid has {count:,} combinations, and the limit is {MAX_COMBINATIONS:,}.")
+    recipes, points = [], [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    for point in points:
+        one = copy.deepcopy(raw)
+        # A whole section is set before the keys inside it, in whatever order they were written.
+        for key, value in sorted([*point.items(), *changes.items()], key=lambda s: s[0].count(".")):
+            _assign(one, key, value)
+        recipes.append(_checked(one))
+    return Grid(name, recipes, points, objects)
+
+
+def _checked(raw: Raw) -> Recipe:
+    raw = {key: value for key, value in raw.items() if value is not None}
+    if isinstance(raw.get("split"), str):
+        raw["split"] = {"name": raw["split"]}
+    for key in ("augment", "metrics"):
+        if isinstance(raw.get(key), str | dict):
+            raw[key] = [] if raw[key] == "none" else [raw[key]]
+    recipe = validated(Recipe, raw)
+    if isinstance(recipe.data, dict) and "name" not in recipe.data:
+        recipe.data = {"name": "hub" if "hub" in recipe.data else "files", **recipe.data}
+    recipe.data = datasets.resolve(_named(recipe.data, datasets))
+    recipe.backbone, recipe.head = _named(recipe.backbone, backbones), _named(recipe.head, heads)
+    recipe.augment = [_named(spec, augmentations) for spec in recipe.augment]
+    return recipe
+
+
+def _named(spec: Spec, registry: Registry | None = None) -> Raw:
+    named = {"name": spec} if isinstance(spec, str) else dict(spec)
+    if not isinstance(named.get("name"), str):
+        raise ZooError(f"The {registry.kind if registry else 'metric'} {spec} needs a name.")
+    if registry:
+        registry.check_name(named["name"])
+    return named
+
+
+def _changed(values: Raw, defaults: Raw) -> Raw:
+    return {key: value for key, value in values.items() if key not in defaults or value != defaults[key]}
+
+
+def _options_set(registry: Registry, resolved: Raw) -> Raw:
+    return _changed(resolved, registry.defaults(resolved["name"]) | {"name": resolved["name"]})
+
+
+def _combination(recipe: Recipe, name_the_data: bool) -> Combination:
+    backbone, head = backbones.resolve(_named(recipe.backbone)), heads.resolve(_named(recipe.head))
+    augment = [augmentations.resolve(_named(spec)) for spec in recipe.augment]
+    for spec in augment:
+        augmentations.create(spec)  # Its options may contradict each other.
+    defaults = dict(heads.component(head["name"]).frozen_training)
+    if not recipe.train.frozen:
+        defaults = {**FINE_TUNING, **backbones.component(backbone["name"]).fine_tuning}
+    train = TrainSettings(**defaults | recipe.train.model_dump(exclude_unset=True))
+    train.unfreeze = "none" if train.frozen else train.unfreeze
+    if train.patience and not train.validation:
+        raise ZooError("train.patience stops on validation clips, so train.validation cannot be 0.")
+    seeds = list(dict.fromkeys(recipe.seed if isinstance(recipe.seed, list) else [recipe.seed]))
+    data = _named(recipe.data)
+
+    words = [backbone["name"], head["name"], *(spec["name"] for spec in augment)]
+    words += [] if train.frozen else ["tuned" if train.unfreeze == "all" else f"top{train.unfreeze}"]
+    words += [data["name"]] * name_the_data + [f"seed{seeds[0]}"] * (len(seeds) == 1 and seeds != [0])
+    readable = re.sub(r"[^a-z0-9_.+-]", "_", "-".join(words))[:100]
+    unnamed = [
+        _options_set(backbones, backbone),
+        _options_set(heads, head),
+        *(_options_set(augmentations, spec) for spec in augment),
+        _changed(train.model_dump(exclude={"unfreeze", *MECHANICAL}), TrainSettings(**defaults).model_dump()),
+        recipe.split.model_dump(exclude_defaults=True),
+        name_the_data and _options_set(datasets, data),
+        len(seeds) > 1 and seeds,
+        readable != "-".join(words) and words,
+    ]
+    identifier = f"{readable}-{digest(unnamed)[:6]}" if any(unnamed) else readable
+    parts = {"backbone": backbone, "head": head, "augment": augment}
+    metrics = [_named(spec) for spec in recipe.metrics]
+    return Combination(identifier, data, recipe.split, parts, train, seeds, metrics, recipe.report)
+
+
+def _only_names(key: str, value: Any) -> bool:
+    named = key in ("data", "backbone", "head", "augment", "seed", "train.unfreeze")
+    return named and not any(isinstance(part, dict) for part in (value if isinstance(value, list) else [value]))
+
+
+def combinations(grid: Grid) -> list[Combination]:
+    """Each distinct combination, with its options checked. This imports the backbones' and heads' modules."""
+    several_datasets = len({digest(recipe.data) for recipe in grid.recipes}) > 1
+    resolved = [_combination(recipe, several_datasets) for recipe in grid.recipes]
+    for one, point in zip(resolved, grid.points, strict=True):
+        one.varied = {key: value for key, value in point.items() if not _only_names(key, value)}
+    distinct = list({digest(one.resolved): one for one in resolved}.values())
+    uses = Counter(one.id for one in distinct)
+    for one in distinct:
+        if uses[one.id] > 1:  # They differ only in how the work is done.
+            one.id += f"-{digest(one.resolved)[:6]}"
+    return distinct

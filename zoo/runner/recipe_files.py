@@ -1,0 +1,144 @@
+"""Reading recipes and overrides: YAML within limits, shared settings, and paths."""
+
+import io
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
+
+from zoo.data.table import TABLE_SUFFIXES
+from zoo.errors import ZooError, suggest
+from zoo.registry import datasets
+from zoo.store.places import shipped
+from zoo.store.text import read_text
+
+MAX_BYTES, MAX_DEPTH, MAX_VALUES, MAX_EXTENDS = 1 << 20, 20, 20_000, 10
+NAMED_WEIGHTS = ("audioset", "imagenet", "none", "tfhub")
+Raw = dict[str, Any]
+
+
+def parse(text: str, origin: str) -> Any:
+    """YAML 1.2, in which `no` is a word, 1e-4 is a number and a repeated key is an error."""
+    try:
+        depth = 0
+        for count, event in enumerate(YAML(typ="safe", pure=True).parse(text)):
+            depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
+            _within_limits(depth, count, origin)
+        value = YAML(typ="safe", pure=True).load(text)
+    except (YAMLError, ValueError, TypeError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f", line {mark.line + 1}" if mark else ""
+        raise ZooError(f"{origin}{where} is not valid YAML: {getattr(error, 'problem', None) or error}.") from None
+    # Aliases can make a short text stand for a huge or endless value.
+    for count, depth in enumerate(_depths(value, 0)):
+        _within_limits(depth, count, origin)
+    return value
+
+
+def _within_limits(depth: int, count: int, origin: str) -> None:
+    if depth > MAX_DEPTH:
+        raise ZooError(f"{origin} is nested deeper than the limit of {MAX_DEPTH} levels.")
+    if count > MAX_VALUES:
+        raise ZooError(f"{origin} has more than the limit of {MAX_VALUES:,} values.")
+
+
+def _depths(value: Any, depth: int) -> Iterator[int]:
+    yield depth
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _depths(inner, depth + 1)
+
+
+def dump(value: Any) -> str:
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.default_flow_style, yaml.representer.sort_base_mapping_type_on_output = False, False
+    yaml.dump(value, text)
+    return text.getvalue()
+
+
+def shipped_recipes() -> dict[str, Path]:
+    """By name. A file that starts with an underscore only holds settings that others share."""
+    folder = shipped("recipes")
+    files = sorted(file for file in folder.rglob("*.yaml") if not file.name.startswith("_"))
+    return {file.relative_to(folder).with_suffix("").as_posix(): file for file in files}
+
+
+def _find(name: str, folder: Path) -> Path:
+    path, known = folder / Path(name).expanduser(), shipped_recipes()
+    short = name.removeprefix("recipes/").removesuffix(".yaml")
+    if path.is_file() or (path.exists() and (short not in known or name.endswith("/"))):
+        return path
+    if short not in known:
+        raise ZooError(f"There is no recipe, folder or table '{name}'. {suggest(short, known)[:300]}")
+    return known[short]
+
+
+def read_recipe(name: str, folder: Path = Path(), depth: int = 0) -> tuple[Raw, str]:
+    """A recipe's settings, with absolute paths, and a name for its run. A folder or table is data for the defaults."""
+    path = _find(name, folder)
+    if path.is_dir() or path.suffix.lower() in TABLE_SUFFIXES:
+        return {"data": {"path": str(path.resolve())}, "backbone": "yamnet"}, path.resolve().stem
+    raw = parse(read_text(path, MAX_BYTES), str(path))
+    if not isinstance(raw, dict):
+        raise ZooError(f"{path} is not a recipe: it should hold keys such as data and backbone.")
+    return extended(raw, path.parent, depth), path.stem
+
+
+def extended(raw: Mapping[str, Any], folder: Path, depth: int = 0) -> Raw:
+    """`raw` on top of the recipes that it extends."""
+    own = anchored("", dict(raw), folder)
+    parents, base = own.pop("extends", []), {}
+    if depth > MAX_EXTENDS:
+        raise ZooError(f"Recipes extend each other in a circle, or past the limit of {MAX_EXTENDS} levels.")
+    for parent in parents if isinstance(parents, list) else [parents]:
+        base = _merged(base, read_recipe(str(parent), folder, depth + 1)[0])
+    # What a recipe sets itself is no longer varied by an inherited grid.
+    if isinstance(base.get("grid"), dict):
+        base["grid"] = {key: values for key, values in base["grid"].items() if not _sets(own, str(key))}
+    return _merged(base, own)
+
+
+def _sets(raw: Any, key: str) -> bool:
+    first, _, rest = key.partition(".")
+    if not isinstance(raw, dict) or first not in raw:
+        return False
+    return _sets(raw[first], rest) if rest else not isinstance(raw[first], dict) or "name" in raw[first]
+
+
+def _merged(base: Any, own: Any) -> Any:
+    if isinstance(base, str) and isinstance(own, dict) and "hub" not in own and "path" not in own:
+        base = {"name": base}
+    if not (isinstance(base, dict) and isinstance(own, dict)) or own.get("name", base.get("name")) != base.get("name"):
+        return own
+    return {**base, **{key: _merged(base.get(key), value) for key, value in own.items()}}
+
+
+def anchored(key: str, value: Any, folder: Path) -> Any:
+    """`value`, which stands at the dotted `key`, with each relative path in it made to start at `folder`."""
+    key = key.removeprefix("grid.")
+    if isinstance(value, dict):
+        return {name: anchored(f"{key}.{name}".lstrip("."), inner, folder) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [anchored(key, inner, folder) for inner in value]
+    if isinstance(value, Path):
+        value = str(value.resolve())
+    if not isinstance(value, str):
+        return value
+    if key == "data" and value not in datasets.entries and ("/" in value or "\\" in value or _exists(folder, value)):
+        return {"path": _absolute(folder, value)}
+    maybe_path = key in ("data.hub", "metrics", "metrics.name") or (
+        key.endswith(".weights") and value not in NAMED_WEIGHTS
+    )
+    if key == "data.path" or (maybe_path and (value.startswith((".", "~")) or _exists(folder, value))):
+        return _absolute(folder, value)
+    return value
+
+
+def _absolute(folder: Path, path: str) -> str:
+    return os.path.abspath(folder / Path(path.replace("\\", "/")).expanduser())  # noqa: PTH100 (links stay as named)
+
+
+def _exists(folder: Path, path: str) -> bool:
+    return os.path.exists(_absolute(folder, path))  # noqa: PTH110 (false, not an error, for a name too long)

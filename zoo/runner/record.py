@@ -1,0 +1,110 @@
+"""Turning a combination's outcomes into its files and its entry in the results."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo.data.audit import EXAMPLES
+from zoo.evaluation.held_out import HeldOut
+from zoo.evaluation.metrics import Extra, averaged, score_seeds
+from zoo.evaluation.uncertainty import intervals
+from zoo.report.results import HELD_OUT_FILE, Run
+from zoo.runner.jobs import Outcome
+from zoo.runner.plan import Experiment
+from zoo.runner.recipe_files import dump
+from zoo.store.atomic import write_arrays, write_text
+from zoo.store.saved import describe_model
+from zoo.store.text import write_csv
+from zoo.training.examples import MAX_STEP_S
+
+
+def heading(experiment: Experiment, status: str) -> Run:
+    """What is known of a combination whether or not it ran."""
+    combination, dataset = experiment.combination, experiment.corpus.dataset
+    return {
+        "id": combination.id,
+        "status": status,
+        "backbone": combination.parts["backbone"]["name"],
+        "head": combination.parts["head"]["name"],
+        "augment": [spec["name"] for spec in combination.parts["augment"]],
+        "unfreeze": combination.train.unfreeze,
+        "varied": combination.varied,
+        "data": dataset.name + " (synthetic)" * dataset.synthetic + " (partial)" * dataset.partial,
+        "data_root": str(dataset.root.resolve()),
+        "protocol": experiment.protocol.name,
+        "leak": experiment.protocol.leak,
+        "clips": len(experiment.protocol.tested),
+        "multi_label": dataset.multi_label,
+        "warnings": experiment.warnings,
+    }
+
+
+def _held_out(experiment: Experiment, seeds: list[list[Outcome]]) -> HeldOut:
+    corpus, folds = experiment.corpus, experiment.protocol.folds
+    rows = np.concatenate([fold.test for fold in folds])
+    clips = [corpus.dataset.clips[row] for row in rows]
+    return HeldOut(
+        labels=np.array(corpus.dataset.labels),
+        seeds=np.array(experiment.combination.seeds),
+        multi_label=corpus.dataset.multi_label,
+        paths=np.array([clip.path for clip in clips]),
+        starts=np.array([clip.start for clip in clips], float),
+        ends=np.array([clip.end for clip in clips], float),
+        digests=np.array([corpus.facts[row].digest for row in rows]),
+        folds=np.repeat([fold.name for fold in folds], [len(fold.test) for fold in folds]),
+        groups=corpus.groups[rows],
+        truth=corpus.dataset.targets[rows],
+        probabilities=np.array([np.concatenate([one.probabilities for one in outcomes]) for outcomes in seeds]),
+        decisions=np.array([np.concatenate([one.decisions for one in outcomes]) for outcomes in seeds]),
+    ).where(np.argsort(rows))
+
+
+def _prediction_rows(held: HeldOut) -> Iterator[Sequence[Any]]:
+    yield ["path", "start", "end", "seed", "fold", "label", "predicted", *(f"p_{label}" for label in held.labels)]
+    for seed, probabilities, decisions in zip(held.seeds, held.probabilities, held.decisions, strict=True):
+        for i, path in enumerate(held.paths):
+            times = ["" if np.isnan(time) else float(time) for time in (held.starts[i], held.ends[i])]
+            names = held.names(held.truth[i]), held.names(decisions[i])
+            yield [path, *times, seed, held.folds[i], *names, *probabilities[i]]
+
+
+def _training_warnings(experiment: Experiment, seeds: list[list[Outcome]]) -> Iterator[str]:
+    if any(one.notes["temperature"] is None for outcomes in seeds for one in outcomes):
+        yield "The probabilities are not calibrated: no training clips were set aside for validation."
+    long = int((experiment.corpus.seconds > MAX_STEP_S + 1).sum())
+    if long and not experiment.combination.train.frozen:
+        yield f"Clips over {MAX_STEP_S} s ({long:,}) were fine-tuned on a different part in each epoch, and tested whole."
+
+
+def record(
+    experiment: Experiment, seeds: list[list[Outcome]], facts: dict[str, Any], extras: Sequence[Extra], folder: Path
+) -> tuple[Run, HeldOut]:
+    held, dataset, folds = _held_out(experiment, seeds), experiment.corpus.dataset, experiment.protocol.folds
+    each_seed = score_seeds(held, extras)
+    run = heading(experiment, "ok") | {"metrics": averaged(each_seed), "intervals": intervals(held)}
+    run["warnings"] += _training_warnings(experiment, seeds)
+    run["seeds"] = [{"seed": int(seed), "metrics": scores} for seed, scores in zip(held.seeds, each_seed, strict=True)]
+    run["folds"] = []
+    for index, fold in enumerate(folds):
+        for seed, outcomes, scores in zip(
+            held.seeds, seeds, score_seeds(held.where(held.folds == fold.name)), strict=True
+        ):
+            notes = {key: outcomes[index].notes[key] for key in ("temperature", "window_s", "history")}
+            run["folds"].append(
+                {"fold": fold.name, "seed": int(seed), "clips": len(fold.test), "metrics": scores, **notes}
+            )
+    run["cost"] = facts["cost"]
+    write_text(folder / "recipe.yaml", dump(experiment.combination.resolved))
+    write_csv(folder / "predictions.csv", _prediction_rows(held))
+    write_arrays(folder / HELD_OUT_FILE, vars(held))
+    about = {key: run[key] for key in ("data", "protocol", "clips", "metrics", "intervals")}
+    # A card travels, so it gets each warning's finding without the names of the user's files.
+    about["warnings"] = [warning.partition(EXAMPLES)[0] for warning in run["warnings"]]
+    about |= {"data_licence": dataset.licence, "backbone_licence": facts["backbone_licence"]}
+    about["fitted_on"] = "the model that was tested"
+    if len(folds) > 1:
+        about["fitted_on"] = f"fitted on all {len(dataset.clips):,} clips; the scores are those of the cross-validation"
+    describe_model(folder / "model", about)
+    return run, held
