@@ -1,23 +1,27 @@
 """Changes to the waveform.
 
-audiomentations draws from global random state, which threads would race for. So each value is drawn here, and it is
-given a range of that one value.
+Stretching and shifting have two methods: our fast overlap-add, and audiomentations' Signalsmith stretcher, which is
+cleaner on chords and clicks. audiomentations draws from global random state, which threads would race for, so each
+value is drawn here and it is given a range of that one value.
 """
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
+import soxr
 from numpy.random import Generator
 from pydantic import Field
 
 from zoo.audio.sources import Wave
+from zoo.augment.overlap_add import stretched
 from zoo.augment.pipeline import Augmentation, Share
 
 Rate = Annotated[float, Field(ge=0.25, le=4)]
 Semitones = Annotated[float, Field(ge=-24, le=24)]
 Decibels = Annotated[float, Field(ge=-100, le=100)]
-# The stretcher works on blocks of 0.12 s, and returns silence for much less.
+Method = Literal["overlap_add", "signalsmith"]
+# Both methods need several of their own blocks to work on.
 SHORTEST_STRETCHED_S = 0.25
 
 
@@ -27,15 +31,19 @@ class TimeStretch(Augmentation):
 
     min_rate: Rate = 0.9
     max_rate: Rate = 1.2
+    method: Method = "overlap_add"
 
     def waveform(self, wave: Wave, rate: int, rng: Generator) -> Wave:
-        import audiomentations
-
         if len(wave) < SHORTEST_STRETCHED_S * rate:
             return wave
         speed = rng.uniform(self.min_rate, self.max_rate)
-        stretched = audiomentations.TimeStretch(speed, speed, leave_length_unchanged=False, p=1)(wave, rate)
-        return np.resize(stretched[rng.integers(max(len(stretched) - len(wave), 0) + 1) :], len(wave))
+        if self.method == "signalsmith":
+            import audiomentations
+
+            changed = audiomentations.TimeStretch(speed, speed, leave_length_unchanged=False, p=1)(wave, rate)
+        else:
+            changed = stretched(wave, rate, round(len(wave) / speed))
+        return np.resize(changed[rng.integers(max(len(changed) - len(wave), 0) + 1) :], len(wave))
 
 
 @dataclass(kw_only=True)
@@ -44,18 +52,22 @@ class PitchShift(Augmentation):
 
     max_semitones: Semitones = 2.0
     min_semitones: Semitones | None = None
+    method: Method = "overlap_add"
 
     def __post_init__(self) -> None:
         self.min_semitones = -self.max_semitones if self.min_semitones is None else self.min_semitones
         super().__post_init__()
 
     def waveform(self, wave: Wave, rate: int, rng: Generator) -> Wave:
-        import audiomentations
-
         if len(wave) < SHORTEST_STRETCHED_S * rate:
             return wave
         semitones = rng.uniform(self.min_semitones or 0, self.max_semitones)
-        return audiomentations.PitchShift(semitones, semitones, p=1)(wave, rate)
+        if self.method == "signalsmith":
+            import audiomentations
+
+            return audiomentations.PitchShift(semitones, semitones, p=1)(wave, rate)
+        longer = stretched(wave, rate, round(len(wave) * 2 ** (semitones / 12)))
+        return np.resize(soxr.resample(longer, len(longer), len(wave), "MQ"), len(wave))
 
 
 @dataclass(kw_only=True)

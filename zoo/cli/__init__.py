@@ -7,6 +7,7 @@ import sys
 import typer
 
 from zoo import __version__
+from zoo.allocator import reuse_freed_memory
 from zoo.cli import check, embed, listing, predict, report, run
 from zoo.errors import ZooError
 
@@ -33,6 +34,7 @@ def application() -> typer.Typer:
 def main() -> None:
     # Importing torch makes a million lasting objects, which the collector would otherwise go over again and again.
     gc.set_threshold(100_000, 20, 100)
+    reuse_freed_memory()
     try:
         application()(prog_name="zoo")
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.

@@ -1,15 +1,15 @@
 """The time and peak memory of a piece of work."""
 
-import ctypes
-import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import psutil
+
+from zoo.allocator import release_freed_memory
 
 MIB = 1 << 20
 SAMPLE_EVERY_S = 0.02
@@ -30,9 +30,7 @@ class Cost:
 
 def settled_ram_mib() -> float:
     """The process's resident memory, after handing back what earlier work has freed."""
-    if sys.platform == "linux":
-        with suppress(AttributeError):  # Only glibc has it.
-            ctypes.CDLL(None).malloc_trim(0)
+    release_freed_memory()
     return psutil.Process().memory_info().rss / MIB
 
 
