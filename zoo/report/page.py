@@ -1,2 +1,67 @@
-def write_report(*a, **k):
-    pass
+"""report.html: one file, with no script and nothing to fetch."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from zoo import __version__
+from zoo.evaluation.held_out import HeldOut
+from zoo.evaluation.metrics import per_class
+from zoo.parallel import cores, thread_map
+from zoo.report import charts, wording
+from zoo.report.mistakes import excerpt, surest
+from zoo.report.results import Results, Run, main_metric
+from zoo.store.atomic import write_text
+
+MAX_DETAILED, MAX_EXCERPTS = 100, 100
+
+
+def _detail(run: Run, held: HeldOut, mistakes: int) -> dict[str, Any]:
+    classes, labels = per_class(held), [str(label) for label in held.labels]
+    columns = ("support", "precision", "recall", "f1", "auc")
+    return {
+        "run": run,
+        "classes": [{"name": name, **{c: classes[c][i] for c in columns}} for i, name in enumerate(labels)],
+        "confusion": charts.confusion(held),
+        "roc": charts.roc(labels, classes),
+        "learning": [chart for measure in ("loss", "accuracy") if (chart := charts.learning(run, measure))],
+        "wrong": int((held.decisions[0] != held.truth).any(axis=1).sum()),
+        "mistakes": surest(held, Path(run["data_root"]), mistakes),
+    }
+
+
+def _comparison(runs: list[Run]) -> dict[str, Any]:
+    costs = {"wall_s": "Wall-clock time, s", "peak_ram_mib": "Peak RAM, MiB", "peak_gpu_mib": "Peak GPU memory, MiB"}
+    return {
+        "runs": runs,
+        "axis": charts.score_axis(runs, 12, 188),
+        "costs": [charts.against_cost(runs, k, title) for k, title in costs.items() if any(r["cost"][k] for r in runs)],
+        "warnings": list(dict.fromkeys(warning for run in runs for warning in run["warnings"])),
+    }
+
+
+def write_report(
+    results: Results, held_out: Mapping[str, HeldOut], path: Path, title: str, audio: bool = True, mistakes: int = 6
+) -> None:
+    detailed = results.finished[:MAX_DETAILED]
+    each = min(mistakes, MAX_EXCERPTS // max(len(detailed), 1))
+    details = [_detail(run, held_out[run["id"]], each) for run in detailed]
+    segments = list({mistake.segment: None for detail in details for mistake in detail["mistakes"]})
+    excerpts = dict(zip(segments, thread_map(lambda s: excerpt(s, audio), segments, cores()), strict=True))
+    templates = Environment(
+        loader=PackageLoader("zoo.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    templates.filters |= {"percent": wording.percent, "decimal": wording.decimal}
+    templates.globals |= {"wording": wording, "main_metric": main_metric, "score_range": charts.score_range}
+    page = templates.get_template("report.html").render(
+        title=title,
+        version=__version__,
+        comparisons=[_comparison(runs) for runs in results.comparisons()],
+        failed=[run for run in results if run["status"] != "ok"],
+        details=details,
+        undetailed=len(results.finished) - len(detailed),
+        excerpts=excerpts,
+    )
+    write_text(path, page)

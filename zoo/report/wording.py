@@ -1,12 +1,24 @@
 """How a run's numbers are put into words, in the terminal and on the page alike."""
 
 import json
+import math
 from collections.abc import Sequence
 
 from zoo.progress import duration
 from zoo.report.results import Run, main_metric
 
-METRIC_NAMES = {"accuracy": "Accuracy", "map": "mAP"}
+METRIC_NAMES = {
+    "accuracy": "Accuracy",
+    "map": "mAP",
+    "auc": "AUC",
+    "mcc": "MCC",
+    "uar": "UAR",
+    "precision": "Precision",
+    "macro_f1": "Macro F1",
+    "weighted_f1": "Weighted F1",
+    "micro_f1": "Micro F1",
+    "ece": "Calibration error",
+}
 TIE_NOTE = (
     "A tie is not distinguishable from the best: a paired test, corrected for the number of combinations, has p ≥ 0.05."
 )
@@ -18,7 +30,7 @@ def percent(value: float | None) -> str:
 
 
 def decimal(value: float | None) -> str:
-    return "–" if value is None else f"{value:.3f}"
+    return "–" if value is None or math.isnan(value) else f"{value:.3f}"
 
 
 def title(run: Run) -> str:
@@ -54,3 +66,15 @@ def cells(run: Run) -> dict[str, str]:
 def notes(runs: Sequence[Run]) -> list[str]:
     ties, cached = any(r["verdict"] == "not distinguishable" for r in runs), any(r["cost"]["cache_hit"] for r in runs)
     return [TIE_NOTE] * ties + [CACHE_NOTE] * cached
+
+
+def summary(runs: Sequence[Run]) -> str:
+    """The answer in a sentence or two: which model, how good, and whether it really won."""
+    best, row = runs[0], list(cells(runs[0]).items())
+    metric = "mAP" if best["multi_label"] else "accuracy"
+    opening = f"{best['id']} scores {row[0][1]}% {metric} (95% interval: {row[1][1]})."
+    ties = [run for run in runs if run["verdict"] == "not distinguishable"]
+    if not ties:
+        return opening + " It is reliably better than the rest." * (len(runs) > 1)
+    named = ties[0]["id"] if len(ties) == 1 else f"{len(ties)} of the others"
+    return f"{opening} These clips cannot tell it apart from {named}."

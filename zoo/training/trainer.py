@@ -162,7 +162,7 @@ class Trainer:
             self.bank, feeds, self.views
         )
 
-    def tuner(self, head: Head) -> Learner:
+    def _tuner(self, head: Head) -> Learner:
         backbone = copy.deepcopy(self.backbone)
         backbone.unfreeze(self.settings.unfreeze)
         backbone.checkpointing = self.settings.checkpointing
@@ -200,7 +200,7 @@ class Trainer:
                     Learner(head), self.settings if frozen else TrainSettings(**head.frozen_training, **shared), "head"
                 )
         if not frozen:
-            learner = self.tuner(head)
+            learner = self._tuner(head)
             fitted.inner = NO_ROWS  # What calibrated the frozen model says nothing about the tuned one.
             train_with(learner, self.settings, "backbone")
             fitted.classifier.backbone = learner.backbone or self.backbone
@@ -229,10 +229,13 @@ class Trainer:
             raise ZooError("The model's scores are not finite. Try a lower train.lr, or train.precision=fp32.")
         return probabilities
 
-    def seconds_per_clip(self, train: Rows) -> float:
-        """Times a few fine-tuning steps on a copy that is thrown away."""
+    def rehearsal(self, train: Rows) -> tuple[Loop, Examples]:
+        """A fine-tuning of a copy that is thrown away, for timing."""
         self._set_window(train)
-        loop, examples = self._loop(self.tuner(self._new_head()), self.settings, train)
+        return self._loop(self._tuner(self._new_head()), self.settings, train)
+
+    def seconds_per_clip(self, train: Rows) -> float:
+        loop, examples = self.rehearsal(train)
         rows = np.random.default_rng(0).permutation(train)[: min(loop.micro_batch, self.settings.batch_size)]
         loop.epoch(examples, rows, 1)
         started = time.perf_counter()

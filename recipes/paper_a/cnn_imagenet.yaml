@@ -1,0 +1,2 @@
+# Paper A: three CNNs from ImageNet, with four optimisers.
+extends: _cnn.yaml

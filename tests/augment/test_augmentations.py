@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import torch
+from support import RATE, noisy, pitch, tone
+
+from zoo.augment.pipeline import Pipeline
+from zoo.errors import ZooError
+from zoo.registry import augmentations
+
+
+def waveform(wave, **spec):
+    return Pipeline([{"p": 1, **spec}]).waveform(wave, RATE, np.random.default_rng(0))
+
+
+def everything(name, seed):
+    pipeline, rng = Pipeline([{"name": name, "p": 1}]), np.random.default_rng(seed)
+    wave = torch.tensor(pipeline.waveform(noisy(), RATE, rng))
+    images = pipeline.spectrograms(wave.reshape(2, 1, 80, 100), rng)
+    return torch.cat([example["x"] for example in pipeline.batch([{"x": x} for x in images.flatten(0, 2)], rng)])
+
+
+@pytest.mark.parametrize("name", list(augmentations.entries))
+def test_each_follows_its_seed_alone(name):
+    assert torch.equal(everything(name, 1), everything(name, 1))
+    assert not torch.equal(everything(name, 1), everything(name, 2))
+
+
+@pytest.mark.parametrize("name", list(augmentations.entries))
+@pytest.mark.parametrize("wave", [tone(seconds=0.01), tone(seconds=0.25), np.zeros(RATE, "float32")])
+def test_short_and_silent_clips_stay_finite(name, wave):
+    changed = waveform(wave, name=name)
+    assert (changed.shape, changed.dtype) == (wave.shape, np.float32)
+    assert np.isfinite(changed).all()
+
+
+@pytest.mark.parametrize("method", ["overlap_add", "signalsmith"])
+def test_a_tone_stretched_keeps_its_pitch_and_shifted_doubles_it(method):
+    burst = np.concatenate([tone(seconds=1), np.zeros(RATE, "float32")])
+    faster = waveform(burst, name="time_stretch", min_rate=2, max_rate=2, method=method)
+    assert pitch(faster[: RATE // 2]) == pytest.approx(440, abs=5)
+    assert faster[9600:14400].std() < 0.02 < faster[1600:6400].std()
+    higher = waveform(burst, name="pitch_shift", min_semitones=12, max_semitones=12, method=method)
+    assert pitch(higher) == pytest.approx(880, abs=8)
+    assert higher[18_000:].std() < 0.02 < higher[12_000:15_000].std()
+
+
+def test_gain_and_noise_have_their_stated_levels():
+    np.testing.assert_allclose(waveform(tone(), name="gain", min_gain_db=-20, max_gain_db=-20), tone() / 10, atol=1e-6)
+    added = waveform(tone(), name="noise", min_snr_db=20, max_snr_db=20) - tone()
+    assert added.std() == pytest.approx(tone().std() / 10, rel=0.03)
+
+
+@pytest.mark.parametrize(("off", "whole_axis"), [("max_time_share", 3), ("max_freq_share", 2)])
+def test_masks_differ_between_windows_and_lie_on_their_axis(off, whole_axis):
+    images = torch.randn(8, 1, 128, 200)
+    masked = Pipeline([{"name": "specaugment", off: 0}]).spectrograms(images, np.random.default_rng(0)) != images
+    assert torch.equal(masked.any(dim=whole_axis), masked.all(dim=whole_axis))
+    assert len(masked.any(dim=whole_axis).unique(dim=0)) > 5
+
+
+def test_mixup_blends_labels_as_it_blends_clips_of_any_length():
+    examples = [{"x": torch.full((i + 1, 3), float(i)), "target": torch.eye(6)[i]} for i in range(6)]
+    mixed = Pipeline([{"name": "mixup", "p": 1, "alpha": 5}]).batch(examples, np.random.default_rng(0))
+    assert any(example["target"].max() < 0.9 for example in mixed)
+    for index, example in enumerate(mixed):
+        torch.testing.assert_close(example["x"], (example["target"] @ torch.arange(6.0)).expand(index + 1, 3))
+
+
+def test_a_backward_range_is_refused():
+    with pytest.raises(ZooError, match="min_rate is above max_rate"):
+        Pipeline([{"name": "time_stretch", "min_rate": 2}])

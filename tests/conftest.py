@@ -1,0 +1,59 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from support import Tiny, write_classes
+
+from zoo.registry import backbones
+
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+backbones.register("tiny")(Tiny)
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own cache and working folder."""
+    monkeypatch.setenv("ZOO_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+
+
+def _provided(variable, name):
+    path = Path(os.environ.get(variable, "/nonexistent"), name)
+    if not path.exists():
+        pytest.skip(f"{name} is not in {variable}")
+    return path
+
+
+@pytest.fixture
+def real_data():
+    return lambda name: _provided("ZOO_DATA_DIR", name)
+
+
+@pytest.fixture
+def reference():
+    return lambda name: _provided("ZOO_REFERENCE_DIR", name)
+
+
+@pytest.fixture
+def yamnet_weights():
+    return _provided("ZOO_WEIGHTS_DIR", "yamnet.tflite")
+
+
+@pytest.fixture
+def clips(tmp_path):
+    """A folder for each of three classes, with eight noisy tones in each."""
+    return write_classes(tmp_path / "clips")
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A finished run of the tiny backbone under both heads."""
+    from zoo import run
+
+    folder = tmp_path_factory.mktemp("trained")
+    recipe = {"data": {"path": write_classes(folder / "clips")}, "backbone": "tiny", "grid": {"head": ["linear", "bilstm"]}}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ZOO_CACHE_DIR", str(folder / "cache"))
+        return run(recipe, ["split.folds=2", "train.lr=0.01"], out=folder / "out")

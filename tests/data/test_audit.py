@@ -1,0 +1,49 @@
+import shutil
+
+import numpy as np
+import pytest
+from support import noisy, write, write_table
+
+from zoo.data import scan
+from zoo.data.audit import audit
+from zoo.data.files import files
+from zoo.errors import ZooError
+
+
+@pytest.fixture
+def table(clips):
+    (clips / "text.wav").write_text("words")
+    write(clips / "empty.wav", np.zeros(0))
+    write(clips / "silent.wav", np.zeros(8000))
+    rows = [(f"{label}/{take}.wav", label) for label in ("low", "high") for take in range(8)]
+    bad = [("text.wav", "low"), ("empty.wav", "low"), ("absent.wav", "low"), ("silent.wav", "low"), ("low/0.wav", "")]
+    return str(write_table(clips / "t.csv", [("path", "label"), *bad, *rows]))
+
+
+def test_all_problems_come_in_one_message(table):
+    with pytest.raises(ZooError) as error:
+        audit(files(path=table))
+    for part in ("text.wav (row 2)", "empty.wav (row 3)", "absent.wav (row 4)", "silent.wav (row 5)", "row 6"):
+        assert part in str(error.value)
+
+
+def test_skipping_is_asked_for_and_told(table):
+    dataset = audit(files(path=table, skip_bad=True)).dataset
+    assert len(dataset.clips) == 17
+    assert any("skipped (4)" in warning for warning in dataset.warnings)
+
+
+def test_duplicates_conflicts_and_rare_classes(clips):
+    shutil.copy(clips / "low/0.wav", clips / "low/copy.wav")
+    shutil.copy(clips / "low/1.wav", clips / "high/wrong.wav")
+    write(clips / "rare/a.wav", noisy(5000))
+    warnings = "\n".join(audit(files(path=str(clips))).dataset.warnings)
+    for part in ("low/0.wav = low/copy.wav", "high/wrong.wav is high, but low/1.wav is low", "rare has 1"):
+        assert part in warnings
+
+
+def test_an_overlong_clip_is_refused(clips, monkeypatch):
+    monkeypatch.setattr(scan, "MAX_CLIP_S", 1)
+    write(clips / "low/long.wav", noisy(seconds=2))
+    with pytest.raises(ZooError, match=r"long\.wav: it is longer than the limit"):
+        audit(files(path=str(clips)))

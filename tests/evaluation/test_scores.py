@@ -1,0 +1,112 @@
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import expit, softmax
+from sklearn import metrics as sk
+
+from zoo.evaluation.calibration import calibration_error, fit_temperature, fit_thresholds
+from zoo.evaluation.cost import Meter, settled_ram_mib
+from zoo.evaluation.held_out import HeldOut, decide
+from zoo.evaluation.metrics import score_seeds
+from zoo.evaluation.uncertainty import clip_credit, intervals, p_against_first, weighted_scores
+
+
+def held_out(classes=4, clips=200, skill=2.0, multi_label=False, seed=0, group_size=1):
+    rng = np.random.default_rng(99)
+    truth = rng.random((clips, classes)) < 0.3 if multi_label else np.eye(classes, dtype=bool)[np.arange(clips) % classes]
+    logits = skill * truth + np.random.default_rng(seed).normal(size=truth.shape)
+    scores = (expit(logits - 1) if multi_label else softmax(logits, axis=1)).round(2).astype("float32")  # With ties.
+    names, nothing = np.arange(clips).astype(str), np.full(clips, np.nan)
+    decisions = decide(scores, [0.5] * classes if multi_label else None)
+    columns = names, nothing, nothing, names, np.full(clips, "1"), np.arange(clips) // group_size
+    return HeldOut(np.arange(classes).astype(str), np.array([0]), multi_label, *columns, truth, scores[None], decisions[None])
+
+
+def scikit_learns(held, weights=None):
+    truth, scores, decisions, options = held.truth, held.probabilities[0], held.decisions[0], {"sample_weight": weights}
+    true, said = (truth, decisions) if held.multi_label else (truth.argmax(1), decisions.argmax(1))
+    pairs = zip(true.T, said.T, strict=True) if held.multi_label else [(true, said)]
+    return {
+        "accuracy": sk.accuracy_score(true, said, **options),
+        "auc": sk.roc_auc_score(truth, scores, **options),
+        "mcc": np.mean([sk.matthews_corrcoef(*pair, **options) for pair in pairs]),
+        "uar": sk.recall_score(true, said, average="macro", **options),
+        "macro_f1": sk.f1_score(true, said, average="macro", **options),
+        **({"map": sk.average_precision_score(truth, scores, **options)} if held.multi_label else {}),
+    }
+
+
+@pytest.mark.parametrize("options", [{}, {"classes": 2}, {"multi_label": True}])
+def test_scores_and_their_resamples_are_scikit_learns(options):
+    held, weights = held_out(**options), np.random.default_rng(0).integers(4, size=200).astype("float32")
+    [scores], expected = score_seeds(held), scikit_learns(held)
+    assert {name: scores[name] for name in expected} == pytest.approx(expected)
+    with np.errstate(invalid="ignore"):
+        resampled = {name: value[0] for name, value in weighted_scores(held, 0, weights[:, None]).items()}
+    assert resampled == pytest.approx(scikit_learns(held, weights), abs=1e-5)
+    assert clip_credit(held).sum() == pytest.approx(expected.get("map", expected["accuracy"]))
+
+
+def test_auc_skips_absent_classes_and_is_null_for_one_class():
+    held = held_out()
+    rest = held.where(~held.truth[:, 0])
+    assert score_seeds(rest)[0]["auc"] == pytest.approx(sk.roc_auc_score(rest.truth[:, 1:], rest.probabilities[0][:, 1:]))
+    assert score_seeds(held.where(held.truth[:, 0]))[0]["auc"] is None
+
+
+def test_copies_within_a_group_do_not_narrow_the_interval():
+    held = held_out(clips=100)
+    copied = held.where(np.arange(100).repeat(9))
+    width, grouped = (np.ptp(intervals(one)["accuracy"]) for one in (held, copied))
+    assert grouped == pytest.approx(width, rel=0.2)
+    assert np.ptp(intervals(replace(copied, groups=np.arange(900)))["accuracy"]) < width / 2
+
+
+def test_a_perfect_score_is_not_certain():
+    assert intervals(held_out(clips=20, skill=20))["accuracy"] == pytest.approx([0.839, 1], abs=1e-3)
+
+
+def test_only_a_real_difference_is_significant():
+    p = p_against_first([held_out(skill=3), held_out(skill=3), held_out(skill=3, seed=1), held_out(skill=1)])
+    assert p[1] == 1
+    assert p[2] > 0.05 > p[3]
+
+
+def test_the_best_of_many_equals_seldom_seems_to_win():
+    false_wins = 0
+    for trial in range(30):
+        equals = sorted((held_out(seed=10 * trial + i) for i in range(8)), key=lambda h: -clip_credit(h).sum())
+        false_wins += min(p_against_first(equals)) < 0.05
+    assert false_wins <= 4
+
+
+def test_the_temperature_undoes_overconfidence():
+    rng = np.random.default_rng(0)
+    logits = 2 * rng.normal(size=(5000, 4))
+    truth = rng.multinomial(1, softmax(logits, axis=1)).astype(bool)
+    assert fit_temperature(3 * logits, truth, False)[0] == pytest.approx(3, rel=0.05)
+    assert calibration_error(softmax(logits, axis=1), truth, False) < 0.03
+    assert calibration_error(softmax(3 * logits, axis=1), truth, False) > 0.15
+
+
+def test_a_few_right_answers_do_not_license_certainty():
+    truth = np.eye(2, dtype=bool)[np.arange(8) % 2]
+    assert softmax(20 * truth / fit_temperature(20.0 * truth, truth, False)[0], axis=1).max() < 0.96
+
+
+def test_thresholds_fall_between_the_classes():
+    truth = (np.arange(20) < 8)[:, None].repeat(2, axis=1)
+    assert fit_thresholds(np.where(truth, [0.3, 0.9], [0.1, 0.7]), truth) == pytest.approx([0.2, 0.8])
+
+
+def test_a_peak_is_not_inherited():
+    idle = settled_ram_mib()
+    with Meter().measuring() as first:
+        kept = np.ones(200 << 20, np.uint8)
+        time.sleep(0.05)
+    with Meter(settled_ram_mib() - idle).measuring() as second:
+        assert kept.any()
+    assert first.peak_ram_mib > second.peak_ram_mib + 150
+    assert first.peak_gpu_mib is None

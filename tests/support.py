@@ -1,0 +1,112 @@
+"""Sounds, a small backbone and other things that many tests need."""
+
+import csv
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from torch import nn
+
+from zoo.cli import main
+from zoo.errors import ZooError
+from zoo.models.backbone import Backbone
+from zoo.models.frontends import LogMel
+from zoo.store.weights import weights_folder
+
+RATE = 16_000
+ROOT = Path(__file__).parents[1]
+SMALL_AST = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
+
+
+class Tiny(Backbone):
+    """Three small convolutions, with the bands as channels."""
+
+    def __init__(self, *, width: int = 16):
+        first = nn.Sequential(nn.Flatten(1, 2), nn.Conv1d(128, width, 3, 2), nn.ReLU())
+        rest = [nn.Sequential(nn.Conv1d(width, width, 3, 2), nn.BatchNorm1d(width), nn.ReLU()) for _ in range(2)]
+        super().__init__(LogMel(rate=RATE), nn.Sequential(first, *rest))
+
+    def steps(self, index, x):
+        return x.mT
+
+
+def tone(hertz=440, seconds=1.0, rate=RATE):
+    return (0.5 * np.sin(2 * np.pi * hertz * np.arange(round(seconds * rate)) / rate)).astype(np.float32)
+
+
+def noisy(hertz=440, seconds=1.0, seed=0):
+    wave = tone(hertz, seconds)
+    return wave + np.random.default_rng([seed, int(hertz)]).normal(0, 0.02, len(wave)).astype(np.float32)
+
+
+def pitch(wave, rate=RATE):
+    return np.abs(np.fft.rfft(wave)).argmax() * rate / len(wave)
+
+
+def write(path, wave, rate=RATE, **options):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, wave, rate, **options)
+    return path
+
+
+def write_classes(folder, labels=("high", "low", "mid"), each=8, seconds=0.6):
+    for index, label in enumerate(labels):
+        for take in range(each):
+            write(folder / label / f"{take}.wav", noisy(300 + 5000 * index / len(labels), seconds, take))
+    return folder
+
+
+def write_table(path, rows):
+    with Path(path).open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(rows)
+    return Path(path)
+
+
+def read_rows(path):
+    with Path(path).open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def probabilities(results, index=0):
+    with np.load(results.folder / results[index]["id"] / "held_out.npz") as stored:
+        return stored["probabilities"]
+
+
+def command(capsys, *arguments):
+    """Runs `zoo` in this process. Returns its exit status, output and error text."""
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as exit:
+        patch.setattr(sys, "argv", ["zoo", *map(str, arguments)])
+        main()
+    return (int(exit.value.code or 0), *capsys.readouterr())
+
+
+def need_hub(name):
+    try:
+        return weights_folder(name)
+    except ZooError:
+        pytest.skip(f"{name} cannot be fetched from the Hugging Face Hub")
+
+
+def save_small_ast(folder, labels=5, **config):
+    """A transformers AST with random weights, positions included."""
+    import torch
+    from transformers import ASTConfig, ASTForAudioClassification
+
+    torch.manual_seed(0)
+    model = ASTForAudioClassification(ASTConfig(**SMALL_AST, num_labels=labels, **config)).eval()
+    for parameter in model.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    model.save_pretrained(folder)
+    return model
+
+
+def small_backbone(name):
+    """A registry entry's name and options at a size for tests, with no download."""
+    from zoo.registry import backbones
+
+    name = {"timm:<model>": "timm:test_efficientnet"}.get(name, name)
+    spec = {"name": name, **{"ast": {"config": SMALL_AST}}.get(name, {})}
+    return spec | ({"weights": "none"} if "weights" in backbones.defaults(name) else {})

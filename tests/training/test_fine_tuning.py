@@ -1,0 +1,162 @@
+import errno
+import json
+import signal
+import subprocess
+import sys
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from support import ROOT, SMALL_AST, noisy, probabilities, write
+
+from zoo import run
+from zoo.errors import ZooError
+from zoo.models.backbone import build_backbone
+from zoo.training import loop
+from zoo.training.learner import Learner
+from zoo.training.optimisers import rate_factor
+from zoo.training.settings import TrainSettings
+
+
+@pytest.fixture
+def recipe(clips):
+    train = {"unfreeze": "all", "epochs": 2, "batch_size": 8, "lr": 0.003, "precision": "fp32", "device": "cpu"}
+    return {"data": {"path": str(clips)}, "backbone": "tiny", "split": {"test": 0.25}, "train": train}
+
+
+@pytest.fixture
+def tune(recipe):
+    numbers = count()
+    return lambda *overrides: run(recipe, overrides, out=f"out{next(numbers)}")
+
+
+def history(results):
+    return results[0]["folds"][0]["history"]
+
+
+@pytest.mark.parametrize(("top", "moved"), [("none", ""), (1, "2"), (2, "12"), (9, "012"), ("all", "012")])
+def test_only_the_top_blocks_move(tune, top, moved):
+    saved, original = load_file(tune(f"train.unfreeze={top}").best_model / "model.safetensors"), build_backbone({"name": "tiny"})
+    changed = {name for name, value in original.state_dict().items() if not torch.equal(value, saved[f"backbone.{name}"])}
+    assert {name.split(".")[1] for name in changed} == set(moved)
+    assert not any("running" in name for name in changed)
+
+
+@pytest.mark.parametrize("head", ["linear", "bilstm"])
+def test_the_head_is_fitted_before_the_backbone_moves(tune, head):
+    assert history(tune(f"head={head}", "train.lr=1e-9"))[0]["train_accuracy"] == 1
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "adamw", "adamax", "nadam"])
+def test_each_optimiser_lowers_the_loss(tune, optimizer):
+    epochs = history(tune(f"train.optimizer={optimizer}", "train.epochs=6", "train.lr=0.0005"))
+    assert epochs[-1]["train_loss"] < epochs[0]["train_loss"]
+    assert set(epochs[0]) == {"epoch", "train_loss", "train_accuracy", "validation_loss", "validation_accuracy"}
+
+
+@pytest.mark.parametrize("change", ["train.micro_batch=3", "train.checkpointing=true", "train.workers=2"])
+def test_how_the_work_is_done_does_not_change_what_is_learnt(tune, change):
+    shared = "augment=[noise, specaugment, mixup]", "train.eps=1e-3"
+    np.testing.assert_allclose(probabilities(tune(*shared, change)), probabilities(tune(*shared)), atol=2e-3)
+
+
+def test_a_cached_prefix_gives_what_the_whole_network_does(tune, monkeypatch):
+    cached = probabilities(tune("train.unfreeze=1"))
+    monkeypatch.setenv("ZOO_CACHE_GIB", "0")
+    np.testing.assert_allclose(probabilities(tune("train.unfreeze=1")), cached, atol=2e-3)
+
+
+def test_running_out_of_memory_keeps_the_effective_batch(tune, monkeypatch, capsys):
+    expected, forward = probabilities(tune("train.eps=1e-3")), Learner.forward
+
+    def cramped(self, examples):
+        if len(examples) > 2:
+            raise torch.OutOfMemoryError
+        return forward(self, examples)
+
+    monkeypatch.setattr(Learner, "forward", cramped)
+    np.testing.assert_allclose(probabilities(tune("train.eps=1e-3")), expected, atol=2e-3)
+    assert "micro-batches of 2" in capsys.readouterr().err
+
+
+def test_a_non_finite_loss_fails_the_combination(tune):
+    [result] = tune("train.lr=1e30", "train.warmup=0")
+    assert (result["status"], "finite" in result["error"]) == ("failed", True)
+
+
+def test_half_precision_survives_silence_and_full_scale_noise(tune, clips):
+    for take in range(3):
+        write(clips / f"low/silent{take}.wav", np.zeros(9000 + take))
+        write(clips / f"high/loud{take}.wav", np.random.default_rng(take).choice([-1.0, 1.0], 9000))
+    assert np.isfinite(probabilities(tune("train.precision=bf16"))).all()
+
+
+def test_early_stopping_returns_to_the_best_epoch(tune):
+    steady = "train.schedule=constant", "train.warmup=0", "train.lr=0.05"
+    stopped = tune(*steady, "train.epochs=50", "train.patience=2")
+    best = min(history(stopped), key=lambda epoch: epoch["validation_loss"])["epoch"]
+    assert len(history(stopped)) == best + 2
+    np.testing.assert_array_equal(probabilities(stopped), probabilities(tune(*steady, f"train.epochs={best}")))
+
+
+def test_the_rate_warms_up_and_decays():
+    rates = [rate_factor(TrainSettings(epochs=10), step, 10) for step in range(100)]
+    assert rates[:11] == sorted(rates[:11])
+    assert (rates[10], rates[55]) == pytest.approx((1, 0.5))
+    assert rate_factor(TrainSettings(schedule="exponential"), 60, 10) == pytest.approx(0.85**2)
+
+
+def test_clips_of_very_different_lengths_train(tune, clips):
+    write(clips / "low/long.wav", noisy(1966, 45))
+    write(clips / "low/short.wav", noisy(1966, 0.05))
+    [result] = tune("head=bilstm", "split={folds: 2}")
+    assert (result["clips"], result["folds"][0]["window_s"]) == (26, [1.5])
+    assert any("over 30 s" in warning for warning in result["warnings"])
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
+def test_an_interrupted_run_ends_as_an_unbroken_one(recipe, monkeypatch, failure):
+    overrides = "split={folds: 2}", "augment=[noise, mixup]", "head=bilstm", "train.epochs=3", "train.patience=2"
+    expected, epoch, trained = probabilities(run(recipe, overrides, out="whole")), loop.Loop.epoch, []
+
+    def breaking(self, examples, rows, number, *rest):
+        trained.extend([number] * bool(self.learner.backbone))
+        if trained == [1, 2, 3, 1, 2]:
+            raise failure
+        return epoch(self, examples, rows, number, *rest)
+
+    monkeypatch.setattr(loop, "SAVE_EVERY_S", 0)
+    monkeypatch.setattr(loop.Loop, "epoch", breaking)
+    with pytest.raises((KeyboardInterrupt, ZooError)):
+        run(recipe, overrides, out="broken")
+    np.testing.assert_array_equal(probabilities(run(recipe, overrides, out="broken")), expected)
+    assert trained == [1, 2, 3, 1, 2, 2, 3, 1, 2, 3]
+
+
+def test_a_killed_process_resumes_to_the_same_predictions(recipe, capsys):
+    script = """
+import json, os, sys
+import support, zoo
+from zoo.training import loop
+zoo.backbones.register("tiny")(support.Tiny)
+loop.SAVE_EVERY_S, save = 0, loop.Loop._save
+loop.Loop._save = lambda *arguments: (save(*arguments), os.kill(os.getpid(), 9))
+zoo.run(json.loads(sys.argv[1]), out=sys.argv[2])
+"""
+    recipe["augment"] = ["time_stretch", "specaugment"]
+    killed = subprocess.run([sys.executable, "-c", script, json.dumps(recipe), Path("out").resolve()], cwd=ROOT / "tests")
+    assert killed.returncode == -signal.SIGKILL
+    np.testing.assert_array_equal(probabilities(run(recipe, out="out")), probabilities(run(recipe, out="whole")))
+    assert "Continuing after epoch 1" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+def test_cuda_measures_each_combinations_own_peak(recipe):
+    small = {"name": "ast", "weights": "none", "config": SMALL_AST, "patchout": 0.4}
+    grid = {"backbone": [{"name": "resnet50", "weights": "none"}, small]}
+    results = run(recipe | {"grid": grid}, ["train.device=auto", "train.precision=auto"])
+    peaks = {one["backbone"]: one["cost"]["peak_gpu_mib"] for one in results}
+    assert 0 < peaks["ast"] < peaks["resnet50"]
