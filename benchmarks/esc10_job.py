@@ -23,7 +23,9 @@ def main(peers):
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
         layers = yamnet_weights.read("audioset").layers
-        arrays = {f"{part}{i}": x for i, pair in enumerate(layers) for part, x in zip(("weight", "bias"), pair, strict=True)}
+        arrays = {
+            f"{part}{i}": x for i, pair in enumerate(layers) for part, x in zip(("weight", "bias"), pair, strict=True)
+        }
         np.savez(work / "layers.npz", **arrays)
         timed(peers, HERE / "peers/make_saved_model.py", work / "layers.npz", work / "yamnet")
 

@@ -79,7 +79,9 @@ def variants(suite):
         "augmentation": {
             "none": resnet,
             "stretch and shift": lambda: resnet("time_stretch", "pitch_shift"),
-            "stretch and shift, every clip": lambda: resnet(*({"name": n, "p": 1} for n in ("time_stretch", "pitch_shift"))),
+            "stretch and shift, every clip": lambda: resnet(
+                *({"name": n, "p": 1} for n in ("time_stretch", "pitch_shift"))
+            ),
         },
     }[suite]
 
@@ -101,7 +103,9 @@ def main(suite):
     for name in variants(suite):
         process = timed(sys.executable, __file__, suite, name)
         results[name] = json.loads(process.output) | {"peak_ram_mib": process.peak_mib}
-        results[name]["speed_against_first"] = results[name]["clips_per_s"] / next(iter(results.values()))["clips_per_s"]
+        results[name]["speed_against_first"] = (
+            results[name]["clips_per_s"] / next(iter(results.values()))["clips_per_s"]
+        )
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else pick_device().type
     record(f"fine_tuning_{suite}", {"device": device, "bf16": has_fast_bf16(pick_device()), **results})
 

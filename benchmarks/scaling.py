@@ -37,7 +37,9 @@ def main():
         work, results = Path(name), {}
         write_clips(work)
         for size in SIZES:
-            run = timed(*ZOO, "run", work / f"{size}.csv", "--out", work / f"run{size}", ZOO_CACHE_DIR=work / f"c{size}")
+            run = timed(
+                *ZOO, "run", work / f"{size}.csv", "--out", work / f"run{size}", ZOO_CACHE_DIR=work / f"c{size}"
+            )
             results[f"{size} clips"] = {"seconds": run.seconds, "peak_ram_mib": run.peak_mib}
     small, large = results.values()
     record("scaling", results | {"time_ratio": large["seconds"] / small["seconds"]})

@@ -53,7 +53,11 @@ def trained(tmp_path_factory):
     from zoo import run
 
     folder = tmp_path_factory.mktemp("trained")
-    recipe = {"data": {"path": write_classes(folder / "clips")}, "backbone": "tiny", "grid": {"head": ["linear", "bilstm"]}}
+    recipe = {
+        "data": {"path": write_classes(folder / "clips")},
+        "backbone": "tiny",
+        "grid": {"head": ["linear", "bilstm"]},
+    }
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ZOO_CACHE_DIR", str(folder / "cache"))
         return run(recipe, ["split.folds=2", "train.lr=0.01"], out=folder / "out")

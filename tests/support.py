@@ -18,6 +18,8 @@ from zoo.store.weights import weights_folder
 RATE = 16_000
 ROOT = Path(__file__).parents[1]
 SMALL_AST = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
+SMALL_WAV2VEC2 = SMALL_AST | {"conv_dim": [16] * 7, "num_conv_pos_embeddings": 16, "num_conv_pos_embedding_groups": 2}
+SMALL_WHISPER = {"d_model": 32, "encoder_layers": 2, "encoder_attention_heads": 2, "encoder_ffn_dim": 64}
 
 
 class Tiny(Backbone):
@@ -107,6 +109,13 @@ def small_backbone(name):
     """A registry entry's name and options at a size for tests, with no download."""
     from zoo.registry import backbones
 
-    name = {"timm:<model>": "timm:test_efficientnet"}.get(name, name)
-    spec = {"name": name, **{"ast": {"config": SMALL_AST}}.get(name, {})}
+    name = {"timm:<model>": "timm:test_efficientnet", "hf:<repo>": "hf:some/wavlm"}.get(name, name)
+    options = {
+        "ast": {"config": SMALL_AST},
+        "whisper": {"config": SMALL_WHISPER},
+        "wav2vec2": {"config": SMALL_WAV2VEC2},
+        "hf:some/wavlm": {"config": SMALL_WAV2VEC2 | {"model_type": "wavlm"}},
+        "concat": {"of": ["mfcc", {"name": "whisper", "weights": "none", "config": SMALL_WHISPER}]},
+    }
+    spec = {"name": name, **options.get(name, {})}
     return spec | ({"weights": "none"} if "weights" in backbones.defaults(name) else {})

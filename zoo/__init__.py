@@ -7,12 +7,12 @@ if TYPE_CHECKING:
     from zoo.errors import ZooError
     from zoo.inference.loading import load_model
     from zoo.registry import augmentations, backbones, datasets, heads
-    from zoo.runner.schedule import run
+    from zoo.runner.start import run
 
 __version__ = "0.1.0"
 __all__ = ["ZooError", "augmentations", "backbones", "datasets", "heads", "load_model", "run"]
 
-_HOMES = {"ZooError": "zoo.errors", "load_model": "zoo.inference.loading", "run": "zoo.runner.schedule"}
+_HOMES = {"ZooError": "zoo.errors", "load_model": "zoo.inference.loading", "run": "zoo.runner.start"}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
@@ -31,7 +31,8 @@ def validated(schema: type[Settings], values: Mapping[str, Any], where: str = ""
     except ValidationError as error:
         problems: dict[str, list[str]] = {}
         for problem in error.errors():
-            owner, path = schema, [where] if where else []
+            owner: type[BaseModel] = schema
+            path = [where] if where else []
             for part in map(str, problem["loc"]):
                 known = owner.model_fields
                 path.append(part)
@@ -48,6 +49,14 @@ def validated(schema: type[Settings], values: Mapping[str, Any], where: str = ""
         raise ZooError("\n".join(f"{key}: {'; or '.join(why)}" for key, why in problems.items())) from None
 
 
+def named(spec: str | Mapping[str, Any], kind: str) -> dict[str, Any]:
+    """A bare name, or a name with options, as a mapping."""
+    options = {"name": spec} if isinstance(spec, str) else dict(spec)
+    if not isinstance(options.get("name"), str):
+        raise ZooError(f"The {kind} {spec} needs a name.")
+    return options
+
+
 @cache
 def _options_schema(component: Callable[..., Any]) -> type[Strict]:
     fields: dict[str, Any] = {
@@ -60,12 +69,11 @@ def _options_schema(component: Callable[..., Any]) -> type[Strict]:
 
 @dataclass(frozen=True)
 class Entry:
-    """`target` is the component or its "module:name". `fixed` are leading arguments; `defaults` preset options."""
+    """`target` is the component or its "module:name". `fixed` are leading arguments."""
 
     target: str | Callable[..., Any]
     summary: str
     fixed: tuple[Any, ...] = ()
-    defaults: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Registry:
@@ -99,13 +107,16 @@ class Registry:
         family, _, member = name.partition(":")
         for known, entry in self.entries.items():
             if member and known.startswith(f"{family}:<"):
-                return Entry(entry.target, entry.summary, (member,), entry.defaults)
+                return Entry(entry.target, entry.summary, (member,))
             if known == name:
                 return entry
         raise ZooError(f"Unknown {self.kind} '{name}'. {suggest(name, self.entries)}")
 
-    def check_name(self, name: str) -> None:
-        self._entry(name)
+    def known(self, spec: str | Mapping[str, Any]) -> dict[str, Any]:
+        """`spec` as a mapping, with its name checked. Nothing is imported."""
+        options = named(spec, self.kind)
+        self._entry(options["name"])
+        return options
 
     def component(self, name: str) -> Any:
         target = self._entry(name).target
@@ -113,12 +124,12 @@ class Registry:
 
     def defaults(self, name: str) -> dict[str, Any]:
         options = _options_schema(self.component(name)).model_fields
-        return {**{k: v.default for k, v in options.items() if not v.is_required()}, **self._entry(name).defaults}
+        return {key: option.default for key, option in options.items() if not option.is_required()}
 
-    def resolve(self, spec: Mapping[str, Any]) -> dict[str, Any]:
+    def resolve(self, spec: str | Mapping[str, Any]) -> dict[str, Any]:
         """`{"name": ..., option: ...}` with its options checked and every default filled in."""
-        name = spec["name"]
-        given = {**self._entry(name).defaults, **{k: v for k, v in spec.items() if k != "name"}}
+        given = self.known(spec)
+        name = given.pop("name")
         where = {"dataset": "data", "augmentation": f"augment.{name}"}.get(self.kind, self.kind)
         return {"name": name, **validated(_options_schema(self.component(name)), given, where).model_dump()}
 
@@ -128,7 +139,7 @@ class Registry:
         return self.component(name)(*self._entry(name).fixed, *arguments, **options)
 
 
-_IMAGE = "zoo.models.image:ImageBackbone"
+_IMAGE, _SPEECH = "zoo.models.image:ImageBackbone", "zoo.models.wav2vec2:Wav2Vec2"
 
 backbones = Registry(
     "backbone",
@@ -139,6 +150,12 @@ backbones = Registry(
         "resnet50": Entry(_IMAGE, "ImageNet ResNet-50 on log-mel spectrograms", ("resnet50.a1_in1k",)),
         "densenet201": Entry(_IMAGE, "ImageNet DenseNet-201 on log-mel spectrograms", ("densenet201.tv_in1k",)),
         "inception_v3": Entry(_IMAGE, "ImageNet Inception-v3 on log-mel spectrograms", ("inception_v3.tv_in1k",)),
+        "whisper": Entry("zoo.models.whisper:Whisper", "Whisper's encoder at the clip's real length: for speech"),
+        "wav2vec2": Entry(_SPEECH, "wav2vec 2.0 on the waveform: for speech", ("facebook/wav2vec2-base-960h",)),
+        "mfcc": Entry("zoo.models.classic:Mfcc", "Mel-frequency cepstral coefficients, as librosa computes them"),
+        "handcrafted": Entry("zoo.models.classic:Handcrafted", "MFCCs, mel bands and chroma, averaged over the clip"),
+        "concat": Entry("zoo.models.concat:Concat", "Several frozen backbones under one head: of: [yamnet, whisper]"),
+        "hf:<repo>": Entry(_SPEECH, "A relative of wav2vec 2.0 in transformers, such as HuBERT or WavLM"),
         "timm:<model>": Entry(_IMAGE, "Any image model of timm on log-mel spectrograms"),
     },
 )
@@ -147,6 +164,10 @@ heads = Registry(
     {
         "linear": Entry("zoo.models.heads.linear:Linear", "Logistic regression on several depths of the backbone"),
         "bilstm": Entry("zoo.models.heads.bilstm:BiLstm", "A bidirectional LSTM over the backbone's time steps"),
+        "mlp": Entry("zoo.models.heads.mlp:Mlp", "Dense layers on the pooled features"),
+        "lstm": Entry("zoo.models.heads.lstm:Lstm", "Three stacked LSTMs over the time steps"),
+        "cnn": Entry("zoo.models.heads.cnn:Cnn", "One 5x5 convolution over the time steps, then a dense layer"),
+        "deep_cnn": Entry("zoo.models.heads.cnn:DeepCnn", "Four 2x2 convolutions, then a global average"),
     },
 )
 augmentations = Registry(

@@ -24,5 +24,7 @@ for fold in np.unique(folds):
     head.compile("adam", tf.keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     head.fit(x[train], labels[clip_of][train], batch_size=32, epochs=20, verbose=0)
     logits = head(x).numpy()
-    right += sum(logits[clip_of == clip].mean(axis=0).argmax() == labels[clip] for clip in np.flatnonzero(folds == fold))
+    right += sum(
+        logits[clip_of == clip].mean(axis=0).argmax() == labels[clip] for clip in np.flatnonzero(folds == fold)
+    )
 print(right / len(rows))

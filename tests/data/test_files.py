@@ -136,6 +136,6 @@ def test_a_train_is_also_a_sound():
     assert folders("train/a.wav", "car/a.wav").labels == ["car", "train"]
 
 
-def test_train_folder_beside_classes_that_differ_from_it_is_not_a_class_of_classes():
+def test_a_split_under_another_name_is_not_taken_for_a_class():
     with pytest.raises(ZooError, match="train"):
         folders("train/dog/a.wav", "train/cat/a.wav", "holdout/dog/b.wav", "holdout/cat/b.wav")

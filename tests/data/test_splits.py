@@ -31,7 +31,8 @@ def split(corpus, **settings):
 
 def spoken(count=40, **columns):
     return unheard(
-        Clip(f"{i}.wav", (str(i % 2),), group=str(i // 4), **{k: f(i) for k, f in columns.items()}) for i in range(count)
+        Clip(f"{i}.wav", (str(i % 2),), group=str(i // 4), **{k: f(i) for k, f in columns.items()})
+        for i in range(count)
     )
 
 
@@ -51,10 +52,12 @@ def test_dealing_is_stratified():
 
 
 def test_speakers_segments_and_copies_stay_together(clips):
-    write(clips / "long.wav", noisy(seconds=6))
+    shutil.copy(write(clips / "long0.wav", noisy(seconds=6)), clips / "long1.wav")
     write(clips / "copy.flac", soundfile.read(clips / "low/0.wav", dtype="int16")[0])
-    rows = [(f"{c}/{i}.wav", c, "ann" if c == "mid" and i < 4 else "", "", "") for c in ("low", "mid") for i in range(8)]
-    rows += [("long.wav", "low", "", i, i + 1) for i in range(6)] + [("copy.flac", "low", "", "", "")]
+    rows = [
+        (f"{c}/{i}.wav", c, "ann" if c == "mid" and i < 4 else "", "", "") for c in ("low", "mid") for i in range(8)
+    ]
+    rows += [(f"long{i % 2}.wav", "low", "", i, i + 1) for i in range(6)] + [("copy.flac", "low", "", "", "")]
     table = write_table(clips / "t.csv", [("path", "label", "group", "start", "end"), *rows])
     protocol = split(audit(files(path=str(table))))
     fold_of = {row: fold.name for fold in protocol.folds for row in fold.test}

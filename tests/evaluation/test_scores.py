@@ -15,13 +15,17 @@ from zoo.evaluation.uncertainty import clip_credit, intervals, p_against_first, 
 
 def held_out(classes=4, clips=200, skill=2.0, multi_label=False, seed=0, group_size=1):
     rng = np.random.default_rng(99)
-    truth = rng.random((clips, classes)) < 0.3 if multi_label else np.eye(classes, dtype=bool)[np.arange(clips) % classes]
+    truth = (
+        rng.random((clips, classes)) < 0.3 if multi_label else np.eye(classes, dtype=bool)[np.arange(clips) % classes]
+    )
     logits = skill * truth + np.random.default_rng(seed).normal(size=truth.shape)
     scores = (expit(logits - 1) if multi_label else softmax(logits, axis=1)).round(2).astype("float32")  # With ties.
     names, nothing = np.arange(clips).astype(str), np.full(clips, np.nan)
     decisions = decide(scores, [0.5] * classes if multi_label else None)
     columns = names, nothing, nothing, names, np.full(clips, "1"), np.arange(clips) // group_size
-    return HeldOut(np.arange(classes).astype(str), np.array([0]), multi_label, *columns, truth, scores[None], decisions[None])
+    return HeldOut(
+        np.arange(classes).astype(str), np.array([0]), multi_label, *columns, truth, scores[None], decisions[None]
+    )
 
 
 def scikit_learns(held, weights=None):
@@ -52,7 +56,9 @@ def test_scores_and_their_resamples_are_scikit_learns(options):
 def test_auc_skips_absent_classes_and_is_null_for_one_class():
     held = held_out()
     rest = held.where(~held.truth[:, 0])
-    assert score_seeds(rest)[0]["auc"] == pytest.approx(sk.roc_auc_score(rest.truth[:, 1:], rest.probabilities[0][:, 1:]))
+    assert score_seeds(rest)[0]["auc"] == pytest.approx(
+        sk.roc_auc_score(rest.truth[:, 1:], rest.probabilities[0][:, 1:])
+    )
     assert score_seeds(held.where(held.truth[:, 0]))[0]["auc"] is None
 
 

@@ -23,7 +23,7 @@ def model(trained, request):
 def test_paths_arrays_and_tensors_agree(model):
     wave = noisy(LOW)
     prediction = model.predict(write("a.wav", wave, subtype="FLOAT"))
-    assert (prediction.label, list(prediction.scores)[0]) == ("low", "low")
+    assert (prediction.label, next(iter(prediction.scores))) == ("low", "low")
     assert prediction == model.predict("a.wav") == model.predict(wave, RATE) == model.predict(torch.tensor(wave), RATE)
 
 

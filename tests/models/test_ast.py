@@ -5,10 +5,10 @@ import transformers
 from support import RATE, SMALL_AST, noisy, save_small_ast
 
 from zoo import load_model
+from zoo.audio.sources import Samples
 from zoo.errors import ZooError
 from zoo.models.backbone import build_backbone
 from zoo.models.hearing import hear, inputs_of
-from zoo.audio.sources import Samples
 
 
 def ast(**options):

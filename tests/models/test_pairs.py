@@ -22,6 +22,8 @@ def test_every_head_on_every_backbone_scores_a_clip_the_same_in_any_batch(name):
     together, [alone] = list(hear(backbone, [inputs], ["sequence"])), hear(backbone, [inputs[:1]], ["sequence"])
     shape = backbone.shape()
     for head_name in heads.entries:
+        if not shape.width and heads.component(head_name).needs == "sequence":
+            continue  # Several backbones together have no one sequence.
         head = heads.create({"name": head_name}, shape, 3).eval()
         head.standardise_on([clip[head.needs].reshape(-1, clip[head.needs].shape[-1]) for clip in together])
         classifier = Classifier(backbone, head, configure(backbone, {}, list("abc"), shape=shape))

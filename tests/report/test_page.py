@@ -34,11 +34,18 @@ def test_the_page_opens_in_chromium(classes, tmp_path):
     page = mislabelled(classes).resolve()
     assert not re.search(r'(src|href)="(?!data:|#)', page.read_text())
     page.with_name("inspect.html").write_text(INSPECTION)
-    quiet = "gpu quic background-networking component-update sync".split()
-    flags = ["--headless", "--no-first-run", *(f"--disable-{name}" for name in quiet), f"--user-data-dir={tmp_path}/profile"]
+    quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
+    flags = [
+        "--headless",
+        "--no-first-run",
+        *(f"--disable-{name}" for name in quiet),
+        f"--user-data-dir={tmp_path}/profile",
+    ]
     flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     flags += ["--allow-file-access-from-files", "--virtual-time-budget=20000", "--dump-dom"]
-    shown = subprocess.run([browser, *flags, page.with_name("inspect.html").as_uri()], capture_output=True, text=True, timeout=120)
+    shown = subprocess.run(
+        [browser, *flags, page.with_name("inspect.html").as_uri()], capture_output=True, text=True, timeout=120
+    )
     assert "<title>[0,1,1,1,true,true]</title>" in shown.stdout
 
 

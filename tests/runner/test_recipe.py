@@ -39,6 +39,11 @@ def test_overrides_reach_into_bare_names_and_pin_the_grid():
     assert (one.parts["augment"][0]["p"], one.train.lr) == (1, 1e-4)
 
 
+def test_an_override_leaves_the_grids_other_keys():
+    grid = BASE + "grid: {backbone.fill: [zeros, repeat], head.name: [linear, mlp], split: [auto, random]}"
+    assert len(resolve(grid, "backbone=mfcc", "head=lstm", "split={test: 0.1}")) == 2
+
+
 def test_paths_start_at_the_recipe_and_in_overrides_at_the_working_folder():
     [one] = resolve("data: {path: audio\\clips}\nbackbone: ast", "backbone.weights=./mine")
     assert one.data["path"] == str(Path("sub/audio/clips").resolve())

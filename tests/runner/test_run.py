@@ -24,9 +24,22 @@ def test_what_a_run_writes(trained):
     for one in trained:
         folder = trained.folder / one["id"]
         rows = read_rows(folder / "predictions.csv")
-        assert list(rows[0]) == "path start end seed fold label predicted p_high p_low p_mid".split()
+        assert list(rows[0]) == [
+            "path",
+            "start",
+            "end",
+            "seed",
+            "fold",
+            "label",
+            "predicted",
+            "p_high",
+            "p_low",
+            "p_mid",
+        ]
         assert len({row["path"] for row in rows}) == len(rows) == one["clips"] == 24
-        assert one["metrics"]["mcc"] == matthews_corrcoef(*zip(*((r["label"], r["predicted"]) for r in rows), strict=True))
+        assert one["metrics"]["mcc"] == matthews_corrcoef(
+            *zip(*((r["label"], r["predicted"]) for r in rows), strict=True)
+        )
         assert one["intervals"]["accuracy"][0] < one["metrics"]["accuracy"] == 1
         assert {path.name for path in (folder / "model").iterdir()} == {"config.json", "model.safetensors", "README.md"}
         assert one["cost"]["wall_s"] > 0 < one["cost"]["peak_ram_mib"]
@@ -79,7 +92,9 @@ def test_each_clip_is_scored_once_a_seed(recipe):
     results = run(recipe, seed=[0, 1, 2])
     rows = read_rows(results.best_model.parent / "predictions.csv")
     assert len({(row["path"], row["seed"]) for row in rows}) == len(rows) == 72
-    assert results[0]["metrics"]["ece"] == pytest.approx(np.mean([one["metrics"]["ece"] for one in results[0]["seeds"]]))
+    assert results[0]["metrics"]["ece"] == pytest.approx(
+        np.mean([one["metrics"]["ece"] for one in results[0]["seeds"]])
+    )
 
 
 def test_awkward_labels_survive_and_stay_text(clips):
@@ -99,7 +114,12 @@ def test_a_leak_is_marked_everywhere(clips, capsys):
     rows = [(f"{label}/{i}.wav", label, f"{label}{i // 4}") for label in ("low", "mid") for i in range(8)]
     results = run(write_table(clips / "t.csv", [("path", "label", "group"), *rows]), backbone="tiny", split="random")
     card = (results.best_model / "README.md").read_text()
-    for text in (capsys.readouterr().err, results[0]["warnings"][0], (results.folder / "report.html").read_text(), card):
+    for text in (
+        capsys.readouterr().err,
+        results[0]["warnings"][0],
+        (results.folder / "report.html").read_text(),
+        card,
+    ):
         assert "This split leaks" in text
     assert ".wav" not in card.partition("```")[0]
 
@@ -138,8 +158,12 @@ def test_class_weights_favour_a_rare_class(head):
         write(f"clips/{'rare' if index < 10 else 'common'}/{index}.wav", noisy(seconds=0.3, seed=index))
     grid = {"train.class_weights": ["none", "balanced"]}
     head = {"name": head, "l2": 10} if head == "linear" else head
-    results = run("clips", ["split.test=0.3", "train.validation=0", "train.epochs=5"], backbone="tiny", head=head, grid=grid)
-    rare = {one["varied"]["train.class_weights"]: probabilities(results, i)[..., 1].mean() for i, one in enumerate(results)}
+    results = run(
+        "clips", ["split.test=0.3", "train.validation=0", "train.epochs=5"], backbone="tiny", head=head, grid=grid
+    )
+    rare = {
+        one["varied"]["train.class_weights"]: probabilities(results, i)[..., 1].mean() for i, one in enumerate(results)
+    }
     assert rare["balanced"] > rare["none"]
 
 

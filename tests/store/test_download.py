@@ -33,7 +33,7 @@ def served_dataset(site):
     with zipfile.ZipFile(folder / "d.zip", "w") as archive:
         for name in ("03a01Fa", "08a01Wa"):
             archive.write(write("x.wav", tone()), f"inner/wav/{name}.wav")
-    return Official("d", Remote("d.zip", [f"{address}/d.zip"]), "wav", emodb._clips, 2, "CC0")
+    return Official("d", Remote("d.zip", [f"{address}/d.zip"]), "wav", emodb._clips, 2, 2, "CC0")
 
 
 def test_a_dataset_is_downloaded_once(site):

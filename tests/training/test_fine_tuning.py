@@ -39,8 +39,13 @@ def history(results):
 
 @pytest.mark.parametrize(("top", "moved"), [("none", ""), (1, "2"), (2, "12"), (9, "012"), ("all", "012")])
 def test_only_the_top_blocks_move(tune, top, moved):
-    saved, original = load_file(tune(f"train.unfreeze={top}").best_model / "model.safetensors"), build_backbone({"name": "tiny"})
-    changed = {name for name, value in original.state_dict().items() if not torch.equal(value, saved[f"backbone.{name}"])}
+    saved, original = (
+        load_file(tune(f"train.unfreeze={top}").best_model / "model.safetensors"),
+        build_backbone({"name": "tiny"}),
+    )
+    changed = {
+        name for name, value in original.state_dict().items() if not torch.equal(value, saved[f"backbone.{name}"])
+    }
     assert {name.split(".")[1] for name in changed} == set(moved)
     assert not any("running" in name for name in changed)
 
@@ -147,7 +152,9 @@ loop.Loop._save = lambda *arguments: (save(*arguments), os.kill(os.getpid(), 9))
 zoo.run(json.loads(sys.argv[1]), out=sys.argv[2])
 """
     recipe["augment"] = ["time_stretch", "specaugment"]
-    killed = subprocess.run([sys.executable, "-c", script, json.dumps(recipe), Path("out").resolve()], cwd=ROOT / "tests")
+    killed = subprocess.run(
+        [sys.executable, "-c", script, json.dumps(recipe), Path("out").resolve()], cwd=ROOT / "tests"
+    )
     assert killed.returncode == -signal.SIGKILL
     np.testing.assert_array_equal(probabilities(run(recipe, out="out")), probabilities(run(recipe, out="whole")))
     assert "Continuing after epoch 1" in capsys.readouterr().err

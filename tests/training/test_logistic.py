@@ -7,6 +7,7 @@ from zoo.models.heads.linear import Linear
 from zoo.store.saved import Shape
 from zoo.training import probe
 from zoo.training.logistic import Problems, solve
+from zoo.training.probe_rows import ProbeRows
 
 
 def blobs(rows, width, classes=3):
@@ -18,11 +19,16 @@ def blobs(rows, width, classes=3):
 @pytest.mark.parametrize("multi_label", [False, True])
 def test_each_problem_gets_scikit_learns_solution(multi_label):
     (x, labels), penalties = blobs(90, 12), np.array([0.1, 10], "float32")
-    weights, targets = np.random.default_rng(1).integers(3, size=(2, 90)).astype("float32"), np.eye(3, dtype="f")[labels].T
+    weights, targets = (
+        np.random.default_rng(1).integers(3, size=(2, 90)).astype("float32"),
+        np.eye(3, dtype="f")[labels].T,
+    )
     solutions = solve(Problems(x, targets, weights, penalties, multi_label), (x**2).sum(axis=0), 1e-7)
     for solution, penalty, weight in zip(solutions, penalties, weights, strict=True):
         model = LogisticRegression(C=1 / float(penalty), fit_intercept=False, tol=1e-9, max_iter=5000)
-        expected = np.vstack([model.fit(x.astype(float), y, weight).coef_ for y in (targets if multi_label else [labels])])
+        expected = np.vstack(
+            [model.fit(x.astype(float), y, weight).coef_ for y in (targets if multi_label else [labels])]
+        )
         np.testing.assert_allclose(solution, expected, atol=0.02)
 
 
@@ -33,7 +39,9 @@ def test_the_final_fit_uses_every_row_when_the_inner_folds_use_few(monkeypatch, 
     def fitted():
         head = Linear(Shape(pooled=width, last=[], steps=1, width=1), 3, l2=0.1)
         ones = np.ones(200, "float32")
-        rows = probe.ProbeRows(np.c_[x, ones], np.eye(3, dtype="f")[labels], ones, np.arange(200) % 4, ones > 0)
+        rows = ProbeRows(
+            np.arange(200), np.c_[x, ones], np.eye(3, dtype="f")[labels], ones, np.arange(200) % 4, ones > 0
+        )
         probe.fit_probe(head, rows, False, 0)
         return head.of_clips(list(torch.tensor(x))).softmax(1)
 

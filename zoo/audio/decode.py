@@ -117,7 +117,7 @@ def _ffmpeg(segment: Segment, file: BinaryIO) -> Iterator[Samples]:
             position, parts, held = 0, [], 0
             for frame in (converted for raw in container.decode(track) for converted in planar.resample(raw)):
                 if seeking:
-                    position, seeking = round((frame.time - origin * tick) * rate), False
+                    position, seeking = round(((frame.time or 0) - origin * tick) * rate), False
                 wave = mix_down(np.asarray(frame.to_ndarray(), np.float32).T)
                 parts.append(wave[max(first - position, 0) : int(min(stop - position, len(wave)))])
                 position, held = position + len(wave), held + len(parts[-1])

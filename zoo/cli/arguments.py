@@ -12,6 +12,7 @@ Overrides = Annotated[list[str] | None, typer.Argument(help="Settings as key=val
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A catalogue name, a saved folder or a Hub id.")]
 Audio = Annotated[list[str], typer.Argument(help="Audio files, or folders of them.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
+Trust = Annotated[bool, typer.Option("--trust-remote-code", help="Let a model run the code that its backbone needs.")]
 
 
 def expanded(audio: list[str]) -> list[str]:

@@ -7,7 +7,7 @@ def check(recipe: Recipe, overrides: Overrides = None) -> None:
     from zoo.report.terminal import print_table
     from zoo.runner.plan import experiments
     from zoo.runner.recipe import read_grid
-    from zoo.runner.schedule import tell_warnings
+    from zoo.runner.start import tell_warnings
 
     planned = experiments(read_grid(recipe, overrides or ()))
     tell_warnings(planned)

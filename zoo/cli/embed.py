@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from zoo.cli.arguments import Audio, Device, ModelName, expanded
+from zoo.cli.arguments import Audio, Device, ModelName, Trust, expanded
 
 
 def embed(
@@ -11,6 +11,7 @@ def embed(
     audio: Audio,
     out: Annotated[Path, typer.Option(help="A .npz file for the arrays `paths` and `embeddings`.")],
     device: Device = "auto",
+    trust_remote_code: Trust = False,
 ) -> None:
     """Write one vector for each audio file."""
     import numpy as np
@@ -24,7 +25,7 @@ def embed(
     if out.suffix.lower() != ".npz":
         raise ZooError(f"--out must name a .npz file, not {out}.")
     paths, heard, vectors = expanded(audio), [], []
-    results = load_model(name, device=device).backend.embeddings(map(as_source, paths))
+    results = load_model(name, device, trust_remote_code).backend.embeddings(map(as_source, paths))
     with progress("Embedding", len(paths)) as advance:
         for path, result in zip(paths, results, strict=True):
             if isinstance(result, AudioError):

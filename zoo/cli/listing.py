@@ -13,10 +13,6 @@ def _rows(kind: str) -> list[tuple[str, str]]:
 
         opening = {name: path.read_text("utf-8").partition("\n")[0] for name, path in shipped_recipes().items()}
         return [(name, line.removeprefix("# ")) for name, line in opening.items()]
-    if kind == "models":
-        from zoo.store.catalogue import TAGGERS
-
-        return [(name, tagger.summary) for name, tagger in TAGGERS.items()]
     from zoo import registry
 
     return [(name, entry.summary) for name, entry in getattr(registry, kind).entries.items()]
@@ -25,9 +21,11 @@ def _rows(kind: str) -> list[tuple[str, str]]:
 def listing(kind: Annotated[str | None, typer.Argument(help=f"One of {', '.join(KINDS)}.")] = None) -> None:
     """Show the names that recipes and commands accept."""
     from zoo.report.terminal import print_table
+    from zoo.store import catalogue
 
     if kind and kind not in KINDS:
         raise ZooError(f"There is no list of '{kind}'. {suggest(kind, KINDS)}")
     for name in [kind] if kind else KINDS:
-        print_table([name.capitalize(), ""], _rows(name))
+        header, *rows = catalogue.listing() if name == "models" else [(name.capitalize(), ""), *_rows(name)]
+        print_table(header, rows)
         print()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from zoo.cli.arguments import Audio, Device, ModelName, expanded
+from zoo.cli.arguments import Audio, Device, ModelName, Trust, expanded
 from zoo.errors import AudioError
 
 if TYPE_CHECKING:
@@ -33,13 +33,14 @@ def predict(
     window_s: Annotated[float | None, typer.Option(help="The timeline's window.")] = None,
     hop_s: Annotated[float | None, typer.Option(help="The timeline's step.")] = None,
     device: Device = "auto",
+    trust_remote_code: Trust = False,
 ) -> None:
     """Label audio files."""
     from zoo.inference.loading import load_model
     from zoo.progress import printable, say
 
     paths = expanded(audio)
-    model, failed = load_model(name, device=device), False
+    model, failed = load_model(name, device, trust_remote_code), False
     whole = zip(paths, model.predict_each(paths), strict=True)
     for path, result in _timelines(model, paths, window_s=window_s, hop_s=hop_s) if timeline else whole:
         failed |= result.error is not None

@@ -14,10 +14,10 @@ def run(
     """Train and evaluate every combination of a recipe. Run it again to resume."""
     from zoo.progress import say
     from zoo.report.terminal import print_ranking
-    from zoo.runner import schedule
+    from zoo.runner import start
 
     try:
-        results = schedule.run(recipe, overrides or (), out=out)
+        results = start.run(recipe, overrides or (), out=out)
     except KeyboardInterrupt:
         say("Interrupted. The same command resumes from here.")
         raise typer.Exit(130) from None

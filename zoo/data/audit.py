@@ -43,6 +43,7 @@ class Corpus:
         return {
             "group": [clip.group for clip in clips],
             "file": [self.dataset.segment(clip).path for clip in clips],
+            "copied file": [f.file if c.start or c.end else None for c, f in zip(clips, self.facts, strict=True)],
             # Silence is identical everywhere, and is no evidence of a common source.
             "audio": [None if facts.silent else facts.digest for facts in self.facts],
         }
@@ -106,7 +107,7 @@ def _doubts(corpus: Corpus) -> list[str]:
     copies = [[dataset.clips[row] for row in rows] for rows in _repeats(corpus.ties["audio"])]
     counts = dict(zip(dataset.labels, dataset.targets.sum(axis=0), strict=True))
     spellings = _repeats(label.casefold() for label in dataset.labels)
-    findings = {
+    findings: dict[str, Sequence[Any]] = {
         "Silent clips": [clip for clip, facts in zip(dataset.clips, corpus.facts, strict=True) if facts.silent],
         "Duplicates, with identical audio": [
             examples(same, 3, " = ") for same in copies if len({frozenset(c.labels) for c in same}) == 1

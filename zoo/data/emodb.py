@@ -21,4 +21,4 @@ def _clips(root: Path) -> Iterator[Clip]:
 
 def emodb(*, path: str | None = None) -> Dataset:
     protocol = "each of {} speakers left out"
-    return Official("emodb", ARCHIVE, "wav", _clips, 535, "CC0 (Burkhardt et al.)", protocol).load(path)
+    return Official("emodb", ARCHIVE, "wav", _clips, 535, 10, "CC0 (Burkhardt et al.)", protocol).load(path)

@@ -24,9 +24,9 @@ def _clips(root: Path, ten: bool = False) -> Iterator[Clip]:
 
 
 def esc50(*, path: str | None = None) -> Dataset:
-    return Official("esc50", ARCHIVE, TABLE, _clips, 2000, "CC BY-NC 3.0 (K. J. Piczak)").load(path)
+    return Official("esc50", ARCHIVE, TABLE, _clips, 2000, 5, "CC BY-NC 3.0 (K. J. Piczak)").load(path)
 
 
 def esc10(*, path: str | None = None) -> Dataset:
     licence = "CC BY 3.0 (K. J. Piczak)"
-    return Official("esc10", ARCHIVE, TABLE, partial(_clips, ten=True), 400, licence, also_in="esc50").load(path)
+    return Official("esc10", ARCHIVE, TABLE, partial(_clips, ten=True), 400, 5, licence, also_in="esc50").load(path)

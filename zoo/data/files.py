@@ -40,6 +40,14 @@ def _from_folders(root: Path) -> tuple[list[Clip], list[str]]:
             clips.append(Clip(file.as_posix(), (unicodedata.normalize("NFC", label),), fold, split))
         else:
             problems.append(f"{file.as_posix()}: it is not in a class's folder")
+    inside = {
+        f.parts[wrappers + 1] for f in found if len(f.parts) > wrappers + 2 and f.parts[wrappers].lower() == "train"
+    }
+    if len(inside) > 1 and any(clip.labels[0].lower() == "train" and not clip.split for clip in clips):
+        raise ZooError(
+            f"In {root}, 'train' has folders inside, and there is no 'test' or 'validation' beside it. If it is a split, "
+            "give the others those names. If it is a class, rename it."
+        )
     if len({clip.labels for clip in clips}) < 2:
         tables = [t for t in sorted(root.rglob("*")) if t.suffix.lower() in TABLE_SUFFIXES and not is_litter(t.name)]
         raise ZooError(

@@ -10,10 +10,11 @@ import soundfile
 import xxhash
 
 from zoo.audio.sources import mono
-from zoo.data.clips import SPLITS, Dataset
+from zoo.data.clips import SPLITS, Clip, Dataset
 from zoo.data.columns import Columns, Row, clips_from_rows, find_columns
 from zoo.errors import ZooError
 from zoo.store.atomic import replacing
+from zoo.store.digest import digest
 from zoo.store.places import cache_dir
 
 
@@ -36,11 +37,21 @@ def hub(
     return from_hugging_face(loaded, name, columns=columns, multi_label=multi_label, skip_bad=skip_bad)
 
 
+def _parts(loaded: Any) -> Mapping[str, Any]:
+    return loaded if isinstance(loaded, Mapping) else {"train": loaded}
+
+
+def name_in_memory(loaded: Any) -> str:
+    """A name that differs between datasets, so that one's results are not taken for another's."""
+    return f"in-memory-{digest([part._fingerprint for part in _parts(loaded).values()])[:8]}"
+
+
 def from_hugging_face(loaded: Any, name: str, *, columns: Columns | None = None, **options: Any) -> Dataset:
     """A `datasets.Dataset`, or a `DatasetDict` whose parts are the splits."""
     root = cache_dir() / "datasets" / "hub"
-    parts = loaded if isinstance(loaded, Mapping) else {"train": loaded}
-    clips, problems = [], []
+    parts = _parts(loaded)
+    clips: list[Clip] = []
+    problems: list[str] = []
     for split, part in parts.items():
         if len(parts) > 1 and split.lower() not in SPLITS:
             raise ZooError(f"The dataset '{name}' has a split '{split}', which is not train, validation or test.")

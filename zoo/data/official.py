@@ -24,6 +24,7 @@ class Official:
     landmark: str
     listing: Callable[[Path], Iterable[Clip]]
     size: int
+    folds: int
     licence: str
     protocol: str = "official {}-fold"
     also_in: str | None = None
@@ -50,9 +51,10 @@ class Official:
             raise ZooError(f"{root / self.landmark} is not {self.name}'s own table: it lacks {error}.") from None
         dataset = Dataset(self.name, root, clips, self.licence, self.protocol, partial=len(clips) < self.size)
         if dataset.partial:
+            folds = len({clip.fold for clip in clips})
             dataset.warnings.append(
-                f"This is a partial copy of {self.name}: {len(clips):,} of {self.size:,} clips. "
-                "Scores on it are not comparable with published ones."
+                f"This is a partial copy of {self.name}: {len(clips):,} of {self.size:,} clips, from {folds} of its "
+                f"{self.folds} folds. Scores on it are not comparable with published ones."
             )
         return dataset
 

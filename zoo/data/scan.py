@@ -38,6 +38,7 @@ class Facts:
     digest: str
     seconds: float
     silent: bool
+    file: str = ""  # A digest of the whole file's bytes.
 
 
 class Scratch:
@@ -64,7 +65,7 @@ class Scratch:
         return Samples(np.asarray(np.memmap(self._file, np.float32, "r", offset, (length,))), rate)
 
 
-def _listen(segment: Segment, scratch: Scratch) -> Facts:
+def _listen(segment: Segment, file: str, scratch: Scratch) -> Facts:
     content, kept, length, peak = xxhash.xxh3_128(), [], 0, 0.0
     for block in blocks(segment):
         content.update(block.wave.data)
@@ -76,7 +77,7 @@ def _listen(segment: Segment, scratch: Scratch) -> Facts:
             kept.append(block.wave)
     if length <= SCRATCH_CLIP_SAMPLES and segment.path.suffix.lower() not in UNCOMPRESSED:
         scratch.keep(segment, kept[0] if len(kept) == 1 else np.concatenate(kept), block.rate)
-    return Facts(digest(content.hexdigest(), block.rate), length / block.rate, peak < SILENCE)
+    return Facts(digest(content.hexdigest(), block.rate), length / block.rate, peak < SILENCE, file)
 
 
 class Scan(ExitStack):
@@ -102,8 +103,8 @@ class Scan(ExitStack):
 
     def _examine(self, segment: Segment) -> Facts | str:
         try:
-            key = digest(self._bytes_of(segment.path), segment.start, segment.end)
-            facts = Facts(*self._known[key]) if key in self._known else _listen(segment, self.scratch)
+            key = digest(file := self._bytes_of(segment.path), segment.start, segment.end)
+            facts = Facts(*self._known[key]) if key in self._known else _listen(segment, file, self.scratch)
         except (OSError, ValueError) as error:
             return getattr(error, "strerror", None) or str(error)
         except AudioError as error:

@@ -22,11 +22,11 @@ class SplitSettings(Strict):
     """`auto` prefers the data's own split; `groups` ignores it; `random` ignores groups as well."""
 
     name: Literal["auto", "groups", "random"] = "auto"
-    folds: int = Field(5, ge=2, le=1000)
+    folds: int = Field(default=5, ge=2, le=1000)
     train: FoldNames | None = None
     validation: FoldNames | None = None
     test: Annotated[float, Field(gt=0, lt=1)] | FoldNames | None = None
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
 
     @model_validator(mode="after")
     def _lists_go_together(self) -> Self:

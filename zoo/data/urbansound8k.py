@@ -25,4 +25,4 @@ def _clips(root: Path) -> Iterator[Clip]:
 
 
 def urbansound8k(*, path: str | None = None) -> Dataset:
-    return Official("urbansound8k", ARCHIVE, TABLE, _clips, 8732, LICENCE).load(path)
+    return Official("urbansound8k", ARCHIVE, TABLE, _clips, 8732, 10, LICENCE).load(path)

@@ -40,7 +40,7 @@ class HeldOut:
     def read(cls, path: Path) -> "HeldOut":
         with np.load(path) as stored:
             arrays = {field.name: stored[field.name] for field in fields(cls)}
-        return cls(**arrays | {"multi_label": bool(arrays["multi_label"])})
+        return cls(multi_label=bool(arrays.pop("multi_label")), **arrays)
 
 
 def decide(probabilities: NDArray[np.float32], thresholds: list[float] | None) -> NDArray[np.bool_]:

@@ -18,9 +18,10 @@ from zoo.parallel import chunks
 class TorchBackend:
     """From a saved folder, or from a backbone's name and options to tag with its own classes."""
 
-    def __init__(self, model: Path | dict[str, Any], device: str) -> None:
+    def __init__(self, model: Path | dict[str, Any], device: str, trust_remote_code: bool) -> None:
         saved = isinstance(model, Path)
-        self.classifier = (load_classifier(model) if isinstance(model, Path) else tagger(model)).to(pick_device(device))
+        classifier = load_classifier(model, trust_remote_code) if isinstance(model, Path) else tagger(model)
+        self.classifier = classifier.to(pick_device(device))
         self.config, front = self.classifier.config, self.classifier.backbone.front
         self.timeline_hop_s = self.config.clip_s if saved else front.hop / front.rate
 

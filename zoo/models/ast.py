@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from zoo.errors import ZooError
 from zoo.models.frontends import Filterbank, FrontEnd, htk_triangles
-from zoo.models.transformers_net import TransformersBackbone, plain_config, pretrained
+from zoo.models.transformers_net import TransformersBackbone, own_config, plain_config, pretrained
 from zoo.store.saved import read_json
 from zoo.store.weights import weights_folder
 
@@ -76,12 +76,10 @@ def _from_images(folder: Path) -> Any:
 def _network(weights: str, config: dict[str, Any] | None) -> tuple[Any, Path | None]:
     from transformers import ASTConfig, ASTModel
 
-    if weights == "none":
-        net = ASTModel(ASTConfig(**config or {}))
+    if (sizes := own_config(weights, config)) is not None:
+        net = ASTModel(ASTConfig(**sizes))
         nn.init.trunc_normal_(net.embeddings.position_embeddings, std=0.02)
         return net, None
-    if config:
-        raise ZooError("backbone.config sets the size of an AST from scratch, so it goes with weights: none.")
     folder = weights_folder(NAMED_WEIGHTS.get(weights, weights), "preprocessor_config.json")
     kind = read_json(folder / "config.json").get("model_type")
     if kind in ("vit", "deit"):
@@ -122,6 +120,10 @@ class Ast(TransformersBackbone):
         self.rows = (bins - own.patch_size) // self.strides[0] + 1
         self.patchout, self.folder, self.licence = patchout, folder, LICENCES.get(weights)
         self.blueprint = {"config": plain_config(own), "patchout": 0.0}
+
+    @classmethod
+    def checked(cls, options: dict[str, Any], needs: str, frozen: bool) -> dict[str, Any]:
+        return options | {"patchout": 0.0} if frozen else options  # It acts only in blocks that train.
 
     @property
     def blocks(self) -> list[nn.Module]:

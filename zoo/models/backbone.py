@@ -4,13 +4,17 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
 import torch
 import xxhash
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from zoo.audio.cleanup import Cleanup
 from zoo.models.frontends import FrontEnd
 from zoo.registry import backbones
+from zoo.store.digest import digest
 from zoo.store.saved import Shape
 
 Unfreeze = Literal["none", "all"] | int
@@ -36,6 +40,16 @@ class Backbone(nn.Module):
         self.checkpointing = False
         self.blueprint: dict[str, Any] = {}  # Options that rebuild this network with no outside file.
 
+    @classmethod
+    def checked(cls, options: dict[str, Any], needs: str, frozen: bool) -> dict[str, Any]:
+        """A recipe's options, before any work, given what its head needs. A backbone may refuse or complete them."""
+        return options
+
+    @property
+    def parts(self) -> list["Backbone"]:
+        """The backbones that hear the audio: this one, unless it joins several."""
+        return [self]
+
     @property
     def blocks(self) -> list[nn.Module]:
         return list(self.net.children())
@@ -46,11 +60,19 @@ class Backbone(nn.Module):
 
     @cached_property
     def weights_digest(self) -> str:
-        """A key for the weights as they were when first asked for."""
-        content = xxhash.xxh3_128()
-        for value in self.state_dict().values():
-            content.update(value.cpu().contiguous().numpy().tobytes())
-        return content.hexdigest()
+        """A checksum of the weights as they were when first asked for, whatever a library calls or orders them."""
+        values = (value.cpu().contiguous().numpy().tobytes() for value in self.state_dict().values())
+        return digest(sorted(map(xxhash.xxh3_128_hexdigest, values)))
+
+    def fit_window(self, clip_seconds: NDArray[np.float64]) -> list[float]:
+        """Takes each part's window from the lengths of the training clips."""
+        for part in self.parts:
+            part.front.set_window(part.front.window_for(clip_seconds))
+        return [part.front.window_s for part in self.parts]
+
+    def clean_with(self, cleanup: Cleanup) -> None:
+        for part in self.parts:
+            part.front.cleanup = None if cleanup == Cleanup() else cleanup
 
     def run_block(self, index: int, x: Any) -> Any:
         return self.blocks[index](x)
@@ -79,8 +101,10 @@ class Backbone(nn.Module):
         return x, depths
 
     def shape(self) -> Shape:
-        with torch.inference_mode():
-            x, depths = self(self.front(torch.zeros(self.front.size)).to(self.device))
+        # A backbone with no fixed window is measured on a clip of a common length.
+        silence = self.front.fill(torch.zeros(min(self.front.size, 4 * self.front.rate)))
+        with torch.no_grad():
+            x, depths = self(self.front(silence).to(self.device))
             _, steps, width = self.sequence(x).shape
         total = sum(depth.shape[2] for depth in depths)
         last = [[total - depths[-1].shape[2], total]]
@@ -108,7 +132,15 @@ def pool(summary: Tensor) -> Tensor:
     return torch.cat([summary[:, 0].mean(dim=0), summary[:, 1:].amax(dim=0).flatten()])
 
 
-def build_backbone(spec: Mapping[str, Any], seed: int = 0) -> Backbone:
+def with_prefix(parts: Mapping[str, Mapping[str, Tensor]]) -> dict[str, Tensor]:
+    return {f"{prefix}.{name}": value for prefix, weights in parts.items() for name, value in weights.items()}
+
+
+def within(weights: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    return {name.removeprefix(f"{prefix}."): value for name, value in weights.items() if name.startswith(f"{prefix}.")}
+
+
+def build_backbone(spec: str | Mapping[str, Any], seed: int = 0) -> Backbone:
     """A frozen backbone from its name and options. `seed` decides any weights that start at random."""
     options = backbones.resolve(spec)
     with torch.random.fork_rng(devices=[]):

@@ -10,11 +10,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from zoo.audio.cleanup import Cleanup
 from zoo.errors import ZooError
-from zoo.models.backbone import Backbone, build_backbone
+from zoo.models.backbone import Backbone, build_backbone, with_prefix, within
 from zoo.models.head import Head, of_similar_length
 from zoo.models.heads.tagger import Tagger
-from zoo.registry import heads
+from zoo.registry import backbones, heads, validated
 from zoo.store.saved import ModelConfig, read_config, read_weights, write_model
 
 HEAD_BATCH = 256
@@ -44,30 +45,49 @@ class Classifier:
         return result
 
     def save(self, folder: Path) -> None:
-        parts = {"backbone": self.backbone.stored_weights(), "head": self.head.state_dict()}
-        weights = {f"{part}.{k}": v.cpu().contiguous().numpy() for part, own in parts.items() for k, v in own.items()}
-        write_model(folder, self.config, weights)
+        weights = with_prefix({"backbone": self.backbone.stored_weights(), "head": self.head.state_dict()})
+        write_model(folder, self.config, {name: value.cpu().contiguous().numpy() for name, value in weights.items()})
 
 
 def configure(backbone: Backbone, head: dict[str, Any], labels: list[str], **rest: Any) -> ModelConfig:
-    front = backbone.front
-    sizes = {"sample_rate": front.rate, "window_s": front.window_s, "clip_s": front.window_s}
-    return ModelConfig(labels=labels, backbone=backbone.blueprint, head=head, **sizes | rest)
+    front, windows = backbone.front, [part.front.window_s for part in backbone.parts]
+    cleanup = front.cleanup.model_dump() if front.cleanup else {}
+    listening: dict[str, Any] = {
+        "sample_rate": front.rate,
+        "window_s": windows,
+        "clip_s": front.window_s,
+        "cleanup": cleanup,
+    }
+    return ModelConfig(labels=labels, backbone=backbone.blueprint, head=head, **listening | rest)
 
 
-def load_classifier(folder: Path) -> Classifier:
+def _check_source(spec: Any, config: ModelConfig, trust_remote_code: bool) -> None:
+    """A config.json may come from anyone, so what it asks for is checked before anything is built."""
+    options = backbones.resolve(spec)
+    if options.get("trust_remote_code") and not trust_remote_code:
+        raise ZooError(f"This model runs code from {options['name']}. If you trust that, pass trust_remote_code.")
+    if options.get("weights", "none") != "none" and not config.backbone_checksum:
+        raise ZooError("This model's config.json names weights outside the model, with no checksum for them.")
+    for part in options.get("of", ()):
+        _check_source(part, config, trust_remote_code)
+
+
+def load_classifier(folder: Path, trust_remote_code: bool = False) -> Classifier:
     config = read_config(folder)
-    backbone = build_backbone(config.backbone)
-    backbone.front.set_window(config.window_s)
-    head = heads.create(config.head, config.shape, len(config.labels))
-    weights = read_weights(folder / "model.safetensors")
-
-    def part(prefix: str) -> dict[str, Tensor]:
-        return {k.removeprefix(prefix): torch.from_numpy(v) for k, v in weights.items() if k.startswith(prefix)}
-
+    _check_source(config.backbone, config, trust_remote_code)
+    backbone, head = build_backbone(config.backbone), heads.create(config.head, config.shape, len(config.labels))
+    backbone.clean_with(validated(Cleanup, config.cleanup, "cleanup"))
+    for part, seconds in zip(backbone.parts, config.window_s, strict=False):
+        part.front.set_window(seconds)
+    if config.backbone_checksum and config.backbone_checksum != backbone.weights_digest:
+        raise ZooError(
+            f"The {config.backbone['name']} weights found here are not those that {folder.name} was fitted on."
+        )
+    weights = {name: torch.from_numpy(value) for name, value in read_weights(folder / "model.safetensors").items()}
     try:
-        backbone.load_stored(part("backbone."))
-        head.load_state_dict(part("head."))
+        if not config.backbone_checksum:
+            backbone.load_stored(within(weights, "backbone"))
+        head.load_state_dict(within(weights, "head"))
     except RuntimeError as error:
         raise ZooError(f"The weights in {folder} do not fit its config.json: {str(error)[:300]}") from None
     return Classifier(backbone, head, config)

@@ -1,12 +1,18 @@
 """Where, and at what precision, the networks run."""
 
+from collections.abc import Callable
+
 import torch
 
 from zoo.errors import ZooError
 
 
 def pick_device(name: str = "auto") -> torch.device:
-    present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available, "cpu": lambda: True}
+    present: dict[str, Callable[[], bool]] = {
+        "cuda": torch.cuda.is_available,
+        "mps": torch.backends.mps.is_available,
+        "cpu": lambda: True,
+    }
     if name == "auto":
         return torch.device(next(kind for kind, available in present.items() if available()))
     if not present.get(name.partition(":")[0], lambda: False)():

@@ -6,6 +6,7 @@ A front end is not a torch module, so it stays on the CPU and in float32 whereve
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import torch
@@ -13,8 +14,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from zoo.audio.cleanup import Cleanup
 from zoo.audio.sources import Wave
 from zoo.audio.windows import TAIL_S, spans
+
+Fill = Literal["repeat", "zeros"]
 
 
 class FrontEnd:
@@ -24,9 +28,10 @@ class FrontEnd:
     """
 
     shortest_s, longest_s = 1.0, 10.0
+    cleanup: Cleanup | None = None
 
-    def __init__(self, rate: int = 16_000, window_s: float | None = None) -> None:
-        self.rate, self._fixed_s = rate, window_s
+    def __init__(self, rate: int = 16_000, window_s: float | None = None, fill: Fill = "repeat") -> None:
+        self.rate, self._fixed_s, self._fill = rate, window_s, fill
         self.set_window(window_s or self.longest_s)
 
     @property
@@ -41,7 +46,7 @@ class FrontEnd:
         fitting = math.ceil(2 * (np.quantile(clip_seconds, 0.9) - TAIL_S)) / 2
         return self._fixed_s or min(max(fitting, self.shortest_s), self.longest_s)
 
-    def windows_in(self, seconds: float) -> int:
+    def windows_in(self, seconds: float) -> float:
         return 1 + max(0, math.ceil(((seconds - TAIL_S) * self.rate - self.size) / self.hop))
 
     def filled_length(self, samples: int) -> int:
@@ -49,9 +54,11 @@ class FrontEnd:
         return max(samples, self.size)
 
     def fill(self, wave: Tensor) -> Tensor:
-        """A short clip is repeated: unlike silence, that leaves a mean over time as it was."""
+        """By default a short clip is repeated: unlike silence, that leaves a mean over time as it was."""
         length = self.filled_length(len(wave))
-        return wave if length == len(wave) else wave[torch.arange(length) % len(wave)]
+        if self._fill == "zeros" or length == len(wave):
+            return functional.pad(wave, (0, length - len(wave)))
+        return wave[torch.arange(length) % len(wave)]
 
     def transform(self, windows: Tensor) -> Tensor:
         """[windows, samples] to [windows, channels, bins, frames]."""
@@ -62,8 +69,23 @@ class FrontEnd:
 
     def inputs(self, blocks: Iterable[Wave], most: int) -> Iterator[Tensor]:
         """A recording as the network's input, at most `most` windows at a time."""
+        blocks = self.cleanup(blocks, self.rate) if self.cleanup else blocks
         for _, wave in spans(blocks, self.rate, self.size, self.hop, most):
             yield self(self.fill(torch.tensor(wave)))
+
+
+class RealLength(FrontEnd):
+    """For networks that take any length: a clip up to `window_s` is heard as it is, with nothing added."""
+
+    def __init__(self, rate: int, window_s: float, least_s: float) -> None:
+        super().__init__(rate, window_s)
+        self._least = round(least_s * rate)
+
+    def filled_length(self, samples: int) -> int:
+        return max(samples, self._least)
+
+    def windows_in(self, seconds: float) -> float:
+        return super().windows_in(seconds) * min(1, seconds / self.window_s)
 
 
 @dataclass
@@ -93,6 +115,13 @@ def htk_triangles(bands: int, low_hz: float, high_hz: float, rate: int, fft_size
     mels = 1127 * np.log1p(np.fft.rfftfreq(fft_size, 1 / rate) / 700)
     centres, width = np.linspace(low, high, bands + 2, retstep=True)
     return torch.tensor(np.maximum(0, 1 - np.abs(mels[:, None] - centres[1:-1]) / width), dtype=torch.float32)
+
+
+def slaney_triangles(bands: int, rate: int, fft_size: int) -> Tensor:
+    """[FFT bins, bands], as in librosa."""
+    from torchaudio.functional import melscale_fbanks
+
+    return melscale_fbanks(fft_size // 2 + 1, 0, rate / 2, bands, rate, norm="slaney", mel_scale="slaney")
 
 
 class LogMel(FrontEnd):

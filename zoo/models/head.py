@@ -2,10 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import median
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
+
+Width = Annotated[int, Field(ge=1, le=8192)]
+Widths = Annotated[list[Width], Field(min_length=1, max_length=16)]
+Dropout = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Head(nn.Module):

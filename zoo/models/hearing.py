@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from itertools import chain, islice
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,7 +15,7 @@ from zoo.audio.sources import Source
 from zoo.errors import AudioError
 from zoo.models.backbone import Backbone
 from zoo.models.device import is_out_of_memory
-from zoo.parallel import cores, thread_map
+from zoo.parallel import chunks, cores, thread_map
 
 # Beyond this many, Python's own lock is the limit, and further cores serve better inside each network call.
 MAX_WORKERS = 8
@@ -111,6 +112,11 @@ class _Listener:
             return [clip.features() if isinstance(clip, _Clip) else clip for clip in clips]
 
 
+def _joined(*parts: Any) -> Features | AudioError:
+    error = next((part for part in parts if isinstance(part, AudioError)), None)
+    return error or {"pooled": torch.cat([part["pooled"] for part in parts])}
+
+
 def hear(
     backbone: Backbone, groups: Iterable[list[Inputs]], keep: Collection[str] = (), cut: int = 0
 ) -> Iterator[Features | AudioError]:
@@ -122,6 +128,10 @@ def hear(
     Each thread takes a group of clips all the way from decoding to pooling. On a CPU that keeps every core busy on data
     in its own cache; on an accelerator the threads decode while one of them has the device.
     """
+    if len(backbone.parts) > 1:
+        for some in chunks(groups, 4 * MAX_WORKERS):
+            yield from map(_joined, *[list(hear(part, some)) for part in backbone.parts])
+        return
     listener, groups = _Listener(backbone, keep, cut), iter(groups)
     opening = list(islice(groups, 2))
     if len(opening) < 2:

@@ -82,7 +82,7 @@ class ImageBackbone(Backbone):
         size = published.input_size[1:] if published and published.fixed_input_size else None
         super().__init__(front, nn.Sequential(*_stages(net) or [_Whole(net, size)]))
         self.licence = published and published.license if weights == "imagenet" else None
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def run_block(self, index: int, x: Tensor) -> Any:
         return self.net[index](x.contiguous(memory_format=torch.channels_last))  # type: ignore[index]
@@ -103,7 +103,7 @@ class ImageBackbone(Backbone):
         from timm.models import group_parameters
 
         super().unfreeze("all")
-        groups = group_parameters(whole.model, whole.model.group_matcher(coarse=True), values=True)
+        groups = group_parameters(whole.model, whole.model.group_matcher(coarse=True), return_values=True)
         # A last group of vectors alone is the closing normalisation, which is no block.
         weighty = [key for key in sorted(groups) if any(p.ndim > 1 for p in groups[key])]
         for key in sorted(groups):

@@ -29,7 +29,7 @@ def _quietly() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def pretrained(kind: Any, folder: Path | None, unused: tuple[str, ...] = (), **options: Any) -> Any:
+def pretrained(kind: Any, folder: Path | str | None, unused: tuple[str, ...] = (), **options: Any) -> Any:
     """`kind.from_pretrained`, which would fill any gap with random numbers. Here only `unused` parts may be absent."""
     try:
         with _quietly():
@@ -39,6 +39,16 @@ def pretrained(kind: Any, folder: Path | None, unused: tuple[str, ...] = (), **o
     if missing := sorted(key for key in report["missing_keys"] if not any(part in key for part in unused)):
         raise ZooError(f"{folder or 'The saved model'} lacks {len(missing)} of its weights, such as {missing[0]}.")
     return net
+
+
+def own_config(weights: str, config: dict[str, Any] | None) -> dict[str, Any] | None:
+    """The sizes of a network from scratch, or None if it has a checkpoint."""
+    if weights == "none":
+        # transformers takes these keys as the name of a kernel to download and run.
+        return {key: value for key, value in (config or {}).items() if "_implementation" not in key}
+    if config:
+        raise ZooError("backbone.config sets the size of a network from scratch, so it goes with weights: none.")
+    return None
 
 
 def plain_config(config: Any) -> dict[str, Any]:

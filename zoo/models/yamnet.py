@@ -4,29 +4,22 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from zoo.models import yamnet_weights
 from zoo.models.backbone import Backbone
-from zoo.models.frontends import Filterbank, FrontEnd, htk_triangles
+from zoo.models.frontends import Fill, Filterbank, FrontEnd, htk_triangles
 
 # The channels and stride of each depthwise and pointwise pair.
 PAIRS = [(64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), *[(512, 1)] * 5, (1024, 2), (1024, 1)]
 
 
 class YamnetFrontEnd(FrontEnd):
-    def __init__(self, repeat: bool) -> None:
-        super().__init__(16_000, 0.975)
-        self.repeat = repeat
+    def __init__(self, fill: Fill) -> None:
+        super().__init__(16_000, 0.975, fill)
         self.bank = Filterbank(torch.hann_window(400), 160, htk_triangles(64, 125, 7500, 16_000, 512), magnitude=True)
 
     def set_window(self, seconds: float) -> None:
         self.size, self.hop = 15_600, 7_680
-
-    def fill(self, wave: Tensor) -> Tensor:
-        return (
-            super().fill(wave) if self.repeat else functional.pad(wave, (0, self.filled_length(len(wave)) - len(wave)))
-        )
 
     def __call__(self, wave: Tensor) -> Tensor:
         # Windows overlap by half, so they are cut from one spectrogram.
@@ -50,7 +43,7 @@ class Yamnet(Backbone):
         self,
         *,
         weights: str = "audioset",
-        fill: Literal["repeat", "zeros"] = "repeat",
+        fill: Fill = "repeat",
         activation: Literal["relu6", "relu"] | None = None,
     ) -> None:
         source = None if weights == "none" else yamnet_weights.read(weights)
@@ -61,7 +54,7 @@ class Yamnet(Backbone):
             depthwise, pointwise = nn.Conv2d(width, width, 3, stride, 1, groups=width), nn.Conv2d(width, channels, 1)
             blocks.append(nn.Sequential(depthwise, rectifier(inplace=True), pointwise, rectifier(inplace=True)))
             width = channels
-        super().__init__(YamnetFrontEnd(fill == "repeat"), nn.Sequential(*blocks), taps=(5, 8, 11, 13))
+        super().__init__(YamnetFrontEnd(fill), nn.Sequential(*blocks), taps=(5, 8, 11, 13))
         self.blueprint = {"activation": activation}
         self.source = source
         for index, convolution in enumerate(m for m in self.modules() if isinstance(m, nn.Conv2d)):
@@ -71,7 +64,7 @@ class Yamnet(Backbone):
                 convolution.load_state_dict({"weight": kernel.transpose(2, 3).flip(2, 3), "bias": bias})
             else:
                 nn.init.kaiming_normal_(convolution.weight)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def steps(self, index: int, x: Tensor) -> Tensor:
         return x.mean(dim=(2, 3))[:, None]

@@ -12,7 +12,7 @@ from zoo.report.results import Run, main_metric
 from zoo.report.wording import METRIC_NAMES
 
 LEFT, RIGHT, TOP, BOTTOM = 52, 428, 12, 252  # The plotting area, in a picture of 440 by 296.
-COLOURS = "#2563eb #ea580c #059669 #c026d3 #ca8a04 #0891b2 #dc2626 #7c3aed #65a30d #78716c".split()
+COLOURS = ["#2563eb", "#ea580c", "#059669", "#c026d3", "#ca8a04", "#0891b2", "#dc2626", "#7c3aed", "#65a30d", "#78716c"]
 GREY = "#cbd5e1"
 MAX_MATRIX_CLASSES, MAX_CURVE_POINTS = 60, 80
 
@@ -95,7 +95,11 @@ def learning(run: Run, measure: str) -> Chart | None:
     histories = [fold["history"] for fold in run["folds"] if fold["history"]][:20]
     if not histories:
         return None
-    sides = [(side, c) for side, c in zip(("train", "validation"), COLOURS, strict=False) if f"{side}_loss" in histories[0][0]]
+    sides = [
+        (side, c)
+        for side, c in zip(("train", "validation"), COLOURS, strict=False)
+        if f"{side}_loss" in histories[0][0]
+    ]
     series = [([e[f"{s}_{measure}"] for e in h if f"{s}_loss" in e], s, c) for h in histories for s, c in sides]
     epochs = Axis("Epoch", [0, max(map(len, histories))], LEFT, RIGHT, least_step=1)
     values = Axis(measure.capitalize(), [0, *(value for ys, _, _ in series for value in ys)], BOTTOM, TOP)

@@ -51,7 +51,11 @@ def write_report(
     segments = list({mistake.segment: None for detail in details for mistake in detail["mistakes"]})
     excerpts = dict(zip(segments, thread_map(lambda s: excerpt(s, audio), segments, cores()), strict=True))
     templates = Environment(
-        loader=PackageLoader("zoo.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=PackageLoader("zoo.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     templates.filters |= {"percent": wording.percent, "decimal": wording.decimal}
     templates.globals |= {"wording": wording, "main_metric": main_metric, "score_range": charts.score_range}

@@ -1,16 +1,16 @@
 """Running one combination's jobs, or those that an earlier run left undone."""
 
-import gc
 import shutil
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
 from zoo.data.splits import NO_ROWS, Fold
-from zoo.evaluation.cost import Cost, Meter, settled_ram_mib
+from zoo.evaluation.cost import Cost, Meter
 from zoo.models.device import pick_device
 from zoo.progress import duration, say
 from zoo.runner.jobs import Job, Outcome, outcome, run_job
@@ -21,6 +21,19 @@ from zoo.training.trainer import Trainer
 
 # A fine-tuning of fewer training examples than this is over too soon to be worth timing first.
 ESTIMATE_FROM_EXAMPLES = 500
+
+
+@dataclass
+class Finished:
+    """`seeds` holds each seed's outcome on each fold. `final` is that of the fit that was saved."""
+
+    experiment: Experiment
+    seeds: list[list[Outcome]]
+    final: Outcome
+    cost: Cost
+    cache_hit: bool
+    device: str
+    backbone_licence: str | None
 
 
 def _jobs(experiment: Experiment, seed: int, work: Path, folder: Path) -> Iterator[Job]:
@@ -59,46 +72,32 @@ def _estimate(experiment: Experiment, trainer: Trainer, jobs: list[Job], after: 
         say(f"Estimate: fine-tuning {combination.id} takes {bound} {duration(seconds)} on {trainer.device}.{rest}")
 
 
-def run_experiment(
-    experiment: Experiment, folder: Path, ledger: Ledger, idle_mib: float, after: int = 0
-) -> tuple[list[list[Outcome]], dict[str, Any]]:
-    """Each seed's outcome on each fold, and what they cost together with the final model.
-
-    `idle_mib` is the process's memory before the first combination; `after` is how many are still to come.
-    """
-    combination, corpus = experiment.combination, experiment.corpus
-    device = pick_device(combination.train.device)
+def run_experiment(experiment: Experiment, folder: Path, ledger: Ledger, inherited_mib: float, after: int) -> Finished:
+    """`inherited_mib` is the memory that earlier combinations left behind; `after` is how many are still to come."""
+    combination, device = experiment.combination, pick_device(experiment.combination.train.device)
     accelerator = None if device.type == "cpu" else getattr(torch, device.type)
-    if ledger.used:  # An earlier combination's networks may be held in reference cycles.
-        gc.collect()
     if accelerator:
         accelerator.empty_cache()
-    meter, ledger.used = Meter(max(0, settled_ram_mib() - idle_mib), accelerator), True
-    total, seeds, cache_hit = Cost(), [], False
+    meter, cost, seeds = Meter(inherited_mib, accelerator), Cost(), []
     for seed in combination.seeds:
         with meter.measuring() as building:
-            trainer = Trainer(corpus, combination.parts, combination.train, seed, ledger)
-        total.add(building)
-        if seed == combination.seeds[0]:
-            work = _work_folder(experiment, trainer, folder)
+            trainer = Trainer(experiment.corpus, combination.parts, combination.train, seed, ledger)
+        cost.add(building)
+        if first := seed == combination.seeds[0]:
+            work, licence = _work_folder(experiment, trainer, folder), trainer.backbone.licence
         jobs = list(_jobs(experiment, seed, work / str(seed), folder))
         undone = [job for job in jobs if not job.done]
         if len(undone) < len(jobs):
             say(f"{combination.id}: {len(jobs) - len(undone)} of {len(jobs)} fits are already done.")
-        if undone and seed == combination.seeds[0]:
+        if undone and first:
             _estimate(experiment, trainer, undone, after)
         for job in undone:
             run_job(job, trainer, meter)
-        outcomes = [outcome(job) for job in jobs]
-        for one in outcomes:
-            total.add(one.cost)
-            cache_hit |= one.notes["cache_hit"]
-        seeds.append(outcomes[: len(experiment.protocol.folds)])
-        licence = trainer.backbone.licence
+        seeds.append([outcome(job) for job in jobs])
         del trainer
-    cost = {name: value and round(value, 2) for name, value in vars(total).items()}
-    return seeds, {"cost": cost | {"cache_hit": cache_hit, "device": _name(device)}, "backbone_licence": licence}
-
-
-def _name(device: torch.device) -> str:
-    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+    for one in chain.from_iterable(seeds):
+        cost.add(one.cost)
+    cache_hit = any(one.notes["cache_hit"] for one in chain.from_iterable(seeds))
+    tested = [outcomes[: len(experiment.protocol.folds)] for outcomes in seeds]
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+    return Finished(experiment, tested, seeds[0][-1], cost, cache_hit, name, licence)

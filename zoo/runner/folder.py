@@ -8,7 +8,7 @@ from filelock import FileLock, Timeout
 
 from zoo.errors import ZooError
 from zoo.report.results import RESULTS_VERSION
-from zoo.runner.recipe import Combination
+from zoo.runner.recipe import NESTED_ID, Combination, Grid
 from zoo.store.atomic import write_json
 from zoo.store.digest import digest
 from zoo.store.saved import read_versioned
@@ -27,9 +27,10 @@ def _conflict(folder: Path, keys: dict[str, str]) -> str | None:
 
 
 @contextmanager
-def claim(out: Path | None, name: str, combinations: Sequence[Combination]) -> Iterator[Path]:
+def claim(out: Path | None, grid: Grid, combinations: Sequence[Combination]) -> Iterator[Path]:
     """Yields `out`, or by default runs/<name>, with a hash added if another recipe has that."""
-    keys = {one.id: one.key for one in combinations}
+    name, keys = grid.name, {one.id: one.key for one in combinations}
+    keys |= {NESTED_ID: NESTED_ID} if grid.nested else {}
     folder = out or Path("runs") / name
     if out is None and _conflict(folder, keys):
         folder = folder.with_name(f"{name}-{digest(keys)[:6]}")

@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from zoo.data.splits import Fold
+from zoo.data.splits import Fold, Rows
+from zoo.evaluation.calibration import log_loss
 from zoo.evaluation.cost import Cost, Meter
 from zoo.evaluation.held_out import decide
 from zoo.store.atomic import write_arrays
@@ -35,6 +36,8 @@ class Job:
 class Outcome:
     probabilities: NDArray[np.float32]
     decisions: NDArray[np.bool_]
+    inner: Rows  # The training clips that were held out inside the fold, and the loss on each.
+    inner_loss: NDArray[np.float32]
     cost: Cost
     notes: dict[str, Any]
 
@@ -59,12 +62,19 @@ def run_job(job: Job, trainer: Trainer, meter: Meter) -> None:
         "cache_hit": trainer.reused,
         "cost": asdict(cost),
     }
-    decisions = decide(probabilities, config.thresholds)
-    write_arrays(job.place, {"probabilities": probabilities, "decisions": decisions, "notes": json.dumps(notes)})
+    truth = trainer.corpus.dataset.targets[fitted.inner]
+    arrays = {
+        "probabilities": probabilities,
+        "decisions": decide(probabilities, config.thresholds),
+        "inner": fitted.inner,
+        "inner_loss": log_loss(fitted.inner_logits / config.temperature, truth, config.multi_label),
+    }
+    write_arrays(job.place, arrays | {"notes": json.dumps(notes)})
     shutil.rmtree(checkpoints, ignore_errors=True)
 
 
 def outcome(job: Job) -> Outcome:
     with np.load(job.place) as stored:
-        notes = json.loads(str(stored["notes"]))
-        return Outcome(stored["probabilities"], stored["decisions"], Cost(**notes.pop("cost")), notes)
+        arrays = dict(stored)
+    notes = json.loads(str(arrays.pop("notes")))
+    return Outcome(**arrays, cost=Cost(**notes.pop("cost")), notes=notes)

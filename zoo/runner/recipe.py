@@ -9,18 +9,21 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from zoo.audio.cleanup import Cleanup
+from zoo.data.hub import name_in_memory
 from zoo.data.splits import SplitSettings
 from zoo.errors import ZooError
-from zoo.registry import Registry, Strict, augmentations, backbones, datasets, heads, validated
-from zoo.runner.recipe_files import Raw, anchored, extended, parse, read_recipe
+from zoo.registry import Registry, Strict, augmentations, backbones, datasets, heads, named, validated
+from zoo.runner.recipe_files import Raw, anchored, extended, parse, pins, read_recipe
 from zoo.store.digest import digest
 from zoo.training.settings import FINE_TUNING, MECHANICAL, TrainSettings
 
 MAX_COMBINATIONS = 1000
+NESTED_ID = "nested-selection"
 Spec = str | dict[str, Any]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Overrides = Sequence[str] | Mapping[str, Any]
@@ -28,7 +31,7 @@ Overrides = Sequence[str] | Mapping[str, Any]
 
 class ReportSettings(Strict):
     audio: bool = True
-    mistakes: int = Field(6, ge=0, le=50)
+    mistakes: int = Field(default=6, ge=0, le=50)
 
 
 class Recipe(Strict):
@@ -37,7 +40,9 @@ class Recipe(Strict):
     split: SplitSettings = SplitSettings()
     head: Spec = "linear"
     augment: list[Spec] = []
+    cleanup: Cleanup = Cleanup()
     train: TrainSettings = TrainSettings()
+    select: Literal["none", "nested"] = "none"
     seed: Seed | Annotated[list[Seed], Field(min_length=1, max_length=100)] = 0
     metrics: list[Spec] = []
     report: ReportSettings = ReportSettings()
@@ -47,7 +52,7 @@ class Recipe(Strict):
 
 @dataclass
 class Combination:
-    """`parts` are the backbone, head and augmentations, with every option filled in."""
+    """`parts` are the backbone, head, augmentations and clean-up, with every option filled in."""
 
     id: str
     data: Raw
@@ -85,6 +90,10 @@ class Grid:
     recipes: list[Recipe]
     points: list[Raw]  # Each recipe's values of the grid's keys.
     objects: dict[str, Any] = field(default_factory=dict)  # Datasets given as Python objects, by their stand-in name.
+
+    @property
+    def nested(self) -> bool:
+        return self.recipes[0].select == "nested"
 
 
 def _assign(raw: Raw, key: str, value: Any) -> None:
@@ -129,14 +138,14 @@ def read_grid(recipe: Any, overrides: Overrides = (), settings: Raw | None = Non
     given = dict(recipe) if isinstance(recipe, Mapping) else {}
     for holder in (given, changes):
         if hasattr(holder.get("data"), "column_names"):  # A datasets.Dataset or DatasetDict.
-            objects["in-memory"], holder["data"] = holder["data"], {"hub": "in-memory"}
+            stand_in = name_in_memory(holder["data"])
+            objects[stand_in], holder["data"] = holder["data"], {"hub": stand_in}
     raw, name = (extended(given, Path()), "recipe") if isinstance(recipe, Mapping) else read_recipe(os.fspath(recipe))
     changes = {key: anchored(key, value, Path()) for key, value in changes.items()}
     axes = changes.pop("grid", raw.pop("grid", None)) or {}
     if not isinstance(axes, dict):
         raise ZooError("grid: give each dotted key a list of values.")
-    # An override pins a key that the grid would have varied.
-    axes = {str(k): v for k, v in axes.items() if not any(f"{k}.".startswith(f"{pinned}.") for pinned in changes)}
+    axes = {str(key): values for key, values in axes.items() if key not in changes and not pins(changes, str(key))}
     axes |= {key.removeprefix("grid."): changes.pop(key) for key in list(changes) if key.startswith("grid.")}
     for key, values in axes.items():
         if not isinstance(values, list) or not values:
@@ -163,19 +172,11 @@ def _checked(raw: Raw) -> Recipe:
     recipe = validated(Recipe, raw)
     if isinstance(recipe.data, dict) and "name" not in recipe.data:
         recipe.data = {"name": "hub" if "hub" in recipe.data else "files", **recipe.data}
-    recipe.data = datasets.resolve(_named(recipe.data, datasets))
-    recipe.backbone, recipe.head = _named(recipe.backbone, backbones), _named(recipe.head, heads)
-    recipe.augment = [_named(spec, augmentations) for spec in recipe.augment]
+    recipe.data = datasets.resolve(recipe.data)
+    for registry, specs in ((backbones, [recipe.backbone]), (heads, [recipe.head]), (augmentations, recipe.augment)):
+        for spec in specs:
+            registry.known(spec)
     return recipe
-
-
-def _named(spec: Spec, registry: Registry | None = None) -> Raw:
-    named = {"name": spec} if isinstance(spec, str) else dict(spec)
-    if not isinstance(named.get("name"), str):
-        raise ZooError(f"The {registry.kind if registry else 'metric'} {spec} needs a name.")
-    if registry:
-        registry.check_name(named["name"])
-    return named
 
 
 def _changed(values: Raw, defaults: Raw) -> Raw:
@@ -187,19 +188,20 @@ def _options_set(registry: Registry, resolved: Raw) -> Raw:
 
 
 def _combination(recipe: Recipe, name_the_data: bool) -> Combination:
-    backbone, head = backbones.resolve(_named(recipe.backbone)), heads.resolve(_named(recipe.head))
-    augment = [augmentations.resolve(_named(spec)) for spec in recipe.augment]
+    backbone, head = backbones.resolve(recipe.backbone), heads.resolve(recipe.head)
+    augment = [augmentations.resolve(spec) for spec in recipe.augment]
     for spec in augment:
         augmentations.create(spec)  # Its options may contradict each other.
-    defaults = dict(heads.component(head["name"]).frozen_training)
+    network, top = backbones.component(backbone["name"]), heads.component(head["name"])
+    backbone, defaults = network.checked(backbone, top.needs, recipe.train.frozen), dict(top.frozen_training)
     if not recipe.train.frozen:
-        defaults = {**FINE_TUNING, **backbones.component(backbone["name"]).fine_tuning}
+        defaults = {**FINE_TUNING, **network.fine_tuning}
     train = TrainSettings(**defaults | recipe.train.model_dump(exclude_unset=True))
     train.unfreeze = "none" if train.frozen else train.unfreeze
     if train.patience and not train.validation:
         raise ZooError("train.patience stops on validation clips, so train.validation cannot be 0.")
     seeds = list(dict.fromkeys(recipe.seed if isinstance(recipe.seed, list) else [recipe.seed]))
-    data = _named(recipe.data)
+    data = named(recipe.data, "data")
 
     words = [backbone["name"], head["name"], *(spec["name"] for spec in augment)]
     words += [] if train.frozen else ["tuned" if train.unfreeze == "all" else f"top{train.unfreeze}"]
@@ -213,17 +215,25 @@ def _combination(recipe: Recipe, name_the_data: bool) -> Combination:
         recipe.split.model_dump(exclude_defaults=True),
         name_the_data and _options_set(datasets, data),
         len(seeds) > 1 and seeds,
+        recipe.cleanup.model_dump(exclude_defaults=True),
         readable != "-".join(words) and words,
     ]
     identifier = f"{readable}-{digest(unnamed)[:6]}" if any(unnamed) else readable
-    parts = {"backbone": backbone, "head": head, "augment": augment}
-    metrics = [_named(spec) for spec in recipe.metrics]
+    parts = {"backbone": backbone, "head": head, "augment": augment, "cleanup": recipe.cleanup.model_dump()}
+    metrics = [named(spec, "metric") for spec in recipe.metrics]
     return Combination(identifier, data, recipe.split, parts, train, seeds, metrics, recipe.report)
 
 
 def _only_names(key: str, value: Any) -> bool:
-    named = key in ("data", "backbone", "head", "augment", "seed", "train.unfreeze")
-    return named and not any(isinstance(part, dict) for part in (value if isinstance(value, list) else [value]))
+    shown = key in ("data", "backbone", "head", "augment", "seed", "train.unfreeze")
+    return shown and not any(isinstance(part, dict) for part in (value if isinstance(value, list) else [value]))
+
+
+def _check_nested(candidates: Sequence[Combination]) -> None:
+    if len({digest(one.data, one.split.model_dump(), one.seeds) for one in candidates}) > 1:
+        raise ZooError("select: nested compares on the same clips, so the grid cannot vary data, split or seed.")
+    if any(not one.train.validation for one in candidates):
+        raise ZooError("select: nested chooses on validation clips, so train.validation cannot be 0.")
 
 
 def combinations(grid: Grid) -> list[Combination]:
@@ -232,7 +242,10 @@ def combinations(grid: Grid) -> list[Combination]:
     resolved = [_combination(recipe, several_datasets) for recipe in grid.recipes]
     for one, point in zip(resolved, grid.points, strict=True):
         one.varied = {key: value for key, value in point.items() if not _only_names(key, value)}
-    distinct = list({digest(one.resolved): one for one in resolved}.values())
+    firsts: dict[str, Combination] = {}
+    distinct = [one for one in resolved if firsts.setdefault(digest(one.resolved), one) is one]
+    if grid.nested:
+        _check_nested(distinct)
     uses = Counter(one.id for one in distinct)
     for one in distinct:
         if uses[one.id] > 1:  # They differ only in how the work is done.

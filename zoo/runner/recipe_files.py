@@ -16,7 +16,7 @@ from zoo.store.places import shipped
 from zoo.store.text import read_text
 
 MAX_BYTES, MAX_DEPTH, MAX_VALUES, MAX_EXTENDS = 1 << 20, 20, 20_000, 10
-NAMED_WEIGHTS = ("audioset", "imagenet", "none", "tfhub")
+NAMED_WEIGHTS = ("audioset", "imagenet", "none", "pretrained", "tfhub")
 Raw = dict[str, Any]
 
 
@@ -89,22 +89,28 @@ def read_recipe(name: str, folder: Path = Path(), depth: int = 0) -> tuple[Raw, 
 def extended(raw: Mapping[str, Any], folder: Path, depth: int = 0) -> Raw:
     """`raw` on top of the recipes that it extends."""
     own = anchored("", dict(raw), folder)
-    parents, base = own.pop("extends", []), {}
+    parents = own.pop("extends", [])
+    base: Raw = {}
     if depth > MAX_EXTENDS:
         raise ZooError(f"Recipes extend each other in a circle, or past the limit of {MAX_EXTENDS} levels.")
     for parent in parents if isinstance(parents, list) else [parents]:
         base = _merged(base, read_recipe(str(parent), folder, depth + 1)[0])
     # What a recipe sets itself is no longer varied by an inherited grid.
     if isinstance(base.get("grid"), dict):
-        base["grid"] = {key: values for key, values in base["grid"].items() if not _sets(own, str(key))}
+        base["grid"] = {key: values for key, values in base["grid"].items() if not pins(own, str(key))}
     return _merged(base, own)
 
 
-def _sets(raw: Any, key: str) -> bool:
-    first, _, rest = key.partition(".")
-    if not isinstance(raw, dict) or first not in raw:
-        return False
-    return _sets(raw[first], rest) if rest else not isinstance(raw[first], dict) or "name" in raw[first]
+def pins(settings: Mapping[str, Any], key: str) -> bool:
+    """Whether `settings`, nested or dotted, give the dotted `key` a value, so that a grid no longer varies it."""
+    for name, value in settings.items():
+        if key in (name, f"{name}.name") and (not isinstance(value, dict) or {"name", "path", "hub"} & value.keys()):
+            return True
+        if key == f"{name}".removesuffix(".name") != name:
+            return True
+        if key.startswith(f"{name}.") and isinstance(value, dict) and pins(value, key.removeprefix(f"{name}.")):
+            return True
+    return False
 
 
 def _merged(base: Any, own: Any) -> Any:
@@ -128,6 +134,8 @@ def anchored(key: str, value: Any, folder: Path) -> Any:
         return value
     if key == "data" and value not in datasets.entries and ("/" in value or "\\" in value or _exists(folder, value)):
         return {"path": _absolute(folder, value)}
+    if key in ("backbone", "backbone.name", "backbone.of") and value.startswith(("hf:.", "hf:~")):
+        return f"hf:{_absolute(folder, value.removeprefix('hf:'))}"
     maybe_path = key in ("data.hub", "metrics", "metrics.name") or (
         key.endswith(".weights") and value not in NAMED_WEIGHTS
     )

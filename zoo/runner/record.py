@@ -11,6 +11,7 @@ from zoo.evaluation.held_out import HeldOut
 from zoo.evaluation.metrics import Extra, averaged, score_seeds
 from zoo.evaluation.uncertainty import intervals
 from zoo.report.results import HELD_OUT_FILE, Run
+from zoo.runner.experiment import Finished
 from zoo.runner.jobs import Outcome
 from zoo.runner.plan import Experiment
 from zoo.runner.recipe_files import dump
@@ -78,12 +79,12 @@ def _training_warnings(experiment: Experiment, seeds: list[list[Outcome]]) -> It
         yield f"Clips over {MAX_STEP_S} s ({long:,}) were fine-tuned on a different part in each epoch, and tested whole."
 
 
-def record(
-    experiment: Experiment, seeds: list[list[Outcome]], facts: dict[str, Any], extras: Sequence[Extra], folder: Path
-) -> tuple[Run, HeldOut]:
+def record(finished: Finished, extras: Sequence[Extra], folder: Path, method: str = "") -> tuple[Run, HeldOut]:
+    """`method` is anything that the model's card should add to the protocol."""
+    experiment, seeds = finished.experiment, finished.seeds
     held, dataset, folds = _held_out(experiment, seeds), experiment.corpus.dataset, experiment.protocol.folds
     each_seed = score_seeds(held, extras)
-    run = heading(experiment, "ok") | {"metrics": averaged(each_seed), "intervals": intervals(held)}
+    run: Run = heading(experiment, "ok") | {"metrics": averaged(each_seed), "intervals": intervals(held)}
     run["warnings"] += _training_warnings(experiment, seeds)
     run["seeds"] = [{"seed": int(seed), "metrics": scores} for seed, scores in zip(held.seeds, each_seed, strict=True)]
     run["folds"] = []
@@ -91,18 +92,20 @@ def record(
         for seed, outcomes, scores in zip(
             held.seeds, seeds, score_seeds(held.where(held.folds == fold.name)), strict=True
         ):
-            notes = {key: outcomes[index].notes[key] for key in ("temperature", "window_s", "history")}
+            notes = {key: value for key, value in outcomes[index].notes.items() if key != "cache_hit"}
             run["folds"].append(
                 {"fold": fold.name, "seed": int(seed), "clips": len(fold.test), "metrics": scores, **notes}
             )
-    run["cost"] = facts["cost"]
+    run["cost"] = {name: value and round(value, 2) for name, value in vars(finished.cost).items()}
+    run["cost"] |= {"cache_hit": finished.cache_hit, "device": finished.device}
     write_text(folder / "recipe.yaml", dump(experiment.combination.resolved))
     write_csv(folder / "predictions.csv", _prediction_rows(held))
     write_arrays(folder / HELD_OUT_FILE, vars(held))
     about = {key: run[key] for key in ("data", "protocol", "clips", "metrics", "intervals")}
     # A card travels, so it gets each warning's finding without the names of the user's files.
     about["warnings"] = [warning.partition(EXAMPLES)[0] for warning in run["warnings"]]
-    about |= {"data_licence": dataset.licence, "backbone_licence": facts["backbone_licence"]}
+    about |= {"data_licence": dataset.licence, "backbone_licence": finished.backbone_licence}
+    about["protocol"] += method
     about["fitted_on"] = "the model that was tested"
     if len(folds) > 1:
         about["fitted_on"] = f"fitted on all {len(dataset.clips):,} clips; the scores are those of the cross-validation"

@@ -1,76 +1,77 @@
-"""`run`: every combination of a recipe, in turn, with the results brought up to date after each."""
+"""Every combination in turn, with the results brought up to date after each."""
 
 import errno
-import os
+import gc
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from zoo.errors import ZooError
 from zoo.evaluation.cost import settled_ram_mib
 from zoo.evaluation.held_out import HeldOut
+from zoo.evaluation.metrics import load_extra
 from zoo.progress import duration, say
+from zoo.report.page import write_report
 from zoo.report.results import Results, Run, ranked, write_results
-from zoo.runner.folder import claim
-from zoo.runner.plan import Experiment, experiments
-from zoo.runner.recipe import Overrides, read_grid
+from zoo.runner import nested
+from zoo.runner.experiment import Finished, run_experiment
+from zoo.runner.plan import Experiment
+from zoo.runner.recipe import NESTED_ID, Grid
+from zoo.runner.record import heading, record
 from zoo.store.atomic import write_text
+from zoo.training.cache import FeatureCache
+from zoo.training.features import Ledger
 
 
-def tell_warnings(planned: Iterable[Experiment]) -> None:
-    for warning in dict.fromkeys(warning for experiment in planned for warning in experiment.warnings):
-        say(f"Warning: {warning}")
+class Schedule:
+    def __init__(self, grid: Grid, planned: list[Experiment]) -> None:
+        self.grid, self.planned, self.ledger = grid, planned, Ledger(FeatureCache())
+        self.extras = [[load_extra(spec) for spec in experiment.combination.metrics] for experiment in planned]
+        self.runs: list[Run] = []
+        self.held_out: dict[str, HeldOut] = {}
 
+    @contextmanager
+    def _isolated(self, failed: Run, folder: Path) -> Iterator[None]:
+        """An error costs one entry of the results, unless it would stop the others too."""
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise ZooError("The disk is full. Free some space, and run the same command to resume.") from None
+            message, log = str(error), folder / f"{failed['id']}.log"
+            if not isinstance(error, ZooError):
+                write_text(log, traceback.format_exc())
+                message = f"{type(error).__name__}: {error} (the traceback is in {log})"
+            say(f"  failed: {message}")
+            self.runs.append(failed | {"error": message})
 
-def run(
-    recipe: Any, overrides: Overrides = (), *, out: str | os.PathLike[str] | None = None, **settings: Any
-) -> Results:
-    """Trains and evaluates every combination of `recipe`: a path, a shipped recipe's name, or a mapping.
+    def _add(self, entry: Run, held: HeldOut) -> None:
+        self.runs.append(entry)
+        self.held_out[entry["id"]] = held
+        say(f"  accuracy {entry['metrics']['accuracy']:.1%} in {duration(entry['cost']['wall_s'])}")
 
-    `overrides` are "key=value" strings or a mapping of dotted keys; further keywords set top-level keys, such as
-    `data=` a `datasets.Dataset`. A combination that fails has the status "failed" in the results, and the others go on.
-    """
-    grid = read_grid(recipe, overrides, settings)
-    planned = experiments(grid)
-    # These need torch, whose import the audit has overlapped with.
-    from zoo.evaluation.metrics import load_extra
-    from zoo.report.page import write_report
-    from zoo.runner.experiment import run_experiment
-    from zoo.runner.record import heading, record
-    from zoo.training.cache import FeatureCache
-    from zoo.training.features import Ledger
-
-    extras = [[load_extra(spec) for spec in experiment.combination.metrics] for experiment in planned]
-    tell_warnings(planned)
-    ledger, idle_mib = Ledger(FeatureCache()), settled_ram_mib()
-    runs: list[Run] = []
-    held_out: dict[str, HeldOut] = {}
-    with claim(None if out is None else Path(out), grid.name, [one.combination for one in planned]) as folder:
-        for number, (experiment, extra) in enumerate(zip(planned, extras, strict=True), start=1):
-            name = experiment.combination.id
-            say(f"[{number}/{len(planned)}] {name}")
-            try:
-                seeds, facts = run_experiment(experiment, folder / name, ledger, idle_mib, len(planned) - number)
-                entry, held_out[name] = record(experiment, seeds, facts, extra, folder / name)
-                say(f"  accuracy {entry['metrics']['accuracy']:.1%} in {duration(entry['cost']['wall_s'])}")
-            except Exception as error:
-                if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-                    raise ZooError("The disk is full. Free some space, and run the same command to resume.") from None
-                entry = heading(experiment, "failed") | {"error": _explained(error, folder / f"{name}.log")}
-                say(f"  failed: {entry['error']}")
-            runs.append(entry)
-            if number < len(planned):
-                write_results(Results(folder, ranked(runs, {})), keep=[e.combination.id for e in planned[number:]])
-        results = Results(folder, ranked(runs, held_out))
+    def run(self, folder: Path) -> Results:
+        idle_mib, names = settled_ram_mib(), [experiment.combination.id for experiment in self.planned]
+        finished: list[Finished] = []
+        for done, (experiment, extras) in enumerate(zip(self.planned, self.extras, strict=True)):
+            if done:
+                write_results(Results(folder, ranked(self.runs, {})), keep=names[done:])
+                gc.collect()  # The last combination's networks may be held in reference cycles.
+            say(f"[{done + 1}/{len(names)}] {names[done]}")
+            with self._isolated(heading(experiment, "failed"), folder):
+                inherited, own = max(0, settled_ram_mib() - idle_mib), folder / names[done]
+                result = run_experiment(experiment, own, self.ledger, inherited, len(names) - done - 1)
+                self._add(*record(result, extras, own))
+                finished += [result] * self.grid.nested
+        if finished:
+            say(f"Choosing among {len(finished)} combinations inside each fold")
+            with self._isolated(heading(finished[0].experiment, "failed") | {"id": NESTED_ID}, folder):
+                self._add(*nested.select(finished, self.extras[0], folder))
+        results = Results(folder, ranked(self.runs, self.held_out))
         write_results(results)
-        write_report(results, held_out, folder / "report.html", grid.name, **dict(planned[0].combination.report))
-    ledger.cache.trim()
-    return results
-
-
-def _explained(error: Exception, log: Path) -> str:
-    if isinstance(error, ZooError):
-        return str(error)
-    write_text(log, "".join(traceback.format_exception(error)))
-    return f"{type(error).__name__}: {error} (the traceback is in {log})"
+        write_report(
+            results, self.held_out, folder / "report.html", self.grid.name, **dict(self.grid.recipes[0].report)
+        )
+        self.ledger.cache.trim()
+        return results

@@ -12,7 +12,10 @@ def _text(value: Any) -> str:
 
 def card(config: Mapping[str, Any]) -> str:
     about = config["about"]
+    parts = (part["name"] for part in config["backbone"].get("of", [config["backbone"]]))
+    network = f"{' and '.join(parts)} + {config['head']['name']}"
     facts = {
+        "Network": network,
         "Classes": ", ".join(config["labels"]),
         "Task": "several labels a clip" if config["multi_label"] else "one label a clip",
         "Input": f"audio of any length and rate, heard at {config['sample_rate']:,} Hz",
@@ -22,7 +25,7 @@ def card(config: Mapping[str, Any]) -> str:
         "Licence of the data": about.get("data_licence"),
         "Licence of the pretrained backbone": about.get("backbone_licence"),
     }
-    lines = [f"# {_text(config['backbone']['name'])} + {_text(config['head']['name'])}", ""]
+    lines = [f"# {_text(about.get('name', network))}", ""]
     lines += [f"> **Warning:** {_text(warning)}\n" for warning in about.get("warnings", [])]
     lines += [f"- **{name}:** {_text(value)}" for name, value in facts.items() if value]
     if metrics := about.get("metrics"):
@@ -31,5 +34,6 @@ def card(config: Mapping[str, Any]) -> str:
             if value is not None:
                 interval = " to ".join(f"{end:.3f}" for end in about["intervals"].get(name, ()))
                 lines.append(f"| {_text(name)} | {value:.3f} | {interval} |")
-    usage = 'from zoo import load_model\n\nprediction = load_model("path/to/this/folder").predict("clip.wav")'
+    source = about.get("name", "path/to/this/folder")
+    usage = f"from zoo import load_model\n\nprediction = load_model({source!r}).predict('clip.wav')"
     return "\n".join([*lines, "", "```python", usage, "print(prediction.label, prediction.scores)", "```", ""])

@@ -1,17 +1,41 @@
 """The models that load by name."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
+
+from zoo.store.places import shipped
+from zoo.store.saved import read_config
 
 
 class Tagger(NamedTuple):
     """A pretrained backbone with the classifier that it was published with."""
 
     backbone: Mapping[str, Any]
-    summary: str
+    classes: int
+    size: str
+    licence: str
 
 
 TAGGERS = {
-    "yamnet": Tagger({"name": "yamnet", "fill": "zeros"}, "Google's YAMNet, with 521 AudioSet classes"),
-    "ast": Tagger({"name": "ast"}, "MIT's AST, with 527 AudioSet classes"),
+    "yamnet": Tagger({"name": "yamnet", "fill": "zeros"}, 521, "4 MB", "Apache-2.0"),
+    "ast": Tagger({"name": "ast"}, 527, "346 MB", "BSD-3-Clause"),
 }
+
+
+def ready_models() -> dict[str, Path]:
+    """The trained heads that ship with the zoo, by name."""
+    return {config.parent.name: config.parent for config in sorted(shipped("checkpoints").glob("*/config.json"))}
+
+
+def listing() -> Iterator[tuple[str, ...]]:
+    """A header, then a row for each model."""
+    yield "Model", "Classes", "Held-out accuracy", "Size", "Licence"
+    for name, tagger in TAGGERS.items():
+        yield name, f"{tagger.classes} of AudioSet", "unmeasured", tagger.size, tagger.licence
+    for name, folder in ready_models().items():
+        config = read_config(folder)
+        about, head_mb = config.about, (folder / "model.safetensors").stat().st_size / 1e6
+        score = f"{about['metrics']['accuracy']:.1%}, {about['protocol']}"
+        size = f"{head_mb:.1f} MB, on a backbone of {about['backbone_mb']:.0f} MB"
+        yield name, f"{len(config.labels)} of {about['data']}", score, size, about["data_licence"]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
@@ -35,10 +35,12 @@ class ModelConfig(Strict):
     head: dict[str, Any]
     shape: Shape
     sample_rate: int
-    window_s: float = Field(gt=0)  # What the backbone hears at once.
+    window_s: list[PositiveFloat]  # What the backbone, or each of several, hears at once.
     clip_s: float = Field(gt=0)  # A typical training clip: the step of a timeline.
+    cleanup: dict[str, Any] = {}
+    backbone_checksum: str | None = None  # If given, the backbone is fetched by name instead of stored here.
     multi_label: bool = False
-    temperature: float = Field(1.0, gt=0)
+    temperature: float = Field(default=1.0, gt=0)
     thresholds: list[float] | None = None
     about: dict[str, Any] = {}  # Data, protocol, scores and licences, as on the card.
 

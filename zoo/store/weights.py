@@ -1,5 +1,6 @@
 """Finding pretrained weights: a local path, ZOO_WEIGHTS_DIR, the Hub's cache, then the Hub."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from zoo.errors import ZooError
@@ -15,25 +16,32 @@ def local_weights(reference: str) -> Path | None:
     return provided("ZOO_WEIGHTS_DIR", reference)
 
 
-def weights_folder(reference: str, *optional: str) -> Path:
-    """A folder with `config.json` and `model.safetensors`, and those of the `optional` files that exist."""
+def weights_folder(reference: str, *optional: str, older_format: bool = False) -> Path:
+    """A folder with `config.json`, `model.safetensors`, and those of the `optional` files that exist.
+
+    With `older_format` the weights may be a `pytorch_model.bin`, of which torch reads tensors and nothing else.
+    """
     if path := local_weights(reference):
         return path
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
-    from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
+    from huggingface_hub.errors import RemoteEntryNotFoundError
 
-    try:
+    def fetch(name: str, revision: str | None = None) -> Path:
         # A cached copy is used as it is: no wait for the network, and the weights do not change between runs.
-        cached = [try_to_load_from_cache(reference, name) for name in ("config.json", "model.safetensors")]
-        if all(isinstance(found, str) for found in cached):
-            return Path(str(cached[0])).parent
-        folder = Path(hf_hub_download(reference, "config.json")).parent
+        cached = try_to_load_from_cache(reference, name, revision=revision)
+        if cached is not None and not isinstance(cached, str):
+            raise FileNotFoundError(f"it has no {name}")
+        return Path(cached or hf_hub_download(reference, name, revision=revision))
+
+    absent = RemoteEntryNotFoundError, FileNotFoundError
+    try:
+        folder = fetch("config.json").parent
         for name in optional:
-            try:
-                hf_hub_download(reference, name, revision=folder.name)
-            except (EntryNotFoundError, HfHubHTTPError):
-                continue
-        return Path(hf_hub_download(reference, "model.safetensors", revision=folder.name)).parent
+            with suppress(*absent):
+                fetch(name, folder.name)
+        with suppress(*absent if older_format else ()):
+            return fetch("model.safetensors", folder.name).parent
+        return fetch("pytorch_model.bin", folder.name).parent
     except Exception as error:  # The client raises its own errors, its HTTP library's, OSError and ValueError.
         reason = str(error).strip().partition("\n")[0]
         raise ZooError(

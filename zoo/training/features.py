@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 import xxhash
 from torch import Tensor
 
-from zoo.audio import decode, windows
+from zoo.audio import cleanup, decode, windows
 from zoo.augment.pipeline import Pipeline
 from zoo.data.audit import Corpus
 from zoo.errors import AudioError, ZooError
@@ -43,9 +44,9 @@ def code_digest(*things: object) -> str:
 
 
 def identity(backbone: Backbone) -> str:
-    """A key for all that a frozen backbone does to audio, apart from its window."""
-    code = code_digest(backbone, backbone.front, decode, windows, hearing)
-    return digest(backbone.weights_digest, backbone.blueprint, code)
+    """A key for all that a frozen backbone does to audio."""
+    code = code_digest(backbone, backbone.front, cleanup, decode, windows, hearing)
+    return digest(backbone.weights_digest, backbone.blueprint, code, backbone.front.size, backbone.front.cleanup)
 
 
 def augmented(corpus: Corpus, row: int, pipeline: Pipeline, draw: Sequence[int]) -> Inputs:
@@ -65,18 +66,17 @@ class Ledger:
 
     cache: FeatureCache
     costs: dict[str, Cost] = field(default_factory=dict)
-    used: bool = False
 
 
 class FeatureBank:
     """Serves the output of the whole frozen backbone and, with `cut`, the input of that block as well."""
 
     def __init__(
-        self, corpus: Corpus, backbone: Backbone, key: str, cut: int, pipeline: Pipeline, seed: int, ledger: Ledger
+        self, corpus: Corpus, backbone: Backbone, cut: int, pipeline: Pipeline, seed: int, ledger: Ledger
     ) -> None:
         self.corpus, self.backbone, self.cut, self.pipeline, self.seed = corpus, backbone, cut, pipeline, seed
         self._ledger = ledger
-        self._clean = digest(key, backbone.front.size, cut)
+        self._clean = digest(identity(backbone), cut)
         self._viewed = digest(self._clean, pipeline.specs, code_digest(pipeline, *pipeline.steps), seed)
         self._charged: set[str] = set()
         self._memory: dict[tuple[Item, str], Tensor] = {}
@@ -104,6 +104,7 @@ class FeatureBank:
             if not torch.isfinite(features["pooled"]).all():
                 raise ZooError(f"The backbone's features of {self.corpus.dataset.clips[item[0]]} are not finite.")
             self._ledger.cache.put(self._key(item), features)
+            self._ledger.costs.setdefault(self._key(item), Cost())
             yield item, features
 
     def prepare(self, items: Sequence[Item], needs: str, meter: Meter) -> Cost:
@@ -140,3 +141,21 @@ class FeatureBank:
                 value = features[name]
             self._remember(item, name, value)
         return value
+
+
+class JoinedBank(FeatureBank):
+    """The pooled features of several backbones, each from its own bank."""
+
+    def __init__(self, corpus: Corpus, backbone: Backbone, *rest: Any) -> None:
+        super().__init__(corpus, backbone, *rest)
+        self._banks = [FeatureBank(corpus, part, *rest) for part in backbone.parts]
+
+    def prepare(self, items: Sequence[Item], needs: str, meter: Meter) -> Cost:
+        total = Cost()
+        for bank in self._banks:
+            total.add(bank.prepare(items, needs, meter))
+            self.reused |= bank.reused
+        return total
+
+    def get(self, item: Item, name: str) -> Tensor:
+        return torch.cat([bank.get(item, name) for bank in self._banks])

@@ -20,15 +20,21 @@ class Learner(nn.Module):
         super().__init__()
         self.head, self.backbone, self.start = head, backbone, start
 
+    def _normalisers(self, pretrained: bool) -> list[nn.Module]:
+        modules = self.backbone.modules() if self.backbone and self.backbone.pretrained == pretrained else ()
+        return [module for module in modules if isinstance(module, nn.modules.batchnorm._BatchNorm)]
+
+    @property
+    def learns_batch_statistics(self) -> bool:
+        """If so, splitting a batch changes what is learnt."""
+        return bool(self._normalisers(pretrained=False))
+
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        if self.backbone:
-            for block in self.backbone.blocks[: self.backbone.first_trainable]:
-                block.eval()
-            # Pretrained statistics stay: the fitted head expects them, and micro-batches then add up exactly.
-            for module in self.backbone.modules() if self.backbone.pretrained else ():
-                if isinstance(module, nn.modules.batchnorm._BatchNorm):
-                    module.eval()
+        frozen = self.backbone.blocks[: self.backbone.first_trainable] if self.backbone else []
+        # Pretrained statistics stay: the fitted head expects them, and micro-batches then add up exactly.
+        for module in frozen + self._normalisers(pretrained=True):
+            module.eval()
         return self
 
     def _features(self, backbone: Backbone, examples: Sequence[Example]) -> list[Tensor]:

@@ -45,6 +45,11 @@ class Progress:
     seconds: float = 0.0
 
 
+def _check_finite(loss: Tensor) -> None:
+    if not torch.isfinite(loss).all():
+        raise ZooError("The loss is no longer finite. Try a lower train.lr, or train.precision=fp32.")
+
+
 class Loop:
     def __init__(
         self, learner: Learner, settings: TrainSettings, class_weights: NDArray[np.float32], multi_label: bool
@@ -58,10 +63,9 @@ class Loop:
         self.accelerator = Accelerator(device_placement=False, mixed_precision="no")
         self.model, self.optimiser = self.accelerator.prepare(learner, optimiser_for(learner, settings))
         self.micro_batch = settings.micro_batch or settings.batch_size
-        if learner.backbone and learner.backbone.pretrained and not settings.micro_batch:
-            self.micro_batch = (
-                2 * learner.backbone.batch * (1 if self.device.type == "cpu" else ACCELERATOR_BATCHES // 2)
-            )
+        if learner.backbone and not settings.micro_batch and not learner.learns_batch_statistics:
+            roomy = 2 if self.device.type == "cpu" else ACCELERATOR_BATCHES
+            self.micro_batch = roomy * learner.backbone.batch
         self.resumed_s = 0.0
 
     def _precision(self) -> AbstractContextManager[Any]:
@@ -117,8 +121,7 @@ class Loop:
                     ) from None
             self.micro_batch = min(self.micro_batch, len(batch)) // 2
             say(f"Out of memory: going on with micro-batches of {self.micro_batch}, and the same effective batch.")
-        if not torch.isfinite(totals).all():
-            raise ZooError("The training loss is no longer finite. Try a lower train.lr, or train.precision=fp32.")
+        _check_finite(totals)
         if self.settings.clip_norm:
             self.accelerator.clip_grad_norm_(self.learner.parameters(), self.settings.clip_norm)
         self.optimiser.step()
@@ -127,12 +130,12 @@ class Loop:
     def _batches(self, examples: Examples, rows: Rows, epoch: int) -> "DataLoader[Example]":
         workers = self.settings.workers
         if workers is None:
-            workers = min(cores() - 1, 8) if self.device.type == "cuda" and self.learner.backbone else 0
+            workers = min(cores() - 1, 8) if self.device.type == "cuda" and examples.feeds == "windows" else 0
         # Workers inherit the decoded audio's open file, so they must be forked.
         workers *= "fork" in multiprocessing.get_all_start_methods()
         return DataLoader(
             examples,
-            batch_sampler=list(chunks(((int(row), epoch) for row in rows), self.settings.batch_size)),  # type: ignore[arg-type]
+            batch_sampler=list(chunks(((int(row), epoch) for row in rows), self.settings.batch_size)),
             collate_fn=list,
             num_workers=workers,
             multiprocessing_context="fork" if workers else None,
@@ -152,6 +155,7 @@ class Loop:
         logits = torch.stack(ordered)
         targets = torch.from_numpy(examples.bank.corpus.dataset.targets[rows]).to(logits)
         loss, right = self._losses(logits, targets).mean(), self._right(logits, targets)
+        _check_finite(loss)
         return logits.cpu(), {"validation_loss": loss.item(), "validation_accuracy": right.item() / len(rows)}
 
     def epoch(self, examples: Examples, rows: Rows, number: int, advance: Any = lambda _: None) -> dict[str, float]:

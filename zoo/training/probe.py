@@ -1,7 +1,6 @@
 """Fitting a linear head to frozen features, with its penalty chosen on inner folds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from zoo.evaluation.calibration import fit_temperature
 from zoo.models.heads.linear import Linear
 from zoo.training.logistic import Array, Problems, solve
+from zoo.training.probe_rows import ProbeRows
 
 # For features of unit length on average, so the same range suits any width.
 PENALTIES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
@@ -18,17 +18,6 @@ MAX_INNER_ROWS = 3000
 ROUGH, FINE = 1e-3, 1e-5
 # The constant feature. A large one leaves the intercept all but unpenalised.
 BIAS = 2.0
-
-
-@dataclass
-class ProbeRows:
-    """One row for each view of each clip."""
-
-    x: Array  # [rows, features + 1], which the fit overwrites. The spare column is for the intercept.
-    targets: Array  # [rows, classes]
-    weights: Array  # 0 for a validation clip, which is never learnt from.
-    parts: NDArray[np.intp]  # The inner fold that holds a row out; -1 for none.
-    clean: NDArray[np.bool_]  # Not augmented, so fit to be scored.
 
 
 def _rotate(x: Array) -> tuple[Array, Array, Callable[[Array], Array]]:

@@ -21,15 +21,15 @@ class TrainSettings(Strict):
     lr: Positive = 1e-3
     head_lr: Positive | None = None
     eps: Positive = 1e-8
-    weight_decay: float = Field(0.01, ge=0)
-    warmup: float = Field(0.1, ge=0, le=1)
+    weight_decay: float = Field(default=0.01, ge=0)
+    warmup: float = Field(default=0.1, ge=0, le=1)
     schedule: Literal["cosine", "linear", "exponential", "constant"] = "cosine"
     clip_norm: Positive | None = 1.0
-    label_smoothing: float = Field(0.0, ge=0, lt=1)
+    label_smoothing: float = Field(default=0.0, ge=0, lt=1)
     class_weights: Literal["none", "balanced"] = "none"
-    validation: float = Field(0.1, ge=0, le=0.5)
+    validation: float = Field(default=0.1, ge=0, le=0.5)
     patience: Count | None = None
-    views: int = Field(3, ge=1, le=100)
+    views: int = Field(default=3, ge=1, le=100)
     checkpointing: bool = False
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"

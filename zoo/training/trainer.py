@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from zoo.audio.cleanup import Cleanup
 from zoo.augment.pipeline import Pipeline
 from zoo.data.audit import Corpus
 from zoo.data.splits import NO_ROWS, Fold, Rows, deal
@@ -26,10 +27,11 @@ from zoo.parallel import chunks
 from zoo.registry import heads
 from zoo.store.saved import Shape
 from zoo.training.examples import Examples
-from zoo.training.features import FeatureBank, Ledger, identity
+from zoo.training.features import FeatureBank, JoinedBank, Ledger
 from zoo.training.learner import Learner
 from zoo.training.loop import Loop
-from zoo.training.probe import ProbeRows, fit_probe
+from zoo.training.probe import fit_probe
+from zoo.training.probe_rows import gather
 from zoo.training.settings import TrainSettings
 
 INNER_FOLDS = 4
@@ -60,23 +62,20 @@ class Trainer:
             Pipeline(parts["augment"]),
         )
         self.backbone = build_backbone(parts["backbone"], seed)
-        self.identity = identity(self.backbone)
+        self.backbone.clean_with(Cleanup(**parts["cleanup"]))
         self.backbone.to(self.device)
         self.multi_label = corpus.dataset.multi_label
         self.reused = False
-        self._window_s: float | None = None
+        self._windows: list[float] = []
 
     def _set_window(self, train: Rows) -> None:
         """Folds that agree on the window share one bank."""
-        window_s = self.backbone.front.window_for(self.corpus.seconds[train])
-        if window_s != self._window_s:
-            self._window_s = window_s
-            self.backbone.front.set_window(window_s)
+        windows = self.backbone.fit_window(self.corpus.seconds[train])
+        if windows != self._windows:
+            self._windows, cut = windows, self._cacheable_prefix()
             self.shape: Shape = self.backbone.shape()
-            cut = self._cacheable_prefix()
-            self.bank = FeatureBank(
-                self.corpus, self.backbone, self.identity, cut, self.pipeline, self.seed, self.ledger
-            )
+            kind = JoinedBank if len(windows) > 1 else FeatureBank
+            self.bank = kind(self.corpus, self.backbone, cut, self.pipeline, self.seed, self.ledger)
             # A backbone that trains from its input sees a new view in each epoch instead.
             self.views = self.settings.views * (self.pipeline.changes_input and (self.settings.frozen or cut > 0))
 
@@ -125,36 +124,17 @@ class Trainer:
         return (np.maximum(even, 1) / np.maximum(counts, 1)).astype(np.float32)
 
     def _probe(self, head: Linear, train: Rows, validation: Rows) -> tuple[Rows, Array]:
+        """The data's own validation clips, if it has any, stand in for the inner folds."""
         parts = None if len(validation) else self._deal(train, [1] * INNER_FOLDS)
-        parts = np.full(len(train), -1) if parts is None else parts
         copies = 1 + max(self.views, self.settings.views * self.pipeline.mixes)
-        rows = np.concatenate([np.tile(train, copies), validation])
-        views = np.concatenate([np.arange(copies).repeat(len(train)), np.zeros(len(validation), int)])
-        parts = np.concatenate([np.tile(parts, copies), np.zeros(len(validation), int)])
-        x, targets = (
-            np.empty((len(rows), len(head.mean) + 1), np.float32),
-            self.corpus.dataset.targets[rows].astype(np.float32),
+        rows = gather(
+            self.bank, head, train, np.full(len(train), -1) if parts is None else parts, validation, copies, self.views
         )
-        for chunk in chunks(range(len(rows)), HEAD_BATCH):
-            pooled = [self.bank.get((int(rows[i]), min(int(views[i]), self.views)), "pooled") for i in chunk]
-            x[chunk, :-1] = head.select(torch.stack(pooled)).numpy()
-        rng = np.random.default_rng(self.seed)
-        for part in np.unique(parts) if self.pipeline.mixes else ():  # A blend stays within one inner fold.
-            chosen = np.flatnonzero((parts == part) & (views > 0))
-            blends = self.pipeline.batch(
-                [{"x": torch.tensor(x[i]), "target": torch.tensor(targets[i])} for i in chosen], rng
-            )
-            for i, blend in zip(chosen, blends, strict=True):
-                x[i], targets[i] = blend["x"].numpy(), blend["target"].numpy()
-        weights = np.maximum(targets * self._class_weights(train), 0).max(axis=1)
-        weights = (
-            np.where(weights > 0, weights, 1) if self.settings.class_weights == "balanced" else np.ones_like(weights)
-        )
-        weights[len(train) * copies :] = 0
-        scored, logits = fit_probe(
-            head, ProbeRows(x, targets, weights / copies, parts, views == 0), self.multi_label, self.seed
-        )
-        return rows[scored], logits
+        if self.settings.class_weights == "balanced":
+            rarity = (rows.targets * self._class_weights(train)).max(axis=1)
+            rows.weights *= np.where(rarity > 0, rarity, 1)
+        scored, logits = fit_probe(head, rows, self.multi_label, self.seed)
+        return rows.clips[scored], logits
 
     def _loop(self, learner: Learner, settings: TrainSettings, train: Rows) -> tuple[Loop, Examples]:
         feeds = learner.head.needs if learner.backbone is None else "hidden" if learner.start else "windows"
@@ -201,7 +181,8 @@ class Trainer:
                 )
         if not frozen:
             learner = self._tuner(head)
-            fitted.inner = NO_ROWS  # What calibrated the frozen model says nothing about the tuned one.
+            # What calibrated the frozen model says nothing about the tuned one.
+            fitted.inner, fitted.inner_logits = NO_ROWS, fitted.inner_logits[:0]
             train_with(learner, self.settings, "backbone")
             fitted.classifier.backbone = learner.backbone or self.backbone
         self._calibrate(fitted)

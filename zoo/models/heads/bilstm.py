@@ -1,12 +1,9 @@
 """A bidirectional LSTM over the backbone's time steps."""
 
-from typing import Annotated
-
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
-from zoo.models.head import Head, mean_over_time
+from zoo.models.head import Dropout, Head, Width, mean_over_time
 from zoo.store.saved import Shape
 
 
@@ -24,8 +21,8 @@ class BiLstm(Head):
         shape: Shape,
         classes: int,
         *,
-        units: Annotated[int, Field(ge=1, le=8192)] = 128,
-        dropout: Annotated[float, Field(ge=0, lt=1)] = 0.3,
+        units: Width = 128,
+        dropout: Dropout = 0.3,
     ) -> None:
         super().__init__(shape.width)
         self.onward = nn.LSTM(shape.width, units, batch_first=True)

@@ -1,0 +1,31 @@
+"""Makes a catalogue entry from a finished combination with a frozen backbone.
+
+Only the head is kept. The backbone is named, with a checksum that loading verifies.
+
+Usage: python checkpoints/build.py NAME RUN_FOLDER/COMBINATION
+"""
+
+import sys
+from pathlib import Path
+
+from zoo.models.backbone import build_backbone
+from zoo.runner.recipe_files import parse
+from zoo.store.saved import read_config, read_weights, write_model
+
+MAX_BYTES = 2_000_000
+
+
+def build(name, combination):
+    recipe = parse((combination / "recipe.yaml").read_text(), "recipe.yaml")
+    config, weights = read_config(combination / "model"), read_weights(combination / "model/model.safetensors")
+    head = {key: value for key, value in weights.items() if key.startswith("head.")}
+    sizes = [sum(value.nbytes for value in part.values()) for part in (head, weights)]
+    if recipe["train"]["unfreeze"] != "none" or sizes[0] > MAX_BYTES:
+        sys.exit("The catalogue takes heads of under 2 MB on an unchanged backbone.")
+    config.backbone, config.backbone_checksum = recipe["backbone"], build_backbone(recipe["backbone"]).weights_digest
+    config.about |= {"name": name, "backbone_mb": round((sizes[1] - sizes[0]) / 1e6, 1)}
+    write_model(Path(__file__).parent / name, config, head)
+
+
+if __name__ == "__main__":
+    build(sys.argv[1], Path(sys.argv[2]))

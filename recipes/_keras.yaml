@@ -1,0 +1,12 @@
+# Training as a plain Keras script does it, which the papers' small networks assume: a constant rate, no clipping, and
+# every training clip learnt from. The last epoch is tested.
+train:
+  optimizer: adam
+  lr: 0.001
+  eps: 1.0e-7
+  batch_size: 32
+  epochs: 100
+  schedule: constant
+  warmup: 0
+  clip_norm: null
+  validation: 0

@@ -1,0 +1,11 @@
+# Our best for UrbanSound8K: frozen backbones, alone and joined, with the winner chosen inside each fold.
+data: urbansound8k
+select: nested
+grid:
+  backbone:
+    - yamnet
+    - resnet50
+    - whisper
+    - {name: concat, of: [yamnet, whisper]}
+    - {name: concat, of: [yamnet, resnet50]}
+    - {name: concat, of: [yamnet, whisper, resnet50]}

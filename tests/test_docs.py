@@ -1,0 +1,49 @@
+import re
+import subprocess
+import sys
+
+import pytest
+from support import ROOT, need_hub, noisy, write
+
+from zoo.registry import backbones
+from zoo.runner.recipe import combinations, read_grid
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(language):
+    found = [
+        (page.name, code) for page in PAGES for code in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+    ]
+    return [pytest.param(code, id=name) for name, code in found]
+
+
+@pytest.mark.parametrize("code", examples("python"))
+def test_python_examples_run(code, request, monkeypatch):
+    if "yamnet" in code:
+        request.getfixturevalue("yamnet_weights")
+    if "quickstart" in code:
+        need_hub("timm/resnet18.a1_in1k")
+    monkeypatch.setattr(backbones, "entries", dict(backbones.entries))
+    write("dog.wav", noisy())
+    exec(code, names := {"__name__": __name__})
+    assert names["results"][0]["status"] == "ok" if "results" in names else names["prediction"].label
+
+
+@pytest.mark.parametrize("code", examples("yaml"))
+def test_recipe_examples_are_valid(code, tmp_path):
+    (tmp_path / "r.yaml").write_text(code)
+    assert combinations(read_grid("r.yaml"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    assert [
+        link for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()) if not (page.parent / link).exists()
+    ] == []
+
+
+def test_the_leaderboard_is_made_from_the_kept_results():
+    script = "import sys, leaderboard; sys.stdout.buffer.write(leaderboard.page().encode())"
+    made = subprocess.run([sys.executable, "-c", script], cwd=ROOT / "benchmarks", capture_output=True, check=True)
+    assert made.stdout == (ROOT / "docs/leaderboard.md").read_bytes()

@@ -1,0 +1,73 @@
+"""Optional clean-up of a recording. It is saved with a model, and applied wherever that model listens."""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from zoo.audio.sources import Wave
+from zoo.registry import Strict
+
+# Each step looks at a whole clip, or at this much of a long recording at a time.
+PIECE_S = 30
+SILENCE_FRAME_S, SILENCE_BELOW_DB = 0.025, 30
+
+
+def spectral_gate(wave: Wave) -> Wave:
+    """Turns down, by up to 20 dB, whatever stays near the noise floor of its frequency."""
+    from scipy.ndimage import median_filter, uniform_filter
+    from scipy.signal import istft, stft
+
+    spectrum = stft(np.pad(wave, (0, 512)), nperseg=512)[2]
+    level = np.abs(spectrum)
+    # The median across neighbouring frequencies keeps a steady tone from being taken for the floor.
+    floor = median_filter(np.quantile(level, 0.25, axis=1), 31, mode="mirror")[:, None]
+    gain = np.maximum(uniform_filter(level, 3) > 3 * floor, np.float32(0.1))
+    return istft(spectrum * uniform_filter(gain, (1, 3)), nperseg=512)[1][: len(wave)].astype(np.float32)
+
+
+def min_max(wave: Wave) -> Wave:
+    spread = np.ptp(wave)
+    return 2 * (wave - wave.min()) / spread - 1 if spread > 1e-6 else wave
+
+
+def without_silence(wave: Wave, rate: int) -> Wave:
+    size = round(SILENCE_FRAME_S * rate)
+    power = np.pad(wave, (0, -len(wave) % size), mode="edge").reshape(-1, size).var(axis=1)
+    return wave[(power >= power.max() / 10 ** (SILENCE_BELOW_DB / 10)).repeat(size)[: len(wave)]]
+
+
+def _pieces(blocks: Iterable[Wave], size: int) -> Iterator[Wave]:
+    """The last piece takes the remainder, so that no scrap is judged on its own."""
+    held = np.zeros(0, np.float32)
+    for block in blocks:
+        held = np.concatenate([held, block])
+        while len(held) >= 2 * size:
+            yield held[:size]
+            held = held[size:]
+    yield held
+
+
+class Cleanup(Strict):
+    """The steps run in this order. A clip that ends before `start_s` is kept whole."""
+
+    spectral_gate: bool = False
+    min_max: bool = False
+    remove_silence: bool = False
+    start_s: float = Field(default=0.0, ge=0, lt=PIECE_S)
+    duration_s: Annotated[float, Field(ge=0.01)] | None = None
+
+    def _cleaned(self, wave: Wave, rate: int) -> Wave:
+        wave = spectral_gate(wave) if self.spectral_gate else wave
+        wave = min_max(wave) if self.min_max else wave
+        return without_silence(wave, rate) if self.remove_silence else wave
+
+    def __call__(self, blocks: Iterable[Wave], rate: int) -> Iterator[Wave]:
+        skip, room = round(self.start_s * rate), self.duration_s and round(self.duration_s * rate)
+        for piece in _pieces(blocks, PIECE_S * rate):
+            wave = self._cleaned(piece, rate)
+            wave, skip = wave[skip if skip < len(wave) else 0 :][:room], 0
+            yield wave
+            if room is not None and not (room := room - len(wave)):
+                return

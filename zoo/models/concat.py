@@ -1,0 +1,49 @@
+"""Several frozen backbones under one pooling head."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import Field
+from torch import Tensor, nn
+
+from zoo.errors import ZooError
+from zoo.models.backbone import Backbone, build_backbone, with_prefix, within
+from zoo.registry import backbones
+from zoo.store.saved import Shape
+
+
+class Concat(Backbone):
+    """Each part hears the clip in its own way, and shares its cached features with runs that use it alone."""
+
+    def __init__(self, *, of: Annotated[list[str | dict[str, Any]], Field(min_length=2, max_length=8)]) -> None:
+        parts = [build_backbone(spec) for spec in of]
+        super().__init__(max((part.front for part in parts), key=lambda front: front.rate), nn.ModuleList(parts))
+        self.blueprint = {"of": [part.blueprint for part in parts]}
+        self.licence = "; ".join(f"{part.blueprint['name']}: {part.licence or 'see its source'}" for part in parts)
+
+    @classmethod
+    def checked(cls, options: dict[str, Any], needs: str, frozen: bool) -> dict[str, Any]:
+        if needs != "pooled" or not frozen:
+            raise ZooError("concat joins frozen, pooled features, so it takes linear or mlp, and train.unfreeze: none.")
+        parts = [backbones.resolve(spec) for spec in options["of"]]
+        if any(part["name"] == options["name"] for part in parts):
+            raise ZooError("List every backbone in one concat, not one concat inside another.")
+        return options | {"of": parts}
+
+    @property
+    def parts(self) -> list[Any]:
+        return self.blocks
+
+    def shape(self) -> Shape:
+        offset, last = 0, []
+        for shape in (part.shape() for part in self.parts):
+            last += [[offset + start, offset + stop] for start, stop in shape.last]
+            offset += shape.pooled
+        return Shape(pooled=offset, last=last, steps=0, width=0)
+
+    def stored_weights(self) -> Mapping[str, Tensor]:
+        return with_prefix({str(index): part.stored_weights() for index, part in enumerate(self.parts)})
+
+    def load_stored(self, weights: Mapping[str, Tensor]) -> None:
+        for index, part in enumerate(self.parts):
+            part.load_stored(within(weights, str(index)))

@@ -1,0 +1,59 @@
+"""Nested selection: an honest score for "the best of the grid".
+
+The top row of a ranking was picked with the test clips in view, so its score leans high. Here each fold's winner is
+picked inside that fold's training clips, and only the winner's predictions count.
+"""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+
+from zoo.errors import ZooError
+from zoo.evaluation.cost import Cost
+from zoo.evaluation.held_out import HeldOut
+from zoo.evaluation.metrics import Extra
+from zoo.report.results import Run
+from zoo.runner.experiment import Finished
+from zoo.runner.jobs import Outcome
+from zoo.runner.recipe import NESTED_ID
+from zoo.runner.record import record
+from zoo.store.atomic import replacing
+
+
+def winner(outcomes: Sequence[Outcome]) -> int:
+    """The least calibrated cross-entropy, on the training clips that every candidate held out inside the fold."""
+    shared = reduce(np.intersect1d, (outcome.inner for outcome in outcomes))
+    if not len(shared):
+        raise ZooError("Nested selection needs training clips that every combination set aside, and there are none.")
+    return int(np.argmin([outcome.inner_loss[np.isin(outcome.inner, shared)].mean() for outcome in outcomes]))
+
+
+def select(candidates: Sequence[Finished], extras: Sequence[Extra], folder: Path) -> tuple[Run, HeldOut]:
+    """The selection as one more combination. Its model is the winner over all the data, and its cost the whole grid's."""
+    names = [candidate.experiment.combination.id for candidate in candidates]
+    # [seeds][folds][candidates]
+    rivals = [list(zip(*seed, strict=True)) for seed in zip(*(one.seeds for one in candidates), strict=True)]
+    chosen = [[winner(fold) for fold in seed] for seed in rivals]
+    seeds = [
+        [replace(fold[i], notes=fold[i].notes | {"chosen": names[i]}) for fold, i in zip(seed, picks, strict=True)]
+        for seed, picks in zip(rivals, chosen, strict=True)
+    ]
+    index = winner([candidate.final for candidate in candidates])
+    best, cost = candidates[index], Cost()
+    for candidate in candidates:
+        cost.add(candidate.cost)
+    with replacing(folder / NESTED_ID / "model") as draft:
+        shutil.copytree(folder / names[index] / "model", draft)
+    combination = replace(
+        best.experiment.combination, id=NESTED_ID, varied={"compared": len(names), "model": names[index]}
+    )
+    experiment = replace(best.experiment, combination=combination)
+    note = f", with nested selection among {len(names)} combinations"
+    hit = any(candidate.cache_hit for candidate in candidates)
+    return record(
+        replace(best, experiment=experiment, seeds=seeds, cost=cost, cache_hit=hit), extras, folder / NESTED_ID, note
+    )
