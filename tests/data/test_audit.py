@@ -47,3 +47,18 @@ def test_an_overlong_clip_is_refused(clips, monkeypatch):
     write(clips / "low/long.wav", noisy(seconds=2))
     with pytest.raises(ZooError, match=r"long\.wav: it is longer than the limit"):
         audit(files(path=str(clips)))
+
+
+def test_labels_that_differ_only_in_case_need_a_decision(clips):
+    rows = [
+        ("low/0.wav", "Dog", "Ann"),
+        ("low/1.wav", "dog", "ann"),
+        ("low/2.wav", "dog", "bo"),
+        ("mid/0.wav", "cat", ""),
+    ]
+    table = str(write_table(clips / "t.csv", [("path", "label", "group"), *rows]))
+    with pytest.raises(ZooError, match="letter case: Dog and dog"):
+        audit(files(path=table))
+    merged = audit(files(path=table, letter_case="merge"))
+    assert (merged.dataset.labels, merged.groups.tolist()) == (["cat", "dog"], [0, 0, 1, 2])
+    assert audit(files(path=table, letter_case="keep")).dataset.labels == ["cat", "Dog", "dog"]

@@ -1,6 +1,7 @@
 """The `zoo` command. Each verb imports what it needs when it runs, so that help appears at once."""
 
 import gc
+import io
 import os
 import sys
 
@@ -35,6 +36,8 @@ def main() -> None:
     # Importing torch makes a million lasting objects, which the collector would otherwise go over again and again.
     gc.set_threshold(100_000, 20, 100)
     reuse_freed_memory()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A label need not fit the terminal's encoding.
     try:
         application()(prog_name="zoo")
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.

@@ -90,11 +90,8 @@ def audit(dataset: Dataset, started: Scan | None = None) -> Corpus:
     usable = replace(dataset, clips=[clip for clip, facts in seen if isinstance(facts, Facts)], problems=[])
     corpus = Corpus(usable, [facts for _, facts in seen if isinstance(facts, Facts)], scan.scratch)
     usable.warnings = [*dataset.warnings, *_doubts(corpus)]
-    if problems and not dataset.skip_bad:
-        listed = examples(problems, LISTED_PROBLEMS, "\n  ")
-        also = "".join(f"\nAlso: {warning}" for warning in usable.warnings)
-        advice = "Mend or remove them. For your own data, data.skip_bad=true runs without them."
-        raise ZooError(f"{dataset.name} has clips that cannot be used ({len(problems):,}):\n  {listed}{also}\n{advice}")
+    if faults := _faults(dataset, problems):
+        raise ZooError("\n".join([*faults, *(f"Also: {warning}" for warning in usable.warnings)]))
     if problems:
         usable.warnings.append(f"Unusable clips were skipped ({len(problems):,}).{EXAMPLES}{examples(problems)}.")
     if len(usable.labels) < (1 if usable.multi_label else 2):
@@ -102,11 +99,23 @@ def audit(dataset: Dataset, started: Scan | None = None) -> Corpus:
     return corpus
 
 
+def _faults(dataset: Dataset, problems: list[str]) -> list[str]:
+    faults = []
+    if problems and not dataset.skip_bad:
+        listed = examples(problems, LISTED_PROBLEMS, "\n  ")
+        advice = "Mend or remove them. For your own data, data.skip_bad=true runs without them."
+        faults.append(f"{dataset.name} has clips that cannot be used ({len(problems):,}):\n  {listed}\n{advice}")
+    twins = [" and ".join(dataset.labels[i] for i in same) for same in _repeats(map(str.casefold, dataset.labels))]
+    if twins and dataset.letter_case == "refuse":
+        advice = "Set data.letter_case=merge if they are one class, or keep if they are not."
+        faults.append(f"Some labels differ only in letter case: {examples(twins)}. {advice}")
+    return faults
+
+
 def _doubts(corpus: Corpus) -> list[str]:
     dataset = corpus.dataset
     copies = [[dataset.clips[row] for row in rows] for rows in _repeats(corpus.ties["audio"])]
     counts = dict(zip(dataset.labels, dataset.targets.sum(axis=0), strict=True))
-    spellings = _repeats(label.casefold() for label in dataset.labels)
     findings: dict[str, Sequence[Any]] = {
         "Silent clips": [clip for clip, facts in zip(dataset.clips, corpus.facts, strict=True) if facts.silent],
         "Duplicates, with identical audio": [
@@ -120,6 +129,5 @@ def _doubts(corpus: Corpus) -> list[str]:
         f"Rare classes, with under {RARE_BELOW} clips and so unreliable scores": [
             f"{label} has {count}" for label, count in counts.items() if count < RARE_BELOW
         ],
-        "Classes that differ only in letter case": [" and ".join(dataset.labels[i] for i in s) for s in spellings],
     }
     return [f"{kind} ({len(found):,}).{EXAMPLES}{examples(found)}." for kind, found in findings.items() if found]

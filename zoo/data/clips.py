@@ -1,16 +1,19 @@
 """The one table that every dataset becomes."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from zoo.audio.sources import Segment
 
+LetterCase = Literal["refuse", "merge", "keep"]
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
@@ -59,8 +62,14 @@ class Dataset:
     synthetic: bool = False
     partial: bool = False
     skip_bad: bool = False
+    letter_case: LetterCase = "refuse"  # What to do with labels that differ in nothing else.
 
     def __post_init__(self) -> None:
+        if self.letter_case == "merge":
+            counts = Counter(label for clip in self.clips for label in clip.labels)
+            usual = {label.casefold(): label for label, _ in reversed(counts.most_common())}
+            merged = (tuple(dict.fromkeys(usual[label.casefold()] for label in clip.labels)) for clip in self.clips)
+            self.clips = [replace(clip, labels=labels) for clip, labels in zip(self.clips, merged, strict=True)]
         self.multi_label |= any(len(clip.labels) != 1 for clip in self.clips)
 
     @cached_property

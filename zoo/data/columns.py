@@ -18,7 +18,7 @@ Row = tuple[int, dict[str, Any]]  # Its number as a spreadsheet shows it, and it
 def text(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer():
         cell = int(cell)
-    return "" if cell is None else " ".join(str(cell).split())
+    return "" if cell is None else " ".join(str(cell).replace("\0", "").split())
 
 
 def _key(name: Any) -> str:
@@ -61,8 +61,8 @@ def _seconds(cell: Any, role: str) -> float | None:
 
 
 def _whole(cell: Any) -> str | None:
-    """A fold or group. Some programs write whole numbers as 3.0."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", unicodedata.normalize("NFC", text(cell))) or None
+    """A fold or group, in any letter case. Some programs write whole numbers as 3.0."""
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", unicodedata.normalize("NFC", text(cell).casefold())) or None
 
 
 def _clip(number: int, cells: Mapping[str, Any], root: Path) -> Clip:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from zoo.audio.sources import audio_files, is_litter
-from zoo.data.clips import SPLITS, Clip, Dataset
+from zoo.data.clips import SPLITS, Clip, Dataset, LetterCase
 from zoo.data.columns import Columns, clips_from_rows
 from zoo.data.table import TABLE_SUFFIXES, read_table
 from zoo.errors import ZooError
@@ -14,7 +14,14 @@ from zoo.errors import ZooError
 FOLD_FOLDER = re.compile(r"fold[ _-]?(\d+)", re.IGNORECASE)
 
 
-def files(*, path: str, columns: Columns | None = None, multi_label: bool = False, skip_bad: bool = False) -> Dataset:
+def files(
+    *,
+    path: str,
+    columns: Columns | None = None,
+    multi_label: bool = False,
+    skip_bad: bool = False,
+    letter_case: LetterCase = "refuse",
+) -> Dataset:
     place = Path(path).expanduser()
     if place.is_dir():
         root, (clips, problems) = place, _from_folders(place)
@@ -23,7 +30,9 @@ def files(*, path: str, columns: Columns | None = None, multi_label: bool = Fals
     else:
         raise ZooError(f"There is no folder or table at {place}.")
     name = place.resolve().name
-    return Dataset(name, root, clips, problems=problems, multi_label=multi_label, skip_bad=skip_bad)
+    return Dataset(
+        name, root, clips, problems=problems, multi_label=multi_label, skip_bad=skip_bad, letter_case=letter_case
+    )
 
 
 def _from_folders(root: Path) -> tuple[list[Clip], list[str]]:
@@ -45,7 +54,7 @@ def _from_folders(root: Path) -> tuple[list[Clip], list[str]]:
     }
     if len(inside) > 1 and any(clip.labels[0].lower() == "train" and not clip.split for clip in clips):
         raise ZooError(
-            f"In {root}, 'train' has folders inside, and there is no 'test' or 'validation' beside it. If it is a split, "
+            f"In {root}, 'train' has folders inside, and no 'test' or 'validation' beside it. If it is a split, "
             "give the others those names. If it is a class, rename it."
         )
     if len({clip.labels for clip in clips}) < 2:

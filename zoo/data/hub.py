@@ -10,7 +10,7 @@ import soundfile
 import xxhash
 
 from zoo.audio.sources import mono
-from zoo.data.clips import SPLITS, Clip, Dataset
+from zoo.data.clips import SPLITS, Clip, Dataset, LetterCase
 from zoo.data.columns import Columns, Row, clips_from_rows, find_columns
 from zoo.errors import ZooError
 from zoo.store.atomic import replacing
@@ -26,6 +26,7 @@ def hub(
     columns: Columns | None = None,
     multi_label: bool = False,
     skip_bad: bool = False,
+    letter_case: LetterCase = "refuse",
 ) -> Dataset:
     import datasets
 
@@ -34,7 +35,9 @@ def hub(
     except Exception as error:  # datasets raises its own errors, the Hub client's, Arrow's and built-in ones.
         raise ZooError(f"The dataset '{hub}' could not be loaded: {error}") from None
     name = Path(hub).name if Path(hub).exists() else hub
-    return from_hugging_face(loaded, name, columns=columns, multi_label=multi_label, skip_bad=skip_bad)
+    return from_hugging_face(
+        loaded, name, columns=columns, multi_label=multi_label, skip_bad=skip_bad, letter_case=letter_case
+    )
 
 
 def _parts(loaded: Any) -> Mapping[str, Any]:

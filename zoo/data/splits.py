@@ -125,7 +125,7 @@ def _listed(corpus: Corpus, settings: SplitSettings, test_names: FoldNames) -> P
     present = in_natural_order(map(str, folds))
     spelling = {name.lstrip("0"): name for name in present}  # YAML reads the speaker 03 as 3.
     test, validation, train = (
-        [spelling.get(str(name).lstrip("0"), str(name)) for name in names or []]
+        [spelling.get(str(name).casefold().lstrip("0"), str(name)) for name in names or []]
         for names in (test_names, settings.validation, settings.train)
     )
     train = train or [name for name in present if name not in test + validation]

@@ -48,9 +48,19 @@ def fit_thresholds(probabilities: Floats, truth: Truth) -> list[float]:
     return [best(p, t) if t.sum() >= MIN_POSITIVES else shared for p, t in zip(probabilities.T, truth.T, strict=True)]
 
 
-def calibration_error(probabilities: Floats, truth: Truth, multi_label: bool) -> float:
-    """The mean gap between confidence and being right, in ten bins: of the top class, or of every class if multi-label."""
+def reliability(probabilities: Floats, truth: Truth, multi_label: bool) -> tuple[Floats, Floats, Floats]:
+    """In each of ten bins that is not empty: the mean confidence, the share that was right, and the share of all.
+
+    Confidence is in the top class, or for multi-label data in every class.
+    """
     top = np.arange(len(truth)), probabilities.argmax(axis=1)
     confidence, right = (probabilities.ravel(), truth.ravel()) if multi_label else (probabilities[top], truth[top])
-    bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
-    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(confidence))
+    _, bins, counts = np.unique(
+        (confidence * BINS).astype(int).clip(max=BINS - 1), return_inverse=True, return_counts=True
+    )
+    return np.bincount(bins, confidence) / counts, np.bincount(bins, right) / counts, counts / len(bins)
+
+
+def calibration_error(probabilities: Floats, truth: Truth, multi_label: bool) -> float:
+    confidence, right, shares = reliability(probabilities, truth, multi_label)
+    return float(np.abs(confidence - right) @ shares)

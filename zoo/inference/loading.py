@@ -14,7 +14,7 @@ AST_MODEL_TYPE = "audio-spectrogram-transformer"
 
 
 def load_model(model: str | os.PathLike[str], device: str = "auto", trust_remote_code: bool = False) -> Model:
-    """A model by catalogue name, saved folder or Hub id. Nothing is unpickled, and no code of its own is run unless you say so."""
+    """A model by catalogue name, saved folder or Hub id. None of its code runs unless you trust it."""
     located = _locate(os.fspath(model))
     from zoo.inference.torch_backend import TorchBackend
 

@@ -32,8 +32,8 @@ class Backend(Protocol):
 class Prediction:
     """`scores` has every class, the likeliest first, and `label` is that one.
 
-    `labels` is `[label]`, or for a multi-label model every class that reaches its threshold. In a list of predictions, a
-    clip that could not be read has only an `error`.
+    `labels` is `[label]`, or for a multi-label model every class that reaches its threshold. In a list, a clip that
+    could not be read has only an `error`.
     """
 
     label: str | None

@@ -56,7 +56,7 @@ def _network(repo: str, weights: str, config: dict[str, Any] | None, remote: boo
 
 
 class Wav2Vec2(TransformersBackbone):
-    """The relatives differ in what passes between their layers, so the network runs whole: no prefix of it is cached."""
+    """The relatives differ in what passes between their layers, so the network runs whole, with no cached prefix."""
 
     pools_peaks = False
     batch = 1

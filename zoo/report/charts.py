@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from zoo.evaluation.calibration import reliability
 from zoo.evaluation.held_out import HeldOut
 from zoo.report.results import Run, main_metric
 from zoo.report.wording import METRIC_NAMES
@@ -48,6 +49,7 @@ class Chart:
     y: Axis
     lines: list[dict[str, Any]] = field(default_factory=list)
     points: list[dict[str, Any]] = field(default_factory=list)
+    dots: list[tuple[float, float, float]] = field(default_factory=list)  # x, y, radius
     legend: list[tuple[str, str]] = field(default_factory=list)
 
     def line(self, xs: Any, ys: Any, colour: str, name: str) -> None:
@@ -87,6 +89,14 @@ def roc(labels: Sequence[str], classes: dict[str, Any]) -> Chart:
         chart.line(xs[kept], ys[kept], colours.get(i, GREY), labels[i])
     chart.legend = [(f"{labels[i]} {classes['auc'][i]:.3f}", colour) for i, colour in colours.items()]
     chart.legend += [("other classes", GREY)] * (len(colours) < len(drawn))
+    return chart
+
+
+def calibration(held: HeldOut) -> Chart:
+    chart = Chart(Axis("Confidence", [0, 1], LEFT, RIGHT), Axis("Share that was right", [0, 1], BOTTOM, TOP))
+    chart.line([0, 1], [0, 1], GREY, "perfect")
+    for confidence, right, share in zip(*reliability(held.probabilities[0], held.truth, held.multi_label), strict=True):
+        chart.dots.append((chart.x.place(confidence), chart.y.place(right), round(3 + 9 * share**0.5, 1)))
     return chart
 
 

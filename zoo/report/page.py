@@ -26,6 +26,7 @@ def _detail(run: Run, held: HeldOut, mistakes: int) -> dict[str, Any]:
         "classes": [{"name": name, **{c: classes[c][i] for c in columns}} for i, name in enumerate(labels)],
         "confusion": charts.confusion(held),
         "roc": charts.roc(labels, classes),
+        "calibration": charts.calibration(held),
         "learning": [chart for measure in ("loss", "accuracy") if (chart := charts.learning(run, measure))],
         "wrong": int((held.decisions[0] != held.truth).any(axis=1).sum()),
         "mistakes": surest(held, Path(run["data_root"]), mistakes),

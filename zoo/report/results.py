@@ -57,7 +57,7 @@ def main_metric(run: Run) -> str:
 
 
 def ranked(runs: Sequence[Run], held_out: Mapping[str, HeldOut]) -> list[Run]:
-    """Runs in order, each compared with the best of those tested on the same clips. Leaking and failed ones come last."""
+    """Runs in order, each compared with the best on the same clips. Leaking and failed ones come last."""
 
     def merit(run: Run) -> tuple[float, ...]:
         return run["leak"] > 0, -(run["metrics"][main_metric(run)] or 0), -(run["metrics"]["auc"] or 0)

@@ -26,7 +26,7 @@ CACHE_NOTE = "* Features came from an earlier run's cache, so the time leaves ou
 
 
 def percent(value: float | None) -> str:
-    return "–" if value is None else f"{100 * value:.1f}"
+    return "–" if value is None else f"{100 * round(value, 3):.1f}"
 
 
 def decimal(value: float | None) -> str:

@@ -37,7 +37,7 @@ class Finished:
 
 
 def _jobs(experiment: Experiment, seed: int, work: Path, folder: Path) -> Iterator[Job]:
-    """The first seed also makes the model: the one that was tested if there is one fold, else one from all the clips."""
+    """The first seed also saves the model: the tested one if there is one fold, else one from all the clips."""
     name, folds, seeds = experiment.combination.id, experiment.protocol.folds, experiment.combination.seeds
     name += f", seed {seed}" * (len(seeds) > 1)
     model = folder / "model" if seed == seeds[0] else None

@@ -33,7 +33,7 @@ def winner(outcomes: Sequence[Outcome]) -> int:
 
 
 def select(candidates: Sequence[Finished], extras: Sequence[Extra], folder: Path) -> tuple[Run, HeldOut]:
-    """The selection as one more combination. Its model is the winner over all the data, and its cost the whole grid's."""
+    """The selection as one more combination. Its model is the winner over all the data; its cost, the grid's."""
     names = [candidate.experiment.combination.id for candidate in candidates]
     # [seeds][folds][candidates]
     rivals = [list(zip(*seed, strict=True)) for seed in zip(*(one.seeds for one in candidates), strict=True)]

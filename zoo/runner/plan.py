@@ -29,7 +29,7 @@ class Experiment:
 
 def _load(spec: dict[str, Any], grid: Grid) -> Dataset:
     if spec.get("hub") in grid.objects:
-        options = {key: spec[key] for key in ("columns", "multi_label", "skip_bad")}
+        options = {key: value for key, value in spec.items() if key not in ("name", "hub", "config", "revision")}
         return from_hugging_face(grid.objects[spec["hub"]], spec["hub"], **options)
     return datasets.create(spec)
 

@@ -76,7 +76,7 @@ def _training_warnings(experiment: Experiment, seeds: list[list[Outcome]]) -> It
         yield "The probabilities are not calibrated: no training clips were set aside for validation."
     long = int((experiment.corpus.seconds > MAX_STEP_S + 1).sum())
     if long and not experiment.combination.train.frozen:
-        yield f"Clips over {MAX_STEP_S} s ({long:,}) were fine-tuned on a different part in each epoch, and tested whole."
+        yield f"Clips over {MAX_STEP_S} s ({long:,}) trained on another part in each epoch, and were tested whole."
 
 
 def record(finished: Finished, extras: Sequence[Extra], folder: Path, method: str = "") -> tuple[Run, HeldOut]:

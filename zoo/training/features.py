@@ -108,7 +108,7 @@ class FeatureBank:
             yield item, features
 
     def prepare(self, items: Sequence[Item], needs: str, meter: Meter) -> Cost:
-        """Computes what the cache lacks. Returns what these features cost this run, the first time they are asked for."""
+        """Computes what the cache lacks. Returns what these features cost this run, counting each only once."""
         fresh = {key: item for item in items if (key := self._key(item)) not in self._charged}
         missing = {item: key for key, item in fresh.items() if not self._ledger.cache.has(key)}
         if missing:

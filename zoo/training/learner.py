@@ -13,8 +13,8 @@ from zoo.models.head import Head
 
 
 class Learner(nn.Module):
-    """Without a backbone an example's "x" is the head's input. With one it is the input of block `start`, a row for each
-    window, and "summary" holds the statistics of the taps before that block."""
+    """Without a backbone an example's "x" is the head's input. With one it is the input of block `start`, a row for
+    each window, and "summary" holds the statistics of the taps before that block."""
 
     def __init__(self, head: Head, backbone: Backbone | None = None, start: int = 0) -> None:
         super().__init__()

@@ -1,7 +1,7 @@
 """L2-penalised logistic regressions that share their inputs, solved side by side.
 
-Choosing a penalty takes some twenty fits. Run as one batched L-BFGS they share every matrix product, which is what makes
-that choice affordable inside each fold.
+Choosing a penalty takes some twenty fits. Run as one batched L-BFGS they share every matrix product, which is what
+makes that choice affordable inside each fold.
 """
 
 from collections import deque

@@ -107,7 +107,7 @@ class Loop:
         return totals.cpu()
 
     def step(self, batch: Sequence[Example]) -> Tensor:
-        """One update from the whole batch, in as many micro-batches as memory asks. Returns its loss and right answers."""
+        """One update from the whole batch, in as many micro-batches as memory asks. Returns its loss and hits."""
         while True:
             try:
                 totals = self._accumulate(batch)

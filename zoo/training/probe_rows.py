@@ -26,7 +26,7 @@ class ProbeRows:
 def gather(
     bank: FeatureBank, head: Head, train: Rows, parts: Rows, validation: Rows, copies: int, views: int
 ) -> ProbeRows:
-    """Copy 0 is the clip itself. The others are its cached `views`, if it has any, and are blended if the recipe mixes."""
+    """Copy 0 is the clip itself. The others are its cached `views`, if any, blended if the recipe mixes."""
 
     def then_validation(values: NDArray[Any]) -> NDArray[Any]:
         return np.pad(values, (0, len(validation)))
