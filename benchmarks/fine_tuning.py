@@ -24,6 +24,7 @@ from zoo.runner.plan import experiments
 from zoo.runner.recipe import read_grid
 from zoo.training.cache import FeatureCache
 from zoo.training.features import Ledger
+from zoo.training.supply import Supply
 from zoo.training.trainer import Trainer
 
 ROUNDS = 3
@@ -34,7 +35,8 @@ def zoo_training(recipe, batch, steps, seconds):
     [experiment] = experiments(read_grid(recipe))
     corpus, combination = experiment.corpus, experiment.combination
     rows = np.flatnonzero(np.abs(corpus.seconds - seconds) < 0.01)[: batch * steps]
-    loop, examples = Trainer(corpus, combination.parts, combination.train, 0, Ledger(FeatureCache())).rehearsal(rows)
+    supply = Supply(corpus, combination.parts, combination.train, 0, Ledger(FeatureCache()))
+    loop, examples = Trainer(supply, combination.parts["head"]).rehearsal(rows)
     return lambda number: loop.epoch(examples, rows, number), len(rows)
 
 

@@ -12,9 +12,9 @@ class AudioError(ZooError):
     """One recording cannot be heard. The others in the same call are unaffected."""
 
 
-def suggest(name: str, valid: Iterable[str]) -> str:
+def suggest(name: str, valid: Iterable[str], otherwise: str | None = None) -> str:
     """A sentence that points from a wrong name to the nearest right one."""
     choices = sorted(valid)
     if nearest := get_close_matches(name.lower(), choices, n=1):
         return f"Did you mean '{nearest[0]}'?"
-    return f"Choose from: {', '.join(choices)}." if choices else "It takes none."
+    return otherwise or (f"Choose from: {', '.join(choices)}." if choices else "It takes none.")

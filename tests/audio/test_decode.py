@@ -51,6 +51,8 @@ def test_scale_follows_the_type_and_never_the_peak():
         assert hot.max() == pytest.approx(1.02, abs=1e-3)
     with pytest.raises(AudioError, match="int64"):
         heard(np.arange(100), RATE)
+    with pytest.raises(AudioError, match="full scale at 1"):
+        heard(wave * 2**15, RATE)
 
 
 def test_stereo_in_any_layout_is_one_clip():

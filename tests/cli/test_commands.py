@@ -55,11 +55,21 @@ def test_report_compares_runs_wherever_they_were_moved(capsys, trained):
 
 
 @pytest.mark.parametrize(
-    "arguments", ["run absent.yaml", "run quickstart epochs", "list backbone", "report .", "predict nothing a.wav"]
+    "arguments",
+    [
+        "run absent.yaml",
+        "run quickstart epochs",
+        "list backbone",
+        "check esc10 data=demo backbone.weights=./absent",
+        "check quickstart backbone=timm:resnet5",
+        "report .",
+        "predict nothing a.wav",
+    ],
 )
 def test_a_mistake_is_one_message(capsys, arguments):
     status, out, err = command(capsys, *arguments.split())
-    assert (status, out, err.startswith("Error: "), err.count("\n")) == (1, "", True, 1)
+    [message] = [line for line in err.splitlines() if not line.startswith("Warning: ")]
+    assert (status, out, message.startswith("Error: ")) == (1, "", True)
 
 
 @pytest.mark.parametrize("verb", ["--help", "list"])

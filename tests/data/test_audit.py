@@ -38,7 +38,7 @@ def test_duplicates_conflicts_and_rare_classes(clips):
     shutil.copy(clips / "low/1.wav", clips / "high/wrong.wav")
     write(clips / "rare/a.wav", noisy(5000))
     warnings = "\n".join(audit(files(path=str(clips))).dataset.warnings)
-    for part in ("low/0.wav = low/copy.wav", "high/wrong.wav is high, but low/1.wav is low", "rare has 1"):
+    for part in ("low/0.wav = low/copy.wav", "high/wrong.wav is high, low/1.wav is low", "rare has 1"):
         assert part in warnings
 
 
@@ -62,3 +62,11 @@ def test_labels_that_differ_only_in_case_need_a_decision(clips):
     merged = audit(files(path=table, letter_case="merge"))
     assert (merged.dataset.labels, merged.groups.tolist()) == (["cat", "dog"], [0, 0, 1, 2])
     assert audit(files(path=table, letter_case="keep")).dataset.labels == ["cat", "Dog", "dog"]
+
+
+def test_multi_hot_labels_are_not_taken_for_the_classes_0_and_1(clips):
+    (clips / "t.jsonl").write_text(
+        '{"path": "low/0.wav", "label": [0, 1, 0]}\n{"path": "mid/0.wav", "label": [1, 0, 0]}'
+    )
+    with pytest.raises(ZooError, match="lists of 0 and 1"):
+        audit(files(path=str(clips / "t.jsonl")))

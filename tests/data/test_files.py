@@ -1,3 +1,4 @@
+import datetime
 import json
 import unicodedata
 from dataclasses import replace
@@ -83,13 +84,36 @@ def test_accents_match_however_the_disk_spells_them():
 
 
 def test_other_column_names():
-    content = "file,class,speaker,start\na.wav,dog,x,9\n"
-    with pytest.raises(ZooError, match=r"file, class, speaker.*data\.columns"):
+    content = "clip,species,site,start\na.wav,dog,x,9\n"
+    with pytest.raises(ZooError, match=r"clip, species, site.*data\.columns"):
         table(content)
-    columns = {"path": "File", "label": "class", "group": "speaker", "start": ""}
+    columns = {"path": "Clip", "label": "species", "group": "site", "start": ""}
     assert unnumbered(table(content, columns=columns)) == [Clip("a.wav", ("dog",), group="x")]
     with pytest.raises(ZooError, match="no column 'person'"):
         table(content, columns=columns | {"group": "person"})
+
+
+def test_common_names_for_columns_are_understood():
+    dataset = table("File name,Class,Speaker ID,start_time,end_time,Fold #\na.wav,dog,x,1,2,02\n")
+    assert unnumbered(dataset) == [Clip("a.wav", ("dog",), "2", group="x", start=1, end=2)]
+    assert "not used: site" in table("path,label,site\na.wav,dog,x\n").warnings[0]
+
+
+def test_a_spreadsheets_clock_time_is_refused():
+    book = openpyxl.Workbook()
+    for row in (["path", "label", "end"], ["a.wav", "dog", datetime.time(0, 2)]):
+        book.active.append(row)
+    book.save("t.xlsx")
+    assert "clock time" in files(path="t.xlsx").problems[0]
+
+
+def test_nan_is_a_gap_and_not_a_class():
+    assert "no label" in table('{"path": "a.wav", "label": NaN}', "t.jsonl").problems[0]
+
+
+def test_rows_for_one_clip_are_joined_in_multi_label_data():
+    dataset = table("path,label\na.wav,dog\nb.wav,car\na.wav,car\n", multi_label=True)
+    assert [clip.labels for clip in dataset.clips] == [("dog", "car"), ("car",)]
 
 
 def test_several_labels_and_none():
@@ -103,13 +127,10 @@ def test_every_bad_row_is_told_with_its_number():
     assert [problem.split(":")[0] for problem in dataset.problems] == [f"row {n}" for n in range(2, 8)]
 
 
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [("path,label\na.wav,dog,cat\n", "Row 2 has more cells"), ("path,label,Label\na.wav,x,y\n", "more than one")],
-)
-def test_an_ambiguous_table_names_the_cause(content, cause):
-    with pytest.raises(ZooError, match=cause):
-        table(content)
+def test_an_ambiguous_table_names_the_cause():
+    assert "row 2: it has more cells" in table("path,label\na.wav,dog,cat\n").problems[0]
+    with pytest.raises(ZooError, match="More than one column could be the label"):
+        table("path,label,Label\na.wav,x,y\n")
 
 
 def test_numbered_classes_keep_their_natural_order():

@@ -84,7 +84,11 @@ def test_fold_lists():
     corpus = spoken(fold=lambda i: f"0{i // 8}")
     [fold] = split(corpus, validation=[1], test=[3, 4]).folds
     assert (len(fold.train), fold.validation.tolist(), fold.test.min()) == (16, list(range(8, 16)), 24)
-    for settings, cause in (({"test": [9]}, "no fold 9"), ({"train": [1], "test": [1]}, "more than once")):
+    for settings, cause in (
+        ({"test": [9]}, "no fold 9"),
+        ({"folds": 2}, "its own split"),
+        ({"train": [1], "test": [1]}, "more than once"),
+    ):
         with pytest.raises(ZooError, match=cause):
             split(corpus, **settings)
 

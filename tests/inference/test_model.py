@@ -40,6 +40,7 @@ def test_errors_stay_on_their_own_rows(model):
     predictions = model.predict(paths)
     assert [one.label for one in predictions] == ["low", None, None, "mid"] * 5
     assert "corrupt.wav" in predictions[2].error
+    assert [one.label for one in model.predict([noisy(LOW), np.arange(99)], RATE)] == ["low", None]
     for method in (model.predict, model.embed, model.timeline):
         with pytest.raises(AudioError, match=r"missing\.wav"):
             method("missing.wav")

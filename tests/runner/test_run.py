@@ -10,6 +10,9 @@ from support import RATE, noisy, probabilities, read_rows, write, write_classes,
 
 from zoo import load_model, run
 from zoo.errors import ZooError
+from zoo.registry import heads
+from zoo.report.results import read_results
+from zoo.training.loop import Loop
 
 
 @pytest.fixture
@@ -84,8 +87,50 @@ def test_a_rerun_resumes_unless_the_data_changed(recipe, clips, capsys):
     first = probabilities(run(recipe))
     np.testing.assert_array_equal(probabilities(run(recipe)), first)
     assert "6 of 6 fits are already done" in capsys.readouterr().err
+    (run(recipe).best_model / "model.safetensors").unlink()
+    assert load_model(run(recipe).best_model).labels == ["high", "low", "mid"]
     write(clips / "low/0.wav", noisy(300, 0.6, 77))
+    Path("runs/recipe/tiny-linear/jobs/.DS_Store").touch()
     assert run(recipe)[0]["metrics"]["accuracy"] < 1
+    earlier = read_results(Path("runs/recipe/earlier/1"))
+    assert (earlier[0]["metrics"]["accuracy"], len(load_model(earlier.best_model).labels)) == (1, 3)
+
+
+def test_an_edited_head_is_not_resumed(recipe, monkeypatch):
+    monkeypatch.setattr(heads, "entries", dict(heads.entries))
+    scores = []
+    for body in ("super().logits(x, lengths)", "super().logits(x, lengths).neg()"):
+        cell = {"Linear": heads.component("linear"), "__name__": "builtins"}  # As in a notebook, it has no file.
+        exec(f"class Mine(Linear):\n  def logits(self, x, lengths): return {body}", cell)
+        heads.register("mine")(cell["Mine"])
+        scores.append(run(recipe, head="mine")[0]["metrics"]["accuracy"])
+    assert scores == [1, 0]
+
+
+@pytest.mark.parametrize("head", ["linear", "mlp"])
+def test_a_classs_only_recording_is_never_set_aside(clips, head):
+    rows = [
+        (f"{c}/{i}.wav", c, f"{c}{i // 4}", "train" if i < 4 else "test")
+        for c in ("low", "mid", "high")
+        for i in range(8)
+    ]
+    [result] = run(
+        write_table(clips / "t.csv", [("path", "label", "group", "split"), *rows]), backbone="tiny", head=head
+    )
+    assert result["metrics"]["accuracy"] == 1
+    assert result["metrics"]["ece"] < 0.1
+
+
+def test_the_final_model_learns_from_every_clip_and_takes_the_folds_calibration(recipe, monkeypatch):
+    sizes, epoch = [], Loop.epoch
+    monkeypatch.setattr(
+        Loop, "epoch", lambda self, x, rows, *rest: sizes.append(len(rows)) or epoch(self, x, rows, *rest)
+    )
+    results = run(recipe, ["head=mlp", "train.epochs=1"])
+    assert max(sizes[:-1]) < 20 < sizes[-1] == 24
+    assert load_model(results.best_model).config.temperature == np.median(
+        [f["temperature"] for f in results[0]["folds"]]
+    )
 
 
 def test_each_clip_is_scored_once_a_seed(recipe):

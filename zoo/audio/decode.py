@@ -20,7 +20,7 @@ END_SLACK_S = 0.5
 UNKNOWN_SIZE = 0x7F000000
 SNDFILE_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff", b"fLaC", b"OggS", b"FORM", b"caff", b".snd", b"NIST")
 # FFmpeg also opens playlists, which name other files and addresses: it gets audio containers alone.
-FFMPEG_FORMATS = "mp3,mov,mp4,m4a,aac,matroska,webm,flac"
+FFMPEG_FORMATS = "mp3,mov,mp4,m4a,aac,matroska,webm,flac,asf,amr"
 
 
 def blocks(source: Source, rate: int | None = None) -> Iterator[Samples]:
@@ -57,6 +57,8 @@ def read(source: Source, rate: int) -> Wave:
 
 def _native(source: Source) -> Iterator[Samples]:
     if isinstance(source, Samples):
+        if source.fault:
+            raise AudioError(source.fault)
         for first in range(0, len(source.wave), BLOCK):
             yield Samples(source.wave[first : first + BLOCK], source.rate)
         return
@@ -133,4 +135,4 @@ def _ffmpeg(segment: Segment, file: BinaryIO) -> Iterator[Samples]:
             if parts:
                 yield Samples(np.concatenate(parts), rate)
     except (av.FFmpegError, ValueError):
-        raise AudioError("it is damaged, or is not WAV, FLAC, Ogg, MP3 or M4A audio") from None
+        raise AudioError("it is damaged, or is not WAV, FLAC, Ogg, MP3, M4A or other common audio") from None

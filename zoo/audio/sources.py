@@ -12,9 +12,10 @@ from zoo.errors import AudioError, ZooError
 
 Wave = NDArray[np.float32]
 
-AUDIO_SUFFIXES = frozenset(
-    {".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".aif", ".aiff", ".caf", ".webm"}
-)
+_SUFFIXES = "wav wave w64 flac ogg oga opus mp3 m4a mp4 aac aif aiff aifc au caf sph webm wma amr 3gp"
+AUDIO_SUFFIXES = frozenset(f".{suffix}" for suffix in _SUFFIXES.split())
+# Floats may pass full scale, but 40 dB above it they are integers that were never divided.
+MAX_FLOAT_PEAK = 100
 MAX_CHANNELS = 64
 
 
@@ -32,10 +33,11 @@ class Segment:
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Mono audio in memory, with full scale at 1."""
+    """Mono audio in memory, with full scale at 1. `fault` is why an array gave none, to be raised in its turn."""
 
     wave: Wave
     rate: int
+    fault: str | None = None
 
     def __str__(self) -> str:
         return "the array"
@@ -56,7 +58,10 @@ def as_source(audio: Any, sample_rate: int | None = None) -> Source:
         raise ZooError("An array does not carry its sample rate: pass sample_rate=.")
     if hasattr(audio, "detach"):
         audio = (audio.float() if audio.is_floating_point() else audio).detach().cpu()
-    return Samples(mono(np.asarray(audio)), int(sample_rate))
+    try:
+        return Samples(mono(np.asarray(audio)), int(sample_rate))
+    except AudioError as error:
+        return Samples(np.zeros(0, np.float32), int(sample_rate), str(error))
 
 
 def mono(array: NDArray[Any]) -> Wave:
@@ -65,6 +70,10 @@ def mono(array: NDArray[Any]) -> Wave:
         raise AudioError(f"An array of shape {array.shape} is not one recording. Pass several as a list.")
     if array.dtype.kind == "f":
         wave = array.astype(np.float32, copy=False)
+        if MAX_FLOAT_PEAK < wave.max(initial=0) < np.inf:
+            raise AudioError(
+                f"Float samples have full scale at 1, and these reach {wave.max():,.0f}. Divide them first."
+            )
     elif array.dtype in (np.int8, np.uint8, np.int16, np.int32):
         limits = np.iinfo(array.dtype)
         half = (limits.max - limits.min + 1) / 2

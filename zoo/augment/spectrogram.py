@@ -43,5 +43,8 @@ class RandomErase(Augmentation):
 
     def spectrogram(self, image: Tensor, rng: Generator) -> Tensor:
         side, aspect = rng.uniform(self.min_area, self.max_area) ** 0.5, 2 ** rng.uniform(-0.8, 0.8)
-        image[:, _band(image.shape[1], side * aspect, rng), _band(image.shape[2], side / aspect, rng)] = image.mean()
+        _, bins, frames = image.shape
+        # A waveform has one bin, so there the area is all taken from time.
+        height, width = (side * aspect, side / aspect) if bins > 1 else (1, side**2)
+        image[:, _band(bins, height, rng), _band(frames, width, rng)] = image.mean()
         return image

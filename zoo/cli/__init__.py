@@ -45,7 +45,11 @@ def main() -> None:
     except (ZooError, OSError) as error:
         from zoo.progress import say
 
-        say(f"Error: {error}")
+        say(
+            f"Error: {error.filename2 or error.filename}: {error.strerror}"
+            if isinstance(error, OSError) and error.filename
+            else f"Error: {error}"
+        )
         sys.exit(1)
     finally:
         gc.freeze()  # Spares a last collection at exit.

@@ -5,12 +5,14 @@ def check(recipe: Recipe, overrides: Overrides = None) -> None:
     """Validate a recipe and audit its data and split. Nothing is trained."""
     from zoo.progress import duration, printable
     from zoo.report.terminal import print_table
-    from zoo.runner.plan import experiments
+    from zoo.runner.plan import check_resources, experiments
     from zoo.runner.recipe import read_grid
     from zoo.runner.start import tell_warnings
 
     planned = experiments(read_grid(recipe, overrides or ()))
     tell_warnings(planned)
+    for one in planned:
+        check_resources(one.combination)
     for corpus in {id(one.corpus): one.corpus for one in planned}.values():
         dataset, groups = corpus.dataset, len(set(corpus.groups))
         size = f"{len(dataset.clips):,} clips in {groups:,} groups, {duration(corpus.seconds.sum())} of audio"

@@ -3,6 +3,8 @@ from typing import Annotated
 
 import typer
 
+from zoo.errors import ZooError
+
 
 def report(
     folders: Annotated[list[Path], typer.Argument(help="Folders that `zoo run` wrote.")],
@@ -14,6 +16,8 @@ def report(
     from zoo.report.results import compare
     from zoo.report.terminal import print_ranking
 
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise ZooError(f"--out must name an .html file, not {out}.")
     results, held_out = compare(folders)
     write_report(results, held_out, out, ", ".join(folder.resolve().name for folder in folders), audio=audio)
     print_ranking(results)

@@ -105,6 +105,8 @@ def _faults(dataset: Dataset, problems: list[str]) -> list[str]:
         listed = examples(problems, LISTED_PROBLEMS, "\n  ")
         advice = "Mend or remove them. For your own data, data.skip_bad=true runs without them."
         faults.append(f"{dataset.name} has clips that cannot be used ({len(problems):,}):\n  {listed}\n{advice}")
+    if dataset.labels == ["0", "1"] and dataset.multi_label and dataset.targets.all(axis=1).mean() > 0.5:
+        faults.append("The labels look like lists of 0 and 1, a place for each class. List the classes' names instead.")
     twins = [" and ".join(dataset.labels[i] for i in same) for same in _repeats(map(str.casefold, dataset.labels))]
     if twins and dataset.letter_case == "refuse":
         advice = "Set data.letter_case=merge if they are one class, or keep if they are not."
@@ -116,13 +118,20 @@ def _doubts(corpus: Corpus) -> list[str]:
     dataset = corpus.dataset
     copies = [[dataset.clips[row] for row in rows] for rows in _repeats(corpus.ties["audio"])]
     counts = dict(zip(dataset.labels, dataset.targets.sum(axis=0), strict=True))
+    grouped = any(clip.group for clip in dataset.clips)
     findings: dict[str, Sequence[Any]] = {
+        "Clips with no group, where others have one, so that they may leak": [
+            clip for clip in dataset.clips if clip.group is None and grouped
+        ],
+        "Classes that every clip has, so that their scores mean nothing": [
+            label for label, count in counts.items() if count == len(dataset.clips)
+        ],
         "Silent clips": [clip for clip, facts in zip(dataset.clips, corpus.facts, strict=True) if facts.silent],
         "Duplicates, with identical audio": [
             examples(same, 3, " = ") for same in copies if len({frozenset(c.labels) for c in same}) == 1
         ],
-        "Conflicting labels on identical audio": [
-            examples([f"{c} is {'|'.join(c.labels)}" for c in same], 3, ", but ")
+        "Conflicting labels on identical audio; if both are true, write them as dog|car": [
+            examples([f"{c} is {'|'.join(c.labels)}" for c in same], 3, ", ")
             for same in copies
             if len({frozenset(c.labels) for c in same}) > 1
         ],

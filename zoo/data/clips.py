@@ -71,6 +71,12 @@ class Dataset:
             merged = (tuple(dict.fromkeys(usual[label.casefold()] for label in clip.labels)) for clip in self.clips)
             self.clips = [replace(clip, labels=labels) for clip, labels in zip(self.clips, merged, strict=True)]
         self.multi_label |= any(len(clip.labels) != 1 for clip in self.clips)
+        if self.multi_label:  # Some tables give a clip one row for each of its labels.
+            joined: dict[Clip, Clip] = {}
+            for clip in self.clips:
+                first = joined.get(key := replace(clip, labels=(), row=None), clip)
+                joined[key] = replace(first, labels=tuple(dict.fromkeys(first.labels + clip.labels)))
+            self.clips = list(joined.values())
 
     @cached_property
     def labels(self) -> list[str]:

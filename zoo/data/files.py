@@ -4,8 +4,10 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from zoo.audio.sources import audio_files, is_litter
+from zoo.data.audit import EXAMPLES, examples
 from zoo.data.clips import SPLITS, Clip, Dataset, LetterCase
 from zoo.data.columns import Columns, clips_from_rows
 from zoo.data.table import TABLE_SUFFIXES, read_table
@@ -25,14 +27,16 @@ def files(
     place = Path(path).expanduser()
     if place.is_dir():
         root, (clips, problems) = place, _from_folders(place)
+        used = {Path(clip.path).parts[0] for clip in clips}
+        empty = [f.name for f in sorted(place.iterdir()) if f.is_dir() and f.name not in used and not is_litter(f.name)]
+        warnings = [f"Folders with no audio ({len(empty)}).{EXAMPLES}{examples(empty)}."] if empty else []
     elif place.is_file():
-        root, (clips, problems) = place.parent, clips_from_rows(read_table(place, columns or {}), place.parent)
+        root, (rows, warnings) = place.parent, read_table(place, columns or {})
+        clips, problems = clips_from_rows(rows, root)
     else:
         raise ZooError(f"There is no folder or table at {place}.")
-    name = place.resolve().name
-    return Dataset(
-        name, root, clips, problems=problems, multi_label=multi_label, skip_bad=skip_bad, letter_case=letter_case
-    )
+    options: dict[str, Any] = {"multi_label": multi_label, "skip_bad": skip_bad, "letter_case": letter_case}
+    return Dataset(place.resolve().name, root, clips, warnings=warnings, problems=problems, **options)
 
 
 def _from_folders(root: Path) -> tuple[list[Clip], list[str]]:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from zoo.audio.decode import blocks
+from zoo.audio import decode
 from zoo.audio.sources import Samples, Segment, Source, Wave
 from zoo.data.clips import Dataset
 from zoo.errors import AudioError, ZooError
@@ -67,7 +67,7 @@ class Scratch:
 
 def _listen(segment: Segment, file: str, scratch: Scratch) -> Facts:
     content, kept, length, peak = xxhash.xxh3_128(), [], 0, 0.0
-    for block in blocks(segment):
+    for block in decode.blocks(segment):
         content.update(block.wave.data)
         length += len(block.wave)
         if length > MAX_CLIP_S * block.rate:
@@ -89,7 +89,7 @@ class Scan(ExitStack):
     def __init__(self, dataset: Dataset) -> None:
         super().__init__()
         self.dataset, self.scratch = dataset, Scratch()
-        name = digest(dataset.root.resolve(), dataset.name, file_digest(Path(__file__)))
+        name = digest(dataset.root.resolve(), dataset.name, [file_digest(Path(f)) for f in (__file__, decode.__file__)])
         self._memo = cache_dir() / "scans" / f"{name}.json"
         self._known: dict[str, Any] = {}
         self._fresh: dict[str, Any] = {}

@@ -84,15 +84,30 @@ def deal(targets: NDArray[np.bool_], groups: Rows, shares: Sequence[float], seed
     return parts[member]
 
 
+def inner_parts(corpus: Corpus, rows: Rows, shares: Sequence[float], seed: int) -> Rows:
+    """Parts of the training clips, to hold out in turn. -1 marks clips that a model must always learn from: those of
+    the groups that would take a whole class away with them."""
+    groups, targets = corpus.groups[rows], corpus.dataset.targets[rows]
+    parts = deal(targets, groups, shares[: len(np.unique(groups))], seed)
+    spread = np.sum([targets[parts == part].any(axis=0) for part in np.unique(parts)], axis=0)
+    return np.where(np.isin(groups, groups[targets[:, spread == 1].any(axis=1)]), -1, parts)
+
+
 def plan(corpus: Corpus, settings: SplitSettings) -> Protocol:
     clips = corpus.dataset.clips
+    has_split = not {clip.split for clip in clips} <= {"train", None}
+    has_folds = len({clip.fold for clip in clips}) > 1
     if isinstance(settings.test, list):
         protocol = _listed(corpus, settings, settings.test)
     elif settings.name != "auto" or settings.test:
         protocol = _made(corpus, settings)
-    elif any(clip.split for clip in clips) and {clip.split for clip in clips} != {"train"}:
+    elif (has_split or has_folds) and settings != SplitSettings():
+        raise ZooError(
+            "This data has its own split, so split.folds and split.seed need split.name=groups to replace it."
+        )
+    elif has_split:
         protocol = _own_split(corpus)
-    elif len({clip.fold for clip in clips}) > 1:
+    elif has_folds:
         names = _column(corpus, "fold")
         folds = _each_in_turn(names, in_natural_order(map(str, names)))
         protocol = Protocol(corpus.dataset.protocol.format(len(folds)), folds)
@@ -165,7 +180,9 @@ def _inspect(corpus: Corpus, protocol: Protocol) -> None:
     dataset, leaked, unseen = corpus.dataset, [], []
     for fold in protocol.folds:
         if len(fold.train) < 2 or not len(fold.test):
-            raise ZooError(f"The split leaves {len(fold.train)} clips to train on and {len(fold.test)} to test.")
+            raise ZooError(
+                f"The split leaves too few clips: {len(fold.train)} to train on and {len(fold.test)} to test."
+            )
         learnt = np.concatenate([fold.train, fold.validation])
         leaked += list(fold.test[np.isin(corpus.groups[fold.test], corpus.groups[learnt])])
         missing = dataset.targets[fold.test].any(axis=0) & ~dataset.targets[fold.train].any(axis=0)

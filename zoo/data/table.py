@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
-from zoo.data.columns import Columns, Row, find_columns, text
+from zoo.data.columns import Columns, Row, find_columns, listed, text
 from zoo.errors import ZooError
 from zoo.store.text import check_size, read_text
 
@@ -20,8 +21,8 @@ HEADER_WITHIN_ROWS = 50
 Grid = Iterable[tuple[int, Sequence[Any]]]
 
 
-def read_table(path: Path, columns: Columns) -> list[Row]:
-    """The rows below the header, which is the first row that names a path and a label column."""
+def read_table(path: Path, columns: Columns) -> tuple[list[Row], list[str]]:
+    """The rows below the header, which is the first row that names a path and a label, and any warning."""
     openings = []
     try:
         for grid in _readings(path):
@@ -30,21 +31,26 @@ def read_table(path: Path, columns: Columns) -> list[Row]:
             for at, (_, header) in enumerate(opening):
                 if places := find_columns(header, columns):
                     body = (row for row in chain(opening[at + 1 :], rows) if row[1] != header)
-                    return [(number, _by_role(number, cells, header, places)) for number, cells in body]
+                    return [(n, _by_role(cells, header, places)) for n, cells in body], _unused(header, places)
             openings += [cells for _, cells in opening[:5]]
-    except (csv.Error, zipfile.BadZipFile, KeyError) as error:
+    except (csv.Error, zipfile.BadZipFile, KeyError, ParseError) as error:
         raise ZooError(f"{path} cannot be read as a table: {error}.") from None
-    widest = ", ".join(map(text, max(openings, key=len, default=["nothing"])))[:200]
+    widest = max(map(listed, openings), key=lambda row: row.count(", "), default="nothing")[:200]
     raise ZooError(
         f"{path} needs the columns '{columns.get('path', 'path')}' and '{columns.get('label', 'label')}', and starts "
-        f"with: {widest}. Name your own columns with data.columns, as in {{path: filename, label: class}}."
+        f"with: {widest}. Name your own columns with data.columns, as in {{path: clip, label: species}}."
     )
 
 
-def _by_role(number: int, cells: Sequence[Any], header: Sequence[Any], places: dict[str, int]) -> dict[str, Any]:
-    if any(map(text, cells[len(header) :])):
-        raise ZooError(f"Row {number} has more cells than the header. Put quotes around a cell that holds a separator.")
-    return {role: cells[place] if place < len(cells) else None for role, place in places.items()}
+def _unused(header: Sequence[Any], places: dict[str, int]) -> list[str]:
+    unused = listed(name for place, name in enumerate(header) if place not in places.values())
+    advice = "If one names the speaker or source recording, set it as data.columns.group, or the split may leak."
+    return [f"These columns are not used: {unused}. {advice}"] if unused and "group" not in places else []
+
+
+def _by_role(cells: Sequence[Any], header: Sequence[Any], places: dict[str, int]) -> dict[str, Any]:
+    found = {role: cells[place] if place < len(cells) else None for role, place in places.items()}
+    return found | {"surplus": listed(cells[len(header) :])}
 
 
 def _bounded(grid: Grid, path: Path) -> Grid:

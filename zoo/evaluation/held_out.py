@@ -1,7 +1,6 @@
 """A combination's predictions on clips that it did not learn from: all that scores and reports are made of."""
 
-from dataclasses import dataclass, fields, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,12 +34,6 @@ class HeldOut:
 
     def same_clips(self, other: "HeldOut") -> bool:
         return all(np.array_equal(getattr(self, n), getattr(other, n)) for n in ("digests", "folds", "labels", "truth"))
-
-    @classmethod
-    def read(cls, path: Path) -> "HeldOut":
-        with np.load(path) as stored:
-            arrays = {field.name: stored[field.name] for field in fields(cls)}
-        return cls(multi_label=bool(arrays.pop("multi_label")), **arrays)
 
 
 def decide(probabilities: NDArray[np.float32], thresholds: list[float] | None) -> NDArray[np.bool_]:

@@ -93,10 +93,10 @@ class Model:
     ) -> Iterator[Prediction]:
         """A prediction for each window, as it is ready. By default a window is as long as a typical training clip."""
         rate = self.config.sample_rate
-        size = round(rate * (self.config.clip_s if window_s is None else window_s))
-        hop = round(rate * (hop_s if hop_s is not None else window_s or self.backend.timeline_hop_s))
-        if min(size, hop) < rate / 100:
-            raise ZooError("A timeline's window and hop must be at least 0.01 s.")
+        if not all(given is None or 0.01 <= given <= 3600 for given in (window_s, hop_s)):
+            raise ZooError("A timeline's window and hop must be from 0.01 s to an hour.")
+        size = round(rate * (window_s or self.config.clip_s))
+        hop = round(rate * (hop_s or window_s or self.backend.timeline_hop_s))
         waves = (block.wave for block in blocks(as_source(audio, sample_rate), rate))
         timed, heard = tee(spans(waves, rate, size, hop))
         predictions = self.predict_each(Samples(wave, rate) for _, wave in heard)

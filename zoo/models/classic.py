@@ -9,6 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
+from zoo.errors import ZooError
 from zoo.models.backbone import Backbone
 from zoo.models.frontends import Fill, Filterbank, FrontEnd, RealLength, slaney_triangles
 
@@ -71,6 +72,12 @@ class _FrontEndAlone(Backbone):
 
     def __init__(self, front: FrontEnd) -> None:
         super().__init__(front, nn.Sequential(nn.Identity()))
+
+    @classmethod
+    def checked(cls, options: dict[str, Any], needs: str, frozen: bool) -> dict[str, Any]:
+        if not frozen:
+            raise ZooError(f"train.unfreeze: {options['name']} has no weights to unfreeze.")
+        return options
 
     def steps(self, index: int, x: Tensor) -> Tensor:
         return x[:, 0].mT

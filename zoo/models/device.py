@@ -1,5 +1,6 @@
 """Where, and at what precision, the networks run."""
 
+import re
 from collections.abc import Callable
 
 import torch
@@ -15,7 +16,9 @@ def pick_device(name: str = "auto") -> torch.device:
     }
     if name == "auto":
         return torch.device(next(kind for kind, available in present.items() if available()))
-    if not present.get(name.partition(":")[0], lambda: False)():
+    if not re.fullmatch(r"cpu|mps|cuda(:\d+)?", name):
+        raise ZooError(f"The device is auto, cpu, cuda or mps, not '{name}'.")
+    if not present[name.partition(":")[0]]():
         raise ZooError(f"The device '{name}' is not available on this machine.")
     return torch.device(name)
 

@@ -44,6 +44,18 @@ def _stages(model: Any) -> list[nn.Module] | None:
     return [nn.Sequential(*parts) for parts in stages if parts]
 
 
+def _published(model: str) -> Any:
+    """timm's description of the model's pretrained weights, if it has one."""
+    import timm
+
+    if not timm.is_model(model):
+        raise ZooError(f"timm has no model '{model}'. {suggest(model, timm.list_models(), 'See timm.list_models().')}")
+    try:
+        return timm.get_pretrained_cfg(model)
+    except RuntimeError as error:
+        raise ZooError(f"timm: {error}") from None
+
+
 class ImageBackbone(Backbone):
     """`three_windows` gives the network three spectrograms, of 25, 50 and 100 ms frames, as its colour channels."""
 
@@ -59,12 +71,7 @@ class ImageBackbone(Backbone):
     ) -> None:
         import timm
 
-        if not timm.is_model(model):
-            raise ZooError(f"timm has no model '{model}'. {suggest(model, timm.list_models())[:200]}")
-        try:
-            published = timm.get_pretrained_cfg(model)
-        except RuntimeError as error:
-            raise ZooError(f"timm: {error}") from None
+        published = _published(model)
         overlay = {}
         if weights != "none":
             reference = published and published.hf_hub_id if weights == "imagenet" else weights
@@ -83,6 +90,12 @@ class ImageBackbone(Backbone):
         super().__init__(front, nn.Sequential(*_stages(net) or [_Whole(net, size)]))
         self.licence = published and published.license if weights == "imagenet" else None
         self.to(memory_format=torch.channels_last)
+
+    @classmethod
+    def checked(cls, options: dict[str, Any], needs: str, frozen: bool) -> dict[str, Any]:
+        if member := options["name"].partition(":")[2]:
+            _published(member)
+        return options
 
     def run_block(self, index: int, x: Tensor) -> Any:
         return self.net[index](x.contiguous(memory_format=torch.channels_last))  # type: ignore[index]

@@ -1,14 +1,16 @@
 """A run's results: their ranking, and their files."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from zoo.errors import ZooError
 from zoo.evaluation.held_out import HeldOut
 from zoo.evaluation.uncertainty import p_against_first
-from zoo.store.atomic import write_json
+from zoo.store.atomic import DAMAGED_ARRAYS, write_json
 from zoo.store.saved import read_versioned
 from zoo.store.text import write_csv
 
@@ -105,6 +107,15 @@ def read_results(folder: Path) -> Results:
     return Results(folder, read_versioned(folder / "results.json", RESULTS_VERSION)["runs"])
 
 
+def _read_held_out(path: Path) -> HeldOut:
+    try:
+        with np.load(path) as stored:
+            arrays = {field.name: stored[field.name] for field in fields(HeldOut)}
+    except DAMAGED_ARRAYS:
+        raise ZooError(f"{path} is missing or damaged. Running its recipe again writes it anew.") from None
+    return HeldOut(multi_label=bool(arrays.pop("multi_label")), **arrays)
+
+
 def compare(folders: Sequence[Path]) -> tuple[Results, dict[str, HeldOut]]:
     """Several runs as one ranking. Each id starts with enough of its folder's path to tell it apart."""
     folders = list({folder.resolve(): folder for folder in folders}.values())
@@ -114,6 +125,6 @@ def compare(folders: Sequence[Path]) -> tuple[Results, dict[str, HeldOut]]:
         prefix = "" if len(folders) == 1 else f"{name if names.count(name) == 1 else folder.as_posix()}/"
         for run in read_results(folder):
             if run["status"] == "ok":
-                held_out[prefix + run["id"]] = HeldOut.read(folder / run["id"] / HELD_OUT_FILE)
+                held_out[prefix + run["id"]] = _read_held_out(folder / run["id"] / HELD_OUT_FILE)
             runs.append(run | {"id": prefix + run["id"]})
     return Results(folders[0], ranked(runs, held_out)), held_out

@@ -1,6 +1,5 @@
 """Running one combination's jobs, or those that an earlier run left undone."""
 
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -9,14 +8,17 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from zoo import __version__
 from zoo.data.splits import NO_ROWS, Fold
 from zoo.evaluation.cost import Cost, Meter
 from zoo.models.device import pick_device
 from zoo.progress import duration, say
-from zoo.runner.jobs import Job, Outcome, outcome, run_job
+from zoo.runner.folder import set_aside
+from zoo.runner.jobs import Job, Outcome, pooled_lessons, run_job
 from zoo.runner.plan import Experiment
 from zoo.store.digest import digest
-from zoo.training.features import Ledger
+from zoo.training.features import Ledger, code_digest
+from zoo.training.supply import Supply
 from zoo.training.trainer import Trainer
 
 # A fine-tuning of fewer training examples than this is over too soon to be worth timing first.
@@ -25,14 +27,12 @@ ESTIMATE_FROM_EXAMPLES = 500
 
 @dataclass
 class Finished:
-    """`seeds` holds each seed's outcome on each fold. `final` is that of the fit that was saved."""
+    """`seeds` holds each seed's outcome on each fold. The cost includes the final model."""
 
     experiment: Experiment
     seeds: list[list[Outcome]]
-    final: Outcome
     cost: Cost
     cache_hit: bool
-    device: str
     backbone_licence: str | None
 
 
@@ -50,15 +50,14 @@ def _jobs(experiment: Experiment, seed: int, work: Path, folder: Path) -> Iterat
 
 
 def _work_folder(experiment: Experiment, trainer: Trainer, folder: Path) -> Path:
-    """Work is resumed only from the same settings, audio, labels and weights."""
-    work = (
-        folder
-        / "jobs"
-        / digest(experiment.combination.key, experiment.corpus.digest, trainer.backbone.weights_digest)[:16]
-    )
-    for stale in set(work.parent.glob("*")) - {work}:
-        say(f"{experiment.combination.id}: its data or weights have changed, so it is trained again.")
-        shutil.rmtree(stale)
+    """Work is resumed only from the same settings, audio, labels, weights and code. Any other is set aside, whole."""
+    supply = trainer.supply
+    networks = [part for backbone in supply.backbone.parts for part in (backbone, backbone.front)]
+    code = __version__, code_digest(*networks, trainer.head_class, *supply.pipeline.steps)
+    key = digest(experiment.combination.key, experiment.corpus.digest, supply.backbone.weights_digest, code)
+    work = folder / "jobs" / key[:16]
+    if not work.exists() and any(other.is_dir() for other in work.parent.glob("*")):
+        say(f"{folder.name}: its data, weights or code have changed. The earlier work is now in {set_aside(folder)}.")
     return work
 
 
@@ -68,8 +67,8 @@ def _estimate(experiment: Experiment, trainer: Trainer, jobs: list[Job], after: 
     if not combination.train.frozen and examples >= ESTIMATE_FROM_EXAMPLES:
         seconds = trainer.seconds_per_clip(jobs[0].fold.train) * examples
         rest = f" If the {after} after it are alike, {duration(seconds * (after + 1))} in all." if after else ""
-        bound = "at most about" if combination.train.patience else "about"
-        say(f"Estimate: fine-tuning {combination.id} takes {bound} {duration(seconds)} on {trainer.device}.{rest}")
+        bound, device = "at most about" if combination.train.patience else "about", trainer.supply.device
+        say(f"Estimate: fine-tuning {combination.id} takes {bound} {duration(seconds)} on {device}.{rest}")
 
 
 def run_experiment(experiment: Experiment, folder: Path, ledger: Ledger, inherited_mib: float, after: int) -> Finished:
@@ -81,10 +80,11 @@ def run_experiment(experiment: Experiment, folder: Path, ledger: Ledger, inherit
     meter, cost, seeds = Meter(inherited_mib, accelerator), Cost(), []
     for seed in combination.seeds:
         with meter.measuring() as building:
-            trainer = Trainer(experiment.corpus, combination.parts, combination.train, seed, ledger)
+            supply = Supply(experiment.corpus, combination.parts, combination.train, seed, ledger)
+            trainer = Trainer(supply, combination.parts["head"])
         cost.add(building)
         if first := seed == combination.seeds[0]:
-            work, licence = _work_folder(experiment, trainer, folder), trainer.backbone.licence
+            work, licence = _work_folder(experiment, trainer, folder), supply.backbone.licence
         jobs = list(_jobs(experiment, seed, work / str(seed), folder))
         undone = [job for job in jobs if not job.done]
         if len(undone) < len(jobs):
@@ -92,12 +92,12 @@ def run_experiment(experiment: Experiment, folder: Path, ledger: Ledger, inherit
         if undone and first:
             _estimate(experiment, trainer, undone, after)
         for job in undone:
-            run_job(job, trainer, meter)
-        seeds.append([outcome(job) for job in jobs])
-        del trainer
+            borrowed = None if len(job.fold.test) else pooled_lessons([fold.outcome() for fold in jobs[:-1]])
+            run_job(job, trainer, meter, borrowed)
+        seeds.append([job.outcome() for job in jobs])
+        del supply, trainer
     for one in chain.from_iterable(seeds):
         cost.add(one.cost)
     cache_hit = any(one.notes["cache_hit"] for one in chain.from_iterable(seeds))
     tested = [outcomes[: len(experiment.protocol.folds)] for outcomes in seeds]
-    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-    return Finished(experiment, tested, seeds[0][-1], cost, cache_hit, name, licence)
+    return Finished(experiment, tested, cost, cache_hit, licence)

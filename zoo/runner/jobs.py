@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,22 +15,9 @@ from zoo.data.splits import Fold, Rows
 from zoo.evaluation.calibration import log_loss
 from zoo.evaluation.cost import Cost, Meter
 from zoo.evaluation.held_out import decide
-from zoo.store.atomic import write_arrays
-from zoo.training.trainer import Trainer
-
-
-@dataclass(frozen=True)
-class Job:
-    """`place` is where its result goes; `model`, if given, is where it saves what it fitted."""
-
-    title: str
-    fold: Fold
-    place: Path
-    model: Path | None
-
-    @property
-    def done(self) -> bool:
-        return self.place.exists() and (self.model is None or (self.model / "config.json").exists())
+from zoo.store.atomic import DAMAGED_ARRAYS, write_arrays
+from zoo.store.saved import is_whole
+from zoo.training.trainer import Lessons, Trainer
 
 
 @dataclass
@@ -42,27 +30,61 @@ class Outcome:
     notes: dict[str, Any]
 
 
-def run_job(job: Job, trainer: Trainer, meter: Meter) -> None:
-    checkpoints, classes = job.place.with_suffix(".checkpoints"), len(trainer.corpus.dataset.labels)
-    cost = trainer.prepare(job.fold, meter)
+@dataclass(frozen=True)
+class Job:
+    """`place` is where its result goes; `model`, if given, is where it saves what it fitted."""
+
+    title: str
+    fold: Fold
+    place: Path
+    model: Path | None
+
+    def outcome(self) -> Outcome:
+        with self.place.open("rb") as file, np.load(file) as stored:
+            arrays = dict(stored)
+        notes = json.loads(str(arrays.pop("notes")))
+        return Outcome(**arrays, cost=Cost(**notes.pop("cost")), notes=notes)
+
+    @property
+    def done(self) -> bool:
+        try:
+            self.outcome()
+        except DAMAGED_ARRAYS:
+            return False
+        return self.model is None or is_whole(self.model)
+
+
+def pooled_lessons(folds: Sequence[Outcome]) -> Lessons:
+    """The median of what the folds learnt from their validation clips."""
+
+    def median(name: str) -> Any:
+        values = [fold.notes[name] for fold in folds if fold.notes[name]]
+        return np.median(values, axis=0).tolist() if values else None
+
+    epoch = median("best_epoch")
+    return Lessons(median("temperature"), median("thresholds"), epoch and round(epoch))
+
+
+def run_job(job: Job, trainer: Trainer, meter: Meter, borrowed: Lessons | None) -> None:
+    checkpoints, supply = job.place.with_suffix(".checkpoints"), trainer.supply
+    cost = supply.prepare(job.fold, trainer.head_class.needs, meter)
     with meter.measuring() as own, torch.random.fork_rng(devices=[]):
-        fitted = trainer.fit(job.fold, checkpoints, job.title)
-        probabilities = np.zeros((0, classes), np.float32)
-        if len(job.fold.test):
-            probabilities = trainer.predict(fitted.classifier, job.fold.test)
+        fitted = trainer.fit(job.fold, checkpoints, job.title, borrowed)
+        probabilities = trainer.predict(fitted.classifier, job.fold.test)
         if job.model:
             fitted.classifier.save(job.model)
     cost.add(own)
     cost.wall_s += fitted.resumed_s
-    config = fitted.classifier.config
+    config, truth = fitted.classifier.config, trainer.corpus.dataset.targets[fitted.inner]
     notes = {
-        "history": fitted.history,
-        "temperature": config.temperature if len(fitted.inner) else None,
+        **asdict(fitted.lessons),
         "window_s": config.window_s,
-        "cache_hit": trainer.reused,
+        "cached_views": supply.views,
+        "cache_hit": supply.bank.reused,
+        "device": torch.cuda.get_device_name(supply.device) if supply.device.type == "cuda" else supply.device.type,
+        "history": fitted.history,
         "cost": asdict(cost),
     }
-    truth = trainer.corpus.dataset.targets[fitted.inner]
     arrays = {
         "probabilities": probabilities,
         "decisions": decide(probabilities, config.thresholds),
@@ -71,10 +93,3 @@ def run_job(job: Job, trainer: Trainer, meter: Meter) -> None:
     }
     write_arrays(job.place, arrays | {"notes": json.dumps(notes)})
     shutil.rmtree(checkpoints, ignore_errors=True)
-
-
-def outcome(job: Job) -> Outcome:
-    with np.load(job.place) as stored:
-        arrays = dict(stored)
-    notes = json.loads(str(arrays.pop("notes")))
-    return Outcome(**arrays, cost=Cost(**notes.pop("cost")), notes=notes)

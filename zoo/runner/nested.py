@@ -11,6 +11,7 @@ from functools import reduce
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from zoo.errors import ZooError
 from zoo.evaluation.cost import Cost
@@ -24,25 +25,27 @@ from zoo.runner.record import record
 from zoo.store.atomic import replacing
 
 
-def winner(outcomes: Sequence[Outcome]) -> int:
-    """The least calibrated cross-entropy, on the training clips that every candidate held out inside the fold."""
+def inner_losses(outcomes: Sequence[Outcome]) -> NDArray[np.float32]:
+    """[candidates, clips]: calibrated cross-entropy on the training clips that all of them held out inside the fold."""
     shared = reduce(np.intersect1d, (outcome.inner for outcome in outcomes))
     if not len(shared):
         raise ZooError("Nested selection needs training clips that every combination set aside, and there are none.")
-    return int(np.argmin([outcome.inner_loss[np.isin(outcome.inner, shared)].mean() for outcome in outcomes]))
+    return np.array([outcome.inner_loss[np.isin(outcome.inner, shared)] for outcome in outcomes])
 
 
 def select(candidates: Sequence[Finished], extras: Sequence[Extra], folder: Path) -> tuple[Run, HeldOut]:
-    """The selection as one more combination. Its model is the winner over all the data; its cost, the grid's."""
+    """The selection as one more combination. Its model is the winner over all the folds; its cost, the grid's."""
     names = [candidate.experiment.combination.id for candidate in candidates]
     # [seeds][folds][candidates]
     rivals = [list(zip(*seed, strict=True)) for seed in zip(*(one.seeds for one in candidates), strict=True)]
-    chosen = [[winner(fold) for fold in seed] for seed in rivals]
-    seeds = [
-        [replace(fold[i], notes=fold[i].notes | {"chosen": names[i]}) for fold, i in zip(seed, picks, strict=True)]
-        for seed, picks in zip(rivals, chosen, strict=True)
-    ]
-    index = winner([candidate.final for candidate in candidates])
+    losses = [[inner_losses(fold) for fold in seed] for seed in rivals]
+
+    def winner(fold: Sequence[Outcome], loss: NDArray[np.float32]) -> Outcome:
+        index = loss.mean(axis=1).argmin()
+        return replace(fold[index], notes=fold[index].notes | {"chosen": names[index], "chosen_on": loss.shape[1]})
+
+    seeds = [list(map(winner, *seed)) for seed in zip(rivals, losses, strict=True)]
+    index = int(np.mean([loss.mean(axis=1) for seed in losses for loss in seed], axis=0).argmin())
     best, cost = candidates[index], Cost()
     for candidate in candidates:
         cost.add(candidate.cost)

@@ -14,6 +14,7 @@ from zoo.registry import datasets
 from zoo.runner.recipe import Combination, Grid, combinations
 from zoo.store.digest import digest
 from zoo.store.places import provided
+from zoo.store.weights import local_weights
 
 
 @dataclass
@@ -32,6 +33,19 @@ def _load(spec: dict[str, Any], grid: Grid) -> Dataset:
         options = {key: value for key, value in spec.items() if key not in ("name", "hub", "config", "revision")}
         return from_hugging_face(grid.objects[spec["hub"]], spec["hub"], **options)
     return datasets.create(spec)
+
+
+def check_resources(combination: Combination) -> None:
+    """Raises if this machine lacks a device, local weights or a metric."""
+    from zoo.evaluation.metrics import load_extra
+    from zoo.models.device import pick_device
+
+    pick_device(combination.train.device)
+    backbone = combination.parts["backbone"]
+    for part in backbone.get("of", [backbone]):
+        local_weights(part.get("weights", "none"))
+    for spec in combination.metrics:
+        load_extra(spec)
 
 
 def experiments(grid: Grid) -> list[Experiment]:

@@ -23,6 +23,7 @@ from zoo.store.digest import digest
 from zoo.training.settings import FINE_TUNING, MECHANICAL, TrainSettings
 
 MAX_COMBINATIONS = 1000
+LISTS = ("augment", "metrics")  # One entry may stand for a list of it.
 NESTED_ID = "nested-selection"
 Spec = str | dict[str, Any]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -106,6 +107,7 @@ def _assign(raw: Raw, key: str, value: Any) -> None:
             return
         inner = node[place] if isinstance(node, list) else node.get(place)
         inner = "linear" if inner is None and node is raw and name == "head" else inner
+        inner = [inner] if node is raw and name in LISTS and isinstance(inner, str | dict) else inner
         node[place] = {"name": inner} if isinstance(inner, str) else {} if inner is None else inner
         node = node[place]
 
@@ -124,7 +126,7 @@ def _overrides(overrides: Overrides) -> Raw:
     if isinstance(overrides, Mapping):
         return dict(overrides)
     values = {}
-    for override in overrides:
+    for override in [overrides] if isinstance(overrides, str) else overrides:
         key, equals, text = override.partition("=")
         if not (key.strip() and equals):
             raise ZooError(f"'{override}' is not an override. Write key=value, as in train.epochs=5.")
@@ -166,9 +168,11 @@ def _checked(raw: Raw) -> Recipe:
     raw = {key: value for key, value in raw.items() if value is not None}
     if isinstance(raw.get("split"), str):
         raw["split"] = {"name": raw["split"]}
-    for key in ("augment", "metrics"):
+    for key in LISTS:
         if isinstance(raw.get(key), str | dict):
             raw[key] = [] if raw[key] == "none" else [raw[key]]
+    for key in raw.keys() & TrainSettings.model_fields.keys():
+        raise ZooError(f"{key}: unknown key. Did you mean 'train.{key}'?")
     recipe = validated(Recipe, raw)
     if isinstance(recipe.data, dict) and "name" not in recipe.data:
         recipe.data = {"name": "hub" if "hub" in recipe.data else "files", **recipe.data}

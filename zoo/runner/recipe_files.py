@@ -6,9 +6,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 
+from zoo.audio.sources import AUDIO_SUFFIXES
 from zoo.data.table import TABLE_SUFFIXES
 from zoo.errors import ZooError, suggest
 from zoo.registry import datasets
@@ -71,7 +73,8 @@ def _find(name: str, folder: Path) -> Path:
     if path.is_file() or (path.exists() and (short not in known or name.endswith("/"))):
         return path
     if short not in known:
-        raise ZooError(f"There is no recipe, folder or table '{name}'. {suggest(short, known)[:300]}")
+        hint = suggest(short, known, otherwise="`zoo list recipes` shows the shipped ones.")
+        raise ZooError(f"There is no recipe, folder or table '{name}'. {hint}")
     return known[short]
 
 
@@ -80,6 +83,8 @@ def read_recipe(name: str, folder: Path = Path(), depth: int = 0) -> tuple[Raw, 
     path = _find(name, folder)
     if path.is_dir() or path.suffix.lower() in TABLE_SUFFIXES:
         return {"data": {"path": str(path.resolve())}, "backbone": "yamnet"}, path.resolve().stem
+    if path.suffix.lower() in (*AUDIO_SUFFIXES, ".xls", ".ods"):
+        raise ZooError(f"{path} is not a recipe. Give one, a folder of classes, or a table as CSV, xlsx or JSON Lines.")
     raw = parse(read_text(path, MAX_BYTES), str(path))
     if not isinstance(raw, dict):
         raise ZooError(f"{path} is not a recipe: it should hold keys such as data and backbone.")
@@ -126,8 +131,10 @@ def anchored(key: str, value: Any, folder: Path) -> Any:
     key = key.removeprefix("grid.")
     if isinstance(value, dict):
         return {name: anchored(f"{key}.{name}".lstrip("."), inner, folder) for name, inner in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple | range):
         return [anchored(key, inner, folder) for inner in value]
+    if isinstance(value, np.generic):
+        value = value.item()
     if isinstance(value, Path):
         value = str(value.resolve())
     if not isinstance(value, str):

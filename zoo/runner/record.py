@@ -73,7 +73,7 @@ def _prediction_rows(held: HeldOut) -> Iterator[Sequence[Any]]:
 
 def _training_warnings(experiment: Experiment, seeds: list[list[Outcome]]) -> Iterator[str]:
     if any(one.notes["temperature"] is None for outcomes in seeds for one in outcomes):
-        yield "The probabilities are not calibrated: no training clips were set aside for validation."
+        yield "The probabilities are not calibrated: no training clips were, or could be, set aside for validation."
     long = int((experiment.corpus.seconds > MAX_STEP_S + 1).sum())
     if long and not experiment.combination.train.frozen:
         yield f"Clips over {MAX_STEP_S} s ({long:,}) trained on another part in each epoch, and were tested whole."
@@ -92,12 +92,13 @@ def record(finished: Finished, extras: Sequence[Extra], folder: Path, method: st
         for seed, outcomes, scores in zip(
             held.seeds, seeds, score_seeds(held.where(held.folds == fold.name)), strict=True
         ):
-            notes = {key: value for key, value in outcomes[index].notes.items() if key != "cache_hit"}
+            notes = {key: value for key, value in outcomes[index].notes.items() if key not in ("cache_hit", "device")}
             run["folds"].append(
                 {"fold": fold.name, "seed": int(seed), "clips": len(fold.test), "metrics": scores, **notes}
             )
     run["cost"] = {name: value and round(value, 2) for name, value in vars(finished.cost).items()}
-    run["cost"] |= {"cache_hit": finished.cache_hit, "device": finished.device}
+    devices = dict.fromkeys(one.notes["device"] for outcomes in seeds for one in outcomes)
+    run["cost"] |= {"cache_hit": finished.cache_hit, "device": " and ".join(devices)}
     write_text(folder / "recipe.yaml", dump(experiment.combination.resolved))
     write_csv(folder / "predictions.csv", _prediction_rows(held))
     write_arrays(folder / HELD_OUT_FILE, vars(held))

@@ -13,7 +13,8 @@ from zoo.evaluation.held_out import HeldOut
 from zoo.evaluation.metrics import load_extra
 from zoo.progress import duration, say
 from zoo.report.page import write_report
-from zoo.report.results import Results, Run, ranked, write_results
+from zoo.report.results import Results, Run, main_metric, ranked, write_results
+from zoo.report.wording import METRIC_NAMES, percent
 from zoo.runner import nested
 from zoo.runner.experiment import Finished, run_experiment
 from zoo.runner.plan import Experiment
@@ -45,11 +46,14 @@ class Schedule:
                 message = f"{type(error).__name__}: {error} (the traceback is in {log})"
             say(f"  failed: {message}")
             self.runs.append(failed | {"error": message})
+        finally:
+            self.ledger.cache.trim()
 
     def _add(self, entry: Run, held: HeldOut) -> None:
         self.runs.append(entry)
         self.held_out[entry["id"]] = held
-        say(f"  accuracy {entry['metrics']['accuracy']:.1%} in {duration(entry['cost']['wall_s'])}")
+        metric = main_metric(entry)
+        say(f"  {METRIC_NAMES[metric]} {percent(entry['metrics'][metric])}% in {duration(entry['cost']['wall_s'])}")
 
     def run(self, folder: Path) -> Results:
         idle_mib, names = settled_ram_mib(), [experiment.combination.id for experiment in self.planned]
@@ -73,5 +77,4 @@ class Schedule:
         write_report(
             results, self.held_out, folder / "report.html", self.grid.name, **dict(self.grid.recipes[0].report)
         )
-        self.ledger.cache.trim()
         return results

@@ -3,12 +3,16 @@
 import json
 import shutil
 import uuid
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+# What reading an .npz file raises when it is absent, cut short or fails its checksums.
+DAMAGED_ARRAYS = OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile
 
 
 @contextmanager

@@ -52,6 +52,10 @@ def write_model(folder: Path, config: ModelConfig, weights: Weights) -> None:
         write_text(draft / "README.md", card(config.model_dump()))
 
 
+def is_whole(folder: Path) -> bool:
+    return (folder / "config.json").exists() and (folder / "model.safetensors").exists()
+
+
 def describe_model(folder: Path, about: dict[str, Any]) -> None:
     """Records a model's scores, which are known only once it has been tested."""
     config = read_config(folder).model_dump() | {"about": about}

@@ -2,7 +2,6 @@
 
 import os
 import time
-import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +11,7 @@ import torch
 from torch import Tensor
 
 from zoo.errors import ZooError
-from zoo.store.atomic import write_arrays
+from zoo.store.atomic import DAMAGED_ARRAYS, write_arrays
 from zoo.store.places import cache_dir
 
 DEFAULT_LIMIT_GIB = 20
@@ -43,7 +42,7 @@ class FeatureCache:
         try:
             with self._path(key).open("rb") as file, np.load(file) as entry:
                 return torch.from_numpy(entry[name])
-        except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
+        except DAMAGED_ARRAYS:
             return None
 
     def put(self, key: str, features: Mapping[str, Tensor]) -> None:
@@ -54,7 +53,7 @@ class FeatureCache:
         """Deletes the entries that were used longest ago, down to the limit, and drafts that a crash left."""
         if not self._grown:
             return
-        entries = []
+        self._grown, entries = False, []
         for path in self.folder.glob("*/*"):
             with suppress(OSError):  # Another run may be trimming too.
                 entries.append((path.stat(), path))

@@ -1,17 +1,20 @@
 """What the training loop is fed: cached features, or windows made afresh for each epoch."""
 
-import math
+import multiprocessing
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch.utils.data import Dataset
+from torch.utils.data import DataLoader, Dataset
 
 from zoo.augment.pipeline import Example
+from zoo.data.splits import Rows
 from zoo.models.hearing import inputs_of
+from zoo.parallel import chunks
 from zoo.training.features import FeatureBank, augmented
 
-# While the backbone trains, a longer clip gives a different stretch of this length in each epoch.
+# While the backbone trains, a longer clip gives a different stretch of up to this length in each epoch.
 MAX_STEP_S = 30
 
 
@@ -36,8 +39,23 @@ class Examples(Dataset[Example]):
             example = {"x": torch.cat(list((draw if epoch else inputs_of(bank.corpus.source(row)))(bank.backbone)))}
         else:
             example = {"x": bank.get(item, self.feeds)}
-        most = math.ceil(MAX_STEP_S * bank.backbone.front.rate / bank.backbone.front.hop)
+        most = max(1, MAX_STEP_S * bank.backbone.front.rate // bank.backbone.front.hop)
         if self.feeds in ("hidden", "windows") and (spare := len(example["x"]) - most) > 0:
             first = np.random.default_rng([bank.seed, row, epoch]).integers(spare + 1)
             example = {name: value[first : first + most] for name, value in example.items()}
         return example | {"target": torch.tensor(bank.corpus.dataset.targets[row], dtype=torch.float32)}
+
+    def batches(self, rows: Rows, epoch: int, size: int, workers: int) -> Iterator[list[Example]]:
+        # Workers inherit the decoded audio's open file, so they must be forked.
+        workers *= "fork" in multiprocessing.get_all_start_methods()
+        loader = DataLoader(
+            self,
+            batch_sampler=list(chunks(((int(row), epoch) for row in rows), size)),
+            # Arrays come back through a pipe. Tensors would take files and shared memory, which containers ration.
+            collate_fn=lambda batch: [{name: x.numpy() for name, x in example.items()} for example in batch],
+            num_workers=workers,
+            multiprocessing_context="fork" if workers else None,
+            generator=torch.Generator(),
+        )
+        for batch in loader:
+            yield [{name: torch.from_numpy(x) for name, x in example.items()} for example in batch]

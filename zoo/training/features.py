@@ -2,9 +2,9 @@
 
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import xxhash
 from torch import Tensor
 
 from zoo.audio import cleanup, decode, windows
+from zoo.augment import overlap_add
 from zoo.augment.pipeline import Pipeline
 from zoo.data.audit import Corpus
 from zoo.errors import AudioError, ZooError
@@ -29,18 +30,25 @@ MEMORY_BYTES = 512 << 20
 Item = tuple[int, int]  # A row of the corpus, and a view of it. View 0 is the clip as it is.
 
 
+def _outline(value: object) -> object:
+    """What a function's code does, without the addresses that differ between processes."""
+    if isinstance(value, CodeType):
+        return value.co_code.hex(), value.co_names, [_outline(constant) for constant in value.co_consts]
+    return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)
+
+
 def code_digest(*things: object) -> str:
-    """A key for the source of modules, and of objects' classes, so that edited code never meets old features."""
-    files = set()
+    """A key for the source of modules, classes and objects' classes, so that edited code never meets old results."""
+    keys = set()
     for thing in things:
-        for owner in [thing] if inspect.ismodule(thing) else type(thing).__mro__:
-            with suppress(TypeError, OSError):  # Built in, or typed at a prompt.
-                files.add(file_digest(Path(inspect.getfile(owner))))
-            methods = [m.__code__ for m in vars(owner).values() if inspect.isfunction(m)]  # Notebooks have no file.
-            files.add(
-                digest([(c.co_code.hex(), [k for k in c.co_consts if isinstance(k, int | float)]) for c in methods])
-            )
-    return digest(sorted(files))
+        for owner in (
+            [thing] if inspect.ismodule(thing) else (thing if isinstance(thing, type) else type(thing)).__mro__
+        ):
+            try:
+                keys.add(file_digest(Path(inspect.getfile(owner))))
+            except (TypeError, OSError):  # Built in, or typed in a notebook.
+                keys.add(digest([_outline(m.__code__) for m in vars(owner).values() if inspect.isfunction(m)]))
+    return digest(sorted(keys))
 
 
 def identity(backbone: Backbone) -> str:
@@ -77,7 +85,7 @@ class FeatureBank:
         self.corpus, self.backbone, self.cut, self.pipeline, self.seed = corpus, backbone, cut, pipeline, seed
         self._ledger = ledger
         self._clean = digest(identity(backbone), cut)
-        self._viewed = digest(self._clean, pipeline.specs, code_digest(pipeline, *pipeline.steps), seed)
+        self._viewed = digest(self._clean, pipeline.specs, code_digest(overlap_add, pipeline, *pipeline.steps), seed)
         self._charged: set[str] = set()
         self._memory: dict[tuple[Item, str], Tensor] = {}
         self._held = 0

@@ -2,9 +2,8 @@
 
 import io
 import math
-import multiprocessing
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +14,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
-from torch.utils.data import DataLoader
 
 from zoo.augment.pipeline import Example
 from zoo.data.splits import Rows
@@ -23,7 +21,7 @@ from zoo.errors import ZooError
 from zoo.models.device import has_fast_bf16, is_out_of_memory
 from zoo.models.head import of_similar_length
 from zoo.models.hearing import ACCELERATOR_BATCHES
-from zoo.parallel import chunks, cores
+from zoo.parallel import cores
 from zoo.progress import progress, say
 from zoo.store.atomic import replacing
 from zoo.training.examples import Examples
@@ -106,53 +104,43 @@ class Loop:
             totals += torch.stack([loss.detach(), self._right(logits, targets)])
         return totals.cpu()
 
-    def step(self, batch: Sequence[Example]) -> Tensor:
-        """One update from the whole batch, in as many micro-batches as memory asks. Returns its loss and hits."""
+    def _within_memory(self, work: Callable[[Sequence[Example]], Tensor], batch: Sequence[Example]) -> Tensor:
         while True:
             try:
-                totals = self._accumulate(batch)
-                break
+                return work(batch)
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
                 if min(self.micro_batch, len(batch)) == 1:
-                    raise ZooError(
-                        "One clip does not fit in the device's memory. Try train.checkpointing=true, or unfreeze less."
-                    ) from None
+                    advice = "Try train.checkpointing=true, or unfreeze less."
+                    raise ZooError(f"One clip does not fit in the device's memory. {advice}") from None
             self.micro_batch = min(self.micro_batch, len(batch)) // 2
             say(f"Out of memory: going on with micro-batches of {self.micro_batch}, and the same effective batch.")
+
+    def step(self, batch: Sequence[Example]) -> Tensor:
+        """One update from the whole batch, in as many micro-batches as memory asks. Returns its loss and hits."""
+        totals = self._within_memory(self._accumulate, batch)
         _check_finite(totals)
         if self.settings.clip_norm:
             self.accelerator.clip_grad_norm_(self.learner.parameters(), self.settings.clip_norm)
         self.optimiser.step()
         return totals
 
-    def _batches(self, examples: Examples, rows: Rows, epoch: int) -> "DataLoader[Example]":
+    def _batches(self, examples: Examples, rows: Rows, epoch: int) -> Iterator[list[Example]]:
         workers = self.settings.workers
         if workers is None:
             workers = min(cores() - 1, 8) if self.device.type == "cuda" and examples.feeds == "windows" else 0
-        # Workers inherit the decoded audio's open file, so they must be forked.
-        workers *= "fork" in multiprocessing.get_all_start_methods()
-        return DataLoader(
-            examples,
-            batch_sampler=list(chunks(((int(row), epoch) for row in rows), self.settings.batch_size)),
-            collate_fn=list,
-            num_workers=workers,
-            multiprocessing_context="fork" if workers else None,
-            generator=torch.Generator(),
-        )
+        return examples.batches(rows, epoch, self.settings.batch_size, workers)
+
+    def _logits(self, batch: Sequence[Example]) -> Tensor:
+        by_place = {i: z for group, logits, _ in self._pieces(batch) for i, z in zip(group, logits, strict=True)}
+        return torch.stack([by_place[i] for i in range(len(batch))])
 
     def validate(self, examples: Examples, rows: Rows) -> tuple[Tensor, dict[str, float]]:
         """The logits of `rows`, and their scores."""
         self.learner.eval()
-        ordered = []
         with torch.no_grad():
-            for batch in self._batches(examples, rows, 0):
-                by_place = {
-                    i: z for group, logits, _ in self._pieces(batch) for i, z in zip(group, logits, strict=True)
-                }
-                ordered += [by_place[i] for i in range(len(batch))]
-        logits = torch.stack(ordered)
+            logits = torch.cat([self._within_memory(self._logits, batch) for batch in self._batches(examples, rows, 0)])
         targets = torch.from_numpy(examples.bank.corpus.dataset.targets[rows]).to(logits)
         loss, right = self._losses(logits, targets).mean(), self._right(logits, targets)
         _check_finite(loss)
@@ -193,12 +181,12 @@ class Loop:
         return Progress(**stored)
 
     def run(
-        self, examples: Examples, train: Rows, validation: Rows, checkpoint: Path, task: str
-    ) -> list[dict[str, float]]:
-        """Trains to the end, or until validation stops improving. Returns each epoch's losses and scores."""
+        self, examples: Examples, train: Rows, validation: Rows, checkpoint: Path, task: str, last: int | None
+    ) -> Progress:
+        """Trains to the end, to epoch `last`, or until validation stops improving."""
         state, patience = self._restore(checkpoint), self.settings.patience if len(validation) else None
         self.resumed_s, started = state.seconds, time.monotonic()
-        saved, epochs = started, range(len(state.history) + 1, self.settings.epochs + 1)
+        saved, epochs = started, range(len(state.history) + 1, (last or self.settings.epochs) + 1)
         with progress(task, len(epochs) * len(train)) as advance:
             for number in epochs:
                 if patience and number - 1 - state.best_epoch >= patience:
@@ -215,4 +203,4 @@ class Loop:
         if state.best:
             self.learner.load_state_dict(state.best, strict=False)
         self.optimiser.zero_grad()
-        return state.history
+        return state

@@ -42,7 +42,9 @@ def fit_probe(head: Linear, rows: ProbeRows, multi_label: bool, seed: int) -> tu
     x[:, :width] *= unit / head.scale.cpu().numpy()
     x[:, width] = BIAS
     every = len(x) <= MAX_INNER_ROWS
-    inner = np.arange(len(x)) if every else np.sort(np.random.default_rng(seed).permutation(len(x))[:MAX_INNER_ROWS])
+    # Every combination ranks the clips alike, so that nested selection finds the same ones held out.
+    ranks = np.random.default_rng(seed).random(rows.clips.max() + 1)[rows.clips]
+    inner = np.sort(np.argsort(ranks)[:MAX_INNER_ROWS])
     rotated, energy, unrotate = _rotate(x if every else x[inner])
     parts, weights, targets = rows.parts[inner], rows.weights[inner], np.ascontiguousarray(rows.targets[inner].T)
     penalties = np.array([head.l2] if head.l2 else PENALTIES, np.float32)
