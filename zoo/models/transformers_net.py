@@ -1,17 +1,18 @@
 """What backbones built on transformers share: careful loading, and weight names that outlive its releases."""
 
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors.torch import load
-from torch import Tensor
+from torch import Tensor, nn
 
 from zoo.errors import ZooError
 from zoo.models.backbone import Backbone
+from zoo.models.frontends import FrontEnd
 
 
 @contextmanager
@@ -57,10 +58,29 @@ def plain_config(config: Any) -> dict[str, Any]:
     return {key: value for key, value in config.to_dict().items() if key not in dropped}
 
 
+class _OneDnnLinear(nn.Linear):
+    """On x86 torch multiplies float32 with MKL, which on AMD processors runs at half of oneDNN's speed."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        plain = torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or x.device.type != "cpu"
+        return super().forward(x) if plain else super().forward(x.contiguous().to_mkldnn()).to_dense()
+
+
 class TransformersBackbone(Backbone):
     """transformers renames weights in memory between releases, and keeps reading the names that it writes to disk."""
 
     net: Any
+
+    def __init__(self, front: FrontEnd, net: nn.Module, taps: Sequence[int]) -> None:
+        super().__init__(front, net, taps)
+        self._use_onednn()
+
+    def _use_onednn(self) -> None:
+        for module in (
+            self.net.modules() if torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available() else ()
+        ):
+            if type(module) is nn.Linear:
+                module.__class__ = _OneDnnLinear
 
     def stored_weights(self) -> Mapping[str, Tensor]:
         with tempfile.TemporaryDirectory() as folder, _quietly():
@@ -69,3 +89,4 @@ class TransformersBackbone(Backbone):
 
     def load_stored(self, weights: Mapping[str, Tensor]) -> None:
         self.net = pretrained(type(self.net), None, config=self.net.config, state_dict=dict(weights))
+        self._use_onednn()
