@@ -6,7 +6,8 @@ import pytest
 from support import ROOT, need_hub, noisy, write
 
 from zoo.registry import backbones
-from zoo.runner.recipe import combinations, read_grid
+from zoo.runner.combination import combinations
+from zoo.runner.recipe import read_grid
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

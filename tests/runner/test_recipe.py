@@ -5,7 +5,8 @@ import pytest
 
 from zoo.errors import ZooError
 from zoo.registry import Registry
-from zoo.runner.recipe import combinations, read_grid
+from zoo.runner.combination import combinations
+from zoo.runner.recipe import read_grid
 from zoo.runner.recipe_files import dump, shipped_recipes
 
 BASE = "data: demo\nbackbone: yamnet\n"

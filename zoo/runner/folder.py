@@ -9,7 +9,8 @@ from filelock import FileLock, Timeout
 
 from zoo.errors import ZooError
 from zoo.report.results import RESULTS_VERSION, Results, read_results, write_results
-from zoo.runner.recipe import NESTED_ID, Combination, Grid
+from zoo.runner.combination import NESTED_ID, Combination
+from zoo.runner.recipe import Grid
 from zoo.store.atomic import write_json
 from zoo.store.digest import digest
 from zoo.store.saved import read_versioned

@@ -18,9 +18,9 @@ from zoo.evaluation.cost import Cost
 from zoo.evaluation.held_out import HeldOut
 from zoo.evaluation.metrics import Extra
 from zoo.report.results import Run
+from zoo.runner.combination import NESTED_ID
 from zoo.runner.experiment import Finished
 from zoo.runner.jobs import Outcome
-from zoo.runner.recipe import NESTED_ID
 from zoo.runner.record import record
 from zoo.store.atomic import replacing
 

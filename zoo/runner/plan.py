@@ -11,7 +11,8 @@ from zoo.data.hub import from_hugging_face
 from zoo.data.scan import Scan
 from zoo.data.splits import Protocol, plan
 from zoo.registry import datasets
-from zoo.runner.recipe import Combination, Grid, combinations
+from zoo.runner.combination import Combination, combinations
+from zoo.runner.recipe import Grid
 from zoo.store.digest import digest
 from zoo.store.places import provided
 from zoo.store.weights import local_weights

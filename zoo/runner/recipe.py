@@ -1,11 +1,9 @@
-"""From a recipe, its grid and its overrides to a list of fully resolved combinations."""
+"""A recipe's schema, and how its grid and overrides make one plain recipe for each point."""
 
 import copy
 import itertools
 import math
 import os
-import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,14 +15,12 @@ from zoo.audio.cleanup import Cleanup
 from zoo.data.hub import name_in_memory
 from zoo.data.splits import SplitSettings
 from zoo.errors import ZooError
-from zoo.registry import Registry, Strict, augmentations, backbones, datasets, heads, named, validated
+from zoo.registry import Strict, augmentations, backbones, datasets, heads, validated
 from zoo.runner.recipe_files import Raw, anchored, extended, parse, pins, read_recipe
-from zoo.store.digest import digest
-from zoo.training.settings import FINE_TUNING, MECHANICAL, TrainSettings
+from zoo.training.settings import TrainSettings
 
 MAX_COMBINATIONS = 1000
 LISTS = ("augment", "metrics")  # One entry may stand for a list of it.
-NESTED_ID = "nested-selection"
 Spec = str | dict[str, Any]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Overrides = Sequence[str] | Mapping[str, Any]
@@ -49,38 +45,6 @@ class Recipe(Strict):
     report: ReportSettings = ReportSettings()
     grid: None = None
     extends: None = None
-
-
-@dataclass
-class Combination:
-    """`parts` are the backbone, head, augmentations and clean-up, with every option filled in."""
-
-    id: str
-    data: Raw
-    split: SplitSettings
-    parts: Raw
-    train: TrainSettings
-    seeds: list[int]
-    metrics: list[Raw]
-    report: ReportSettings
-    varied: Raw = field(default_factory=dict)  # The grid's values that its names do not show.
-
-    @property
-    def resolved(self) -> Raw:
-        """A recipe that gives this combination whatever the defaults become."""
-        return {
-            "data": self.data,
-            "split": self.split.model_dump(),
-            **self.parts,
-            "train": self.train.model_dump(),
-            "seed": self.seeds if len(self.seeds) > 1 else self.seeds[0],
-            "metrics": self.metrics,
-        }
-
-    @property
-    def key(self) -> str:
-        """Equal for two combinations that learn the same thing from the same place."""
-        return digest(self.resolved | {"train": self.train.model_dump(exclude=set(MECHANICAL)), "metrics": None})
 
 
 @dataclass
@@ -181,77 +145,3 @@ def _checked(raw: Raw) -> Recipe:
         for spec in specs:
             registry.known(spec)
     return recipe
-
-
-def _changed(values: Raw, defaults: Raw) -> Raw:
-    return {key: value for key, value in values.items() if key not in defaults or value != defaults[key]}
-
-
-def _options_set(registry: Registry, resolved: Raw) -> Raw:
-    return _changed(resolved, registry.defaults(resolved["name"]) | {"name": resolved["name"]})
-
-
-def _combination(recipe: Recipe, name_the_data: bool) -> Combination:
-    backbone, head = backbones.resolve(recipe.backbone), heads.resolve(recipe.head)
-    augment = [augmentations.resolve(spec) for spec in recipe.augment]
-    for spec in augment:
-        augmentations.create(spec)  # Its options may contradict each other.
-    network, top = backbones.component(backbone["name"]), heads.component(head["name"])
-    backbone, defaults = network.checked(backbone, top.needs, recipe.train.frozen), dict(top.frozen_training)
-    if not recipe.train.frozen:
-        defaults = {**FINE_TUNING, **network.fine_tuning}
-    train = TrainSettings(**defaults | recipe.train.model_dump(exclude_unset=True))
-    train.unfreeze = "none" if train.frozen else train.unfreeze
-    if train.patience and not train.validation:
-        raise ZooError("train.patience stops on validation clips, so train.validation cannot be 0.")
-    seeds = list(dict.fromkeys(recipe.seed if isinstance(recipe.seed, list) else [recipe.seed]))
-    data = named(recipe.data, "data")
-
-    words = [backbone["name"], head["name"], *(spec["name"] for spec in augment)]
-    words += [] if train.frozen else ["tuned" if train.unfreeze == "all" else f"top{train.unfreeze}"]
-    words += [data["name"]] * name_the_data + [f"seed{seeds[0]}"] * (len(seeds) == 1 and seeds != [0])
-    readable = re.sub(r"[^a-z0-9_.+-]", "_", "-".join(words))[:100]
-    unnamed = [
-        _options_set(backbones, backbone),
-        _options_set(heads, head),
-        *(_options_set(augmentations, spec) for spec in augment),
-        _changed(train.model_dump(exclude={"unfreeze", *MECHANICAL}), TrainSettings(**defaults).model_dump()),
-        recipe.split.model_dump(exclude_defaults=True),
-        name_the_data and _options_set(datasets, data),
-        len(seeds) > 1 and seeds,
-        recipe.cleanup.model_dump(exclude_defaults=True),
-        readable != "-".join(words) and words,
-    ]
-    identifier = f"{readable}-{digest(unnamed)[:6]}" if any(unnamed) else readable
-    parts = {"backbone": backbone, "head": head, "augment": augment, "cleanup": recipe.cleanup.model_dump()}
-    metrics = [named(spec, "metric") for spec in recipe.metrics]
-    return Combination(identifier, data, recipe.split, parts, train, seeds, metrics, recipe.report)
-
-
-def _only_names(key: str, value: Any) -> bool:
-    shown = key in ("data", "backbone", "head", "augment", "seed", "train.unfreeze")
-    return shown and not any(isinstance(part, dict) for part in (value if isinstance(value, list) else [value]))
-
-
-def _check_nested(candidates: Sequence[Combination]) -> None:
-    if len({digest(one.data, one.split.model_dump(), one.seeds) for one in candidates}) > 1:
-        raise ZooError("select: nested compares on the same clips, so the grid cannot vary data, split or seed.")
-    if any(not one.train.validation for one in candidates):
-        raise ZooError("select: nested chooses on validation clips, so train.validation cannot be 0.")
-
-
-def combinations(grid: Grid) -> list[Combination]:
-    """Each distinct combination, with its options checked. This imports the backbones' and heads' modules."""
-    several_datasets = len({digest(recipe.data) for recipe in grid.recipes}) > 1
-    resolved = [_combination(recipe, several_datasets) for recipe in grid.recipes]
-    for one, point in zip(resolved, grid.points, strict=True):
-        one.varied = {key: value for key, value in point.items() if not _only_names(key, value)}
-    firsts: dict[str, Combination] = {}
-    distinct = [one for one in resolved if firsts.setdefault(digest(one.resolved), one) is one]
-    if grid.nested:
-        _check_nested(distinct)
-    uses = Counter(one.id for one in distinct)
-    for one in distinct:
-        if uses[one.id] > 1:  # They differ only in how the work is done.
-            one.id += f"-{digest(one.resolved)[:6]}"
-    return distinct

@@ -16,9 +16,10 @@ from zoo.report.page import write_report
 from zoo.report.results import Results, Run, main_metric, ranked, write_results
 from zoo.report.wording import METRIC_NAMES, percent
 from zoo.runner import nested
+from zoo.runner.combination import NESTED_ID
 from zoo.runner.experiment import Finished, run_experiment
 from zoo.runner.plan import Experiment
-from zoo.runner.recipe import NESTED_ID, Grid
+from zoo.runner.recipe import Grid
 from zoo.runner.record import heading, record
 from zoo.store.atomic import write_text
 from zoo.training.cache import FeatureCache
