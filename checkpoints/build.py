@@ -18,7 +18,7 @@ MAX_BYTES = 2_000_000
 def build(name, combination):
     recipe = parse((combination / "recipe.yaml").read_text(), "recipe.yaml")
     config, weights = read_config(combination / "model"), read_weights(combination / "model/model.safetensors")
-    head = {key: value for key, value in weights.items() if key.startswith("head.")}
+    head = {key: value for key, value in weights.items() if not key.startswith("backbone.")}
     sizes = [sum(value.nbytes for value in part.values()) for part in (head, weights)]
     if recipe["train"]["unfreeze"] != "none" or sizes[0] > MAX_BYTES:
         sys.exit("The catalogue takes heads of under 2 MB on an unchanged backbone.")

@@ -16,6 +16,7 @@ backbones.register("tiny")(Tiny)
 def isolated(tmp_path, monkeypatch):
     """Each test has its own cache and working folder."""
     monkeypatch.setenv("ZOO_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.chdir(tmp_path)
 
 
@@ -61,3 +62,14 @@ def trained(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ZOO_CACHE_DIR", str(folder / "cache"))
         return run(recipe, ["split.folds=2", "train.lr=0.01"], out=folder / "out")
+
+
+@pytest.fixture(scope="session")
+def exported(trained, tmp_path_factory):
+    """The trained linear model, and the path of its export."""
+    from zoo import load_model
+    from zoo.export.write import write_onnx
+
+    model = load_model(trained.folder / next(one["id"] for one in trained if one["head"] == "linear") / "model")
+    write_onnx(model.backend.classifier, path := tmp_path_factory.mktemp("exported") / "model.onnx")
+    return model, path

@@ -1,7 +1,11 @@
 """Sounds, a small backbone and other things that many tests need."""
 
 import csv
+import os
+import shutil
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -119,3 +123,21 @@ def small_backbone(name):
     }
     spec = {"name": name, **options.get(name, {})}
     return spec | ({"weights": "none"} if "weights" in backbones.defaults(name) else {})
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "It did not happen in time"
+        time.sleep(0.05)
+
+
+def in_chromium(address):
+    """The page as a headless browser holds it once it has loaded."""
+    if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not on PATH")
+    quiet = [f"--disable-{name}" for name in ("gpu", "quic", "background-networking", "component-update", "sync")]
+    flags = ["--headless", "--no-first-run", *quiet, f"--user-data-dir={Path('profile').resolve()}"]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    flags += ["--allow-file-access-from-files", "--virtual-time-budget=20000", "--dump-dom"]
+    return subprocess.run([browser, *flags, address], capture_output=True, text=True, timeout=120).stdout

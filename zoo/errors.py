@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 
 class ZooError(Exception):
@@ -10,6 +11,12 @@ class ZooError(Exception):
 
 class AudioError(ZooError):
     """One recording cannot be heard. The others in the same call are unaffected."""
+
+
+def require(module: str, task: str, remedy: str) -> None:
+    """Raises unless an optional package is installed."""
+    if find_spec(module) is None:
+        raise ZooError(f"{task} needs {module}, which is not installed. {remedy}")
 
 
 def suggest(name: str, valid: Iterable[str], otherwise: str | None = None) -> str:

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -21,11 +21,28 @@ def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
         yield chunk
 
 
+def paired(items: Iterable[Item], work: Callable[[Iterable[Item]], Iterable[Result]]) -> Iterator[tuple[Item, Result]]:
+    """Each item with its result, from `work` that reads ahead. Unlike `tee`, it keeps nothing that both have passed."""
+    waiting: deque[Item] = deque()
+
+    def noted() -> Iterator[Item]:
+        for item in items:
+            waiting.append(item)
+            yield item
+
+    return ((waiting.popleft(), result) for result in work(noted()))
+
+
 def thread_map(
     work: Callable[[Item], Result], items: Iterable[Item], workers: int, prepare: Callable[[], None] | None = None
 ) -> Iterator[Result]:
-    """`map(work, items)` on `workers` threads, each of which first calls `prepare`."""
-    pool = ThreadPoolExecutor(workers, initializer=prepare)
+    """`map(work, items)` on `workers` threads, each of which first calls `prepare`, or on this one alone."""
+    items = iter(items)
+    opening = list(islice(items, 2 * (workers > 1)))
+    if len(opening) < 2:  # There is nothing to share out.
+        yield from map(work, chain(opening, items))
+        return
+    items, pool = chain(opening, items), ThreadPoolExecutor(workers, initializer=prepare)
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:

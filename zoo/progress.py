@@ -6,9 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-
 LOG_EVERY_S = 30.0
 
 
@@ -30,6 +27,9 @@ def duration(seconds: float) -> str:
 @contextmanager
 def progress(task: str, total: float) -> Iterator[Callable[[float], None]]:
     """Yields a function that counts work done: a bar on a terminal, an occasional line in a log."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
     console = Console(stderr=True)
     # A live bar redirects the standard streams, which is safe from the main thread alone.
     if console.is_terminal and threading.current_thread() is threading.main_thread():

@@ -1,11 +1,8 @@
-import os
 import re
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
-from support import noisy, write, write_classes
+from support import in_chromium, noisy, write, write_classes
 
 from zoo import run
 
@@ -28,25 +25,11 @@ def mislabelled(classes, **settings):
 
 
 @pytest.mark.parametrize("classes", [2, 10, 50])
-def test_the_page_opens_in_chromium(classes, tmp_path):
-    if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not on PATH")
+def test_the_page_opens_in_chromium(classes):
     page = mislabelled(classes).resolve()
     assert not re.search(r'(src|href)="(?!data:|#)', page.read_text())
     page.with_name("inspect.html").write_text(INSPECTION)
-    quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
-    flags = [
-        "--headless",
-        "--no-first-run",
-        *(f"--disable-{name}" for name in quiet),
-        f"--user-data-dir={tmp_path}/profile",
-    ]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    flags += ["--allow-file-access-from-files", "--virtual-time-budget=20000", "--dump-dom"]
-    shown = subprocess.run(
-        [browser, *flags, page.with_name("inspect.html").as_uri()], capture_output=True, text=True, timeout=120
-    )
-    assert "<title>[0,1,1,1,true,true]</title>" in shown.stdout
+    assert "<title>[0,1,1,1,true,true]</title>" in in_chromium(page.with_name("inspect.html").as_uri())
 
 
 def test_audio_can_be_left_out():

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from zoo.audio.sources import Wave
+from zoo.errors import require
 from zoo.registry import Strict
 
 # Each step looks at a whole clip, or at this much of a long recording at a time.
@@ -16,6 +17,7 @@ SILENCE_FRAME_S, SILENCE_BELOW_DB = 0.025, 30
 
 def spectral_gate(wave: Wave) -> Wave:
     """Turns down, by up to 20 dB, whatever stays near the noise floor of its frequency."""
+    require("scipy", "This model's spectral gate", "Run: pip install scipy")
     from scipy.ndimage import median_filter, uniform_filter
     from scipy.signal import istft, stft
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 import numpy as np
@@ -10,7 +10,7 @@ import soundfile
 import soxr
 
 from zoo.audio.sources import Samples, Segment, Source, Wave, mix_down
-from zoo.errors import AudioError
+from zoo.errors import AudioError, require
 
 MIN_RATE, MAX_RATE = 1_000, 768_000
 BLOCK = 1 << 19
@@ -23,24 +23,29 @@ SNDFILE_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff", b"fLaC", b"OggS", b"FORM", 
 FFMPEG_FORMATS = "mp3,mov,mp4,m4a,aac,matroska,webm,flac,asf,amr"
 
 
+def resampled(native: Iterable[Samples], rate: int | None) -> Iterator[Samples]:
+    """A stream's blocks at `rate`, or at their own."""
+    resampler = None
+    for block in native:
+        if not MIN_RATE <= block.rate <= MAX_RATE:
+            raise AudioError(f"its sample rate, {block.rate:,} Hz, is outside {MIN_RATE:,} to {MAX_RATE:,} Hz")
+        if not np.isfinite(block.wave).all():
+            raise AudioError("it holds NaN or infinite samples")
+        if rate and rate != block.rate:
+            resampler = resampler or soxr.ResampleStream(block.rate, rate, 1, dtype="float32")
+            block = Samples(resampler.resample_chunk(np.ascontiguousarray(block.wave)), rate)
+        yield block
+    if resampler and rate:
+        yield Samples(resampler.resample_chunk(np.zeros(0, np.float32), last=True), rate)
+
+
 def blocks(source: Source, rate: int | None = None) -> Iterator[Samples]:
     """The source's audio at `rate`, or at its own. Raises an AudioError that names the source."""
-    resampler, count = None, 0
+    count = 0
     try:
-        for block in _native(source):
-            if not MIN_RATE <= block.rate <= MAX_RATE:
-                raise AudioError(f"its sample rate, {block.rate:,} Hz, is outside {MIN_RATE:,} to {MAX_RATE:,} Hz")
-            if not np.isfinite(block.wave).all():
-                raise AudioError("it holds NaN or infinite samples")
-            if rate not in (None, block.rate):
-                resampler = resampler or soxr.ResampleStream(block.rate, rate, 1, dtype="float32")
-                block = Samples(resampler.resample_chunk(np.ascontiguousarray(block.wave)), rate or block.rate)
+        for block in resampled(_native(source), rate):
             count += len(block.wave)
             yield block
-        if resampler and rate:
-            rest = resampler.resample_chunk(np.zeros(0, np.float32), last=True)
-            count += len(rest)
-            yield Samples(rest, rate)
         if not count:
             raise AudioError("it holds no samples")
     except soundfile.LibsndfileError as error:
@@ -53,6 +58,15 @@ def blocks(source: Source, rate: int | None = None) -> Iterator[Samples]:
 
 def read(source: Source, rate: int) -> Wave:
     return np.concatenate([block.wave for block in blocks(source, rate)])
+
+
+def opening(source: Source, rate: int, samples: int) -> Wave:
+    """Up to the first `samples`, without decoding the rest."""
+    wave = np.zeros(0, np.float32)
+    for block in blocks(source, rate):
+        if len(wave := np.concatenate([wave, block.wave])) >= samples:
+            break
+    return wave[:samples]
 
 
 def _native(source: Source) -> Iterator[Samples]:
@@ -96,6 +110,7 @@ def _sndfile(segment: Segment) -> Iterator[Samples]:
 
 
 def _ffmpeg(segment: Segment, file: BinaryIO) -> Iterator[Samples]:
+    require("av", f"{segment} is not WAV, FLAC or Ogg, and reading it", "Run: pip install av")
     import av
 
     file.seek(0)

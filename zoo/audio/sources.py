@@ -17,6 +17,7 @@ AUDIO_SUFFIXES = frozenset(f".{suffix}" for suffix in _SUFFIXES.split())
 # Floats may pass full scale, but 40 dB above it they are integers that were never divided.
 MAX_FLOAT_PEAK = 100
 MAX_CHANNELS = 64
+SILENCE = 1e-4  # A peak below -80 dBFS: dither at most.
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,10 @@ def mix_down(frames: Wave) -> Wave:
     # Adding whole columns is many times faster than a mean over a short last axis.
     channels = frames.shape[1]
     return np.ascontiguousarray(sum(frames.T[1:], frames[:, 0]) / channels if channels > 1 else frames[:, 0])
+
+
+def peak(wave: Wave) -> float:
+    return max(float(wave.max(initial=0)), -float(wave.min(initial=0)))
 
 
 def is_litter(name: str) -> bool:

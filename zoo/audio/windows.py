@@ -1,6 +1,7 @@
 """Cutting a stream of samples into windows that together cover all of it."""
 
 from collections.abc import Iterable, Iterator
+from typing import Literal
 
 import numpy as np
 
@@ -8,6 +9,12 @@ from zoo.audio.sources import Wave
 
 # Less than one spectrogram frame: codecs add about this much to a clip, and it earns no window of its own.
 TAIL_S = 0.02
+Fill = Literal["repeat", "zeros"]
+
+
+def filled(wave: Wave, least: int, fill: Fill) -> Wave:
+    """A copy, of `least` samples or more. Unlike silence, repeating leaves a mean over time as it was."""
+    return np.pad(wave, (0, max(least - len(wave), 0)), "wrap" if fill == "repeat" else "constant")
 
 
 def spans(blocks: Iterable[Wave], rate: int, size: int, hop: int, most: int = 1) -> Iterator[tuple[int, Wave]]:

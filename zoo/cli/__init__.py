@@ -4,12 +4,15 @@ import gc
 import io
 import os
 import sys
+from collections.abc import Callable
+from functools import wraps
+from importlib.util import find_spec
 
 import typer
 
 from zoo import __version__
 from zoo.allocator import reuse_freed_memory
-from zoo.cli import check, embed, listing, predict, report, run
+from zoo.cli import check, collect, embed, export, listing, monitor, predict, push, report, run
 from zoo.errors import ZooError
 
 
@@ -19,6 +22,14 @@ def _version(asked: bool) -> None:
         raise typer.Exit
 
 
+def _absent(verb: Callable[..., None]) -> Callable[..., None]:
+    @wraps(verb)
+    def refuse(**_: object) -> None:
+        raise ZooError("This command needs the full sound-zoo, with torch. sound-zoo-edge runs exported models.")
+
+    return refuse
+
+
 def application() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -26,9 +37,11 @@ def application() -> typer.Typer:
     def zoo(version: bool = typer.Option(False, "--version", callback=_version, help="Print the version.")) -> None:
         """Train, compare and use sound classifiers built on pretrained networks."""
 
-    for verb in (run.run, check.check, report.report, predict.predict, embed.embed):
+    for verb in (run.run, check.check, report.report, export.export, push.push):
+        app.command()(verb if find_spec("torch") else _absent(verb))
+    for verb in (predict.predict, embed.embed, monitor.monitor, collect.collect):
         app.command()(verb)
-    app.command("list")(listing.listing)
+    app.command("list")(listing.listing if find_spec("torch") else _absent(listing.listing))
     return app
 
 

@@ -9,9 +9,18 @@ from zoo.errors import ZooError
 
 Recipe = Annotated[str, typer.Argument(help="A recipe's path or shipped name, or a folder or table of labelled clips.")]
 Overrides = Annotated[list[str] | None, typer.Argument(help="Settings as key=value, such as train.epochs=5.")]
-ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A catalogue name, a saved folder or a Hub id.")]
+ModelName = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A catalogue name, a saved folder, an .onnx file or a Hub id.")
+]
 Audio = Annotated[list[str], typer.Argument(help="Audio files, or folders of them.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
+Threads = Annotated[int | None, typer.Option(min=1, help="Cores for an .onnx model. The default is all.")]
+Revision = Annotated[str | None, typer.Option(help="A Hub model's branch, tag or commit.")]
+Window = Annotated[float | None, typer.Option(help="Seconds in a window. The default is a typical training clip.")]
+Hop = Annotated[float | None, typer.Option(help="Seconds from one window to the next.")]
+BROKER = "The broker: mqtts://HOST[:PORT][/TOPIC]. Credentials come from ZOO_MQTT_USERNAME and ZOO_MQTT_PASSWORD."
+CaFile = Annotated[Path | None, typer.Option(help="The authority of the broker's certificate, if it is your own.")]
+PlainPassword = Annotated[bool, typer.Option("--plain-password", help="Allow a password over mqtt://, without TLS.")]
 Trust = Annotated[bool, typer.Option("--trust-remote-code", help="Let a model run the code that its backbone needs.")]
 
 

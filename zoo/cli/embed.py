@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from zoo.cli.arguments import Audio, Device, ModelName, Trust, expanded
+from zoo.cli.arguments import Audio, Device, ModelName, Revision, Threads, Trust, expanded
 
 
 def embed(
@@ -11,6 +11,8 @@ def embed(
     audio: Audio,
     out: Annotated[Path, typer.Option(help="A .npz file for the arrays `paths` and `embeddings`.")],
     device: Device = "auto",
+    threads: Threads = None,
+    revision: Revision = None,
     trust_remote_code: Trust = False,
 ) -> None:
     """Write one vector for each audio file."""
@@ -25,7 +27,8 @@ def embed(
     if out.suffix.lower() != ".npz":
         raise ZooError(f"--out must name a .npz file, not {out}.")
     paths, heard, vectors = expanded(audio), [], []
-    results = load_model(name, device, trust_remote_code).backend.embeddings(map(as_source, paths))
+    model = load_model(name, device, trust_remote_code, revision=revision, threads=threads)
+    results = model.embed_each(map(as_source, paths))
     with progress("Embedding", len(paths)) as advance:
         for path, result in zip(paths, results, strict=True):
             if isinstance(result, AudioError):

@@ -1,12 +1,12 @@
 import json
 from collections.abc import Iterator
-from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from zoo.cli.arguments import Audio, Device, ModelName, Trust, expanded
-from zoo.errors import AudioError
+from zoo.cli.arguments import Audio, Device, Hop, ModelName, Revision, Threads, Trust, Window, expanded
+from zoo.errors import AudioError, ZooError
 
 if TYPE_CHECKING:
     from zoo.inference.model import Model, Prediction
@@ -14,14 +14,38 @@ if TYPE_CHECKING:
 SHOWN = 3
 
 
-def _timelines(model: "Model", paths: list[str], **windows: Any) -> Iterator[tuple[str, "Prediction"]]:
+def _timeline(model: "Model", path: str, picture: Path | None, **windows: Any) -> Iterator[tuple[str, "Prediction"]]:
+    from zoo.audio.sources import as_source
     from zoo.inference.model import Prediction
 
-    for path in paths:
-        try:
-            yield from ((path, prediction) for prediction in model.stream_timeline(path, **windows))
-        except AudioError as error:
-            yield path, Prediction(None, {}, [], error=str(error))
+    marks: list[Any] = []
+    try:
+        for one in model.stream_timeline(path, **windows):
+            yield path, one
+            if picture and one.known:
+                marks += [(one.start_s, one.end_s, label, one.probability(label)) for label in {one.label, *one.labels}]
+    except AudioError as error:
+        yield path, Prediction(error=str(error))
+        return
+    if picture:
+        from zoo.report.timeline import draw_timeline
+
+        draw_timeline(as_source(path), marks, one.end_s or 0, picture)
+
+
+def _as_json(result: "Prediction", top_k: int | None, multi_label: bool) -> dict[str, Any]:
+    if result.error:
+        return {"error": result.error}
+    times = {} if result.start_s is None else {"start_s": result.start_s, "end_s": result.end_s}
+    labels = {"label": result.label} | ({"labels": result.labels} if multi_label else {})
+    return {**times, **labels, "known": result.known, "familiarity": result.familiarity, "scores": result.top(top_k)}
+
+
+def _as_text(result: "Prediction", top_k: int | None, multi_label: bool) -> str:
+    when = "" if result.start_s is None else f"  {result.start_s:.2f}–{result.end_s:.2f} s"
+    present = f"  [{'|'.join(result.labels)}]" if multi_label else ""
+    scores = ", ".join(f"{label} {score:.1%}" for label, score in result.top(top_k or SHOWN).items())
+    return f"{when}{present}  {scores}" if result.known else f"{when}  nothing I know (nearest: {scores})"
 
 
 def predict(
@@ -30,34 +54,31 @@ def predict(
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
     timeline: Annotated[bool, typer.Option("--timeline", help="A prediction for each window, with its times.")] = False,
     top_k: Annotated[int | None, typer.Option(min=1, help=f"Classes to show: {SHOWN}, or all with --json.")] = None,
-    window_s: Annotated[float | None, typer.Option(help="The timeline's window.")] = None,
-    hop_s: Annotated[float | None, typer.Option(help="The timeline's step.")] = None,
+    window_s: Window = None,
+    hop_s: Hop = None,
+    picture: Annotated[Path | None, typer.Option(help="A .png of one file's timeline over its spectrogram.")] = None,
     device: Device = "auto",
+    threads: Threads = None,
+    revision: Revision = None,
     trust_remote_code: Trust = False,
 ) -> None:
     """Label audio files."""
     from zoo.inference.loading import load_model
     from zoo.progress import printable, say
 
-    paths = expanded(audio)
-    model, failed = load_model(name, device, trust_remote_code), False
-    whole = zip(paths, model.predict_each(paths), strict=True)
-    for path, result in _timelines(model, paths, window_s=window_s, hop_s=hop_s) if timeline else whole:
+    paths, failed = expanded(audio), False
+    if not timeline and (picture or window_s or hop_s):
+        raise ZooError("--window-s, --hop-s and --picture go with --timeline.")
+    if picture and (len(paths) > 1 or picture.suffix.lower() != ".png"):
+        raise ZooError("--picture names a .png file, and takes one recording.")
+    model = load_model(name, device, trust_remote_code, revision=revision, threads=threads)
+    windows = (one for path in paths for one in _timeline(model, path, picture, window_s=window_s, hop_s=hop_s))
+    for path, result in windows if timeline else zip(paths, model.predict_each(paths), strict=True):
         failed |= result.error is not None
-        scores = dict(islice(result.scores.items(), top_k or (None if as_json else SHOWN)))
         if as_json:
-            times = {"start_s": result.start_s, "end_s": result.end_s} if timeline else {}
-            several = {"labels": result.labels} if model.config.multi_label else {}
-            answer = (
-                {"error": result.error}
-                if result.error
-                else {**times, "label": result.label, **several, "scores": scores}
-            )
-            print(json.dumps({"path": path, **answer}))
+            print(json.dumps({"path": path, **_as_json(result, top_k, model.config.multi_label)}))
         elif result.error:
             say(f"Error: {result.error}")
         else:
-            when = f"  {result.start_s:.2f}–{result.end_s:.2f} s" if timeline else ""
-            present = f"  [{'|'.join(result.labels)}]" if model.config.multi_label else ""
-            print(printable(f"{path}{when}{present}  {', '.join(f'{k} {v:.1%}' for k, v in scores.items())}"))
+            print(printable(path + _as_text(result, top_k, model.config.multi_label)))
     raise typer.Exit(failed)

@@ -14,7 +14,7 @@ import numpy as np
 import xxhash
 
 from zoo.audio import decode
-from zoo.audio.sources import Samples, Segment, Source, Wave
+from zoo.audio.sources import SILENCE, Samples, Segment, Source, Wave, peak
 from zoo.data.clips import Dataset
 from zoo.errors import AudioError, ZooError
 from zoo.parallel import chunks, cores
@@ -25,7 +25,6 @@ from zoo.store.places import cache_dir
 from zoo.store.saved import read_json
 
 MAX_CLIP_S = 3600
-SILENCE = 1e-4  # A peak below -80 dBFS: dither at most.
 SCRATCH_BYTES = 2 << 30
 SCRATCH_CLIP_SAMPLES = 1 << 22
 UNCOMPRESSED = (".wav", ".wave", ".aif", ".aiff")
@@ -66,18 +65,18 @@ class Scratch:
 
 
 def _listen(segment: Segment, file: str, scratch: Scratch) -> Facts:
-    content, kept, length, peak = xxhash.xxh3_128(), [], 0, 0.0
+    content, kept, length, loudest = xxhash.xxh3_128(), [], 0, 0.0
     for block in decode.blocks(segment):
         content.update(block.wave.data)
         length += len(block.wave)
         if length > MAX_CLIP_S * block.rate:
             raise AudioError(f"{segment}: it is longer than the limit of {MAX_CLIP_S} s. Cut it with start and end")
-        peak = max(peak, float(block.wave.max(initial=0)), -float(block.wave.min(initial=0)))
+        loudest = max(loudest, peak(block.wave))
         if length <= SCRATCH_CLIP_SAMPLES:
             kept.append(block.wave)
     if length <= SCRATCH_CLIP_SAMPLES and segment.path.suffix.lower() not in UNCOMPRESSED:
         scratch.keep(segment, kept[0] if len(kept) == 1 else np.concatenate(kept), block.rate)
-    return Facts(digest(content.hexdigest(), block.rate), length / block.rate, peak < SILENCE, file)
+    return Facts(digest(content.hexdigest(), block.rate), length / block.rate, loudest < SILENCE, file)
 
 
 class Scan(ExitStack):

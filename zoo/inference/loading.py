@@ -4,32 +4,63 @@ import os
 from pathlib import Path
 from typing import Any
 
-from zoo.errors import ZooError, suggest
+from zoo.errors import ZooError, require, suggest
 from zoo.inference.model import Model
 from zoo.store.catalogue import TAGGERS, ready_models
+from zoo.store.places import provided
 from zoo.store.saved import read_json
-from zoo.store.weights import weights_folder
 
 AST_MODEL_TYPE = "audio-spectrogram-transformer"
 
 
-def load_model(model: str | os.PathLike[str], device: str = "auto", trust_remote_code: bool = False) -> Model:
-    """A model by catalogue name, saved folder or Hub id. None of its code runs unless you trust it."""
-    located = _locate(os.fspath(model))
-    from zoo.inference.torch_backend import TorchBackend
+def load_model(
+    model: str | os.PathLike[str],
+    device: str = "auto",
+    trust_remote_code: bool = False,
+    *,
+    revision: str | None = None,
+    threads: int | None = None,
+) -> Model:
+    """A model by catalogue name, saved folder, .onnx file or Hub id. None of its code runs unless you trust it.
 
-    return Model(TorchBackend(located, device, trust_remote_code))
+    `revision` is a Hub model's branch, tag or commit. `threads` limits the cores that an .onnx file runs on.
+    """
+    located = locate(os.fspath(model), revision)
+    if isinstance(located, Path) and located.is_file():
+        from zoo.inference.onnx_backend import OnnxBackend
+
+        if device not in ("auto", "cpu"):
+            raise ZooError(f"An .onnx file runs on the CPU here, not on '{device}'.")
+        return Model(OnnxBackend(located, threads))
+    require("torch", "A model that is not an .onnx file", "Make one with `zoo export`, where sound-zoo is installed.")
+    from zoo.inference.torch_backend import TorchBackend, classifier_at
+
+    backend = TorchBackend(classifier_at(located, trust_remote_code), device)
+    return Model(backend, located if isinstance(located, Path) else None)
 
 
-def _locate(name: str) -> Path | dict[str, Any]:
+def _is_hub_id(name: str) -> bool:
+    return name.count("/") == 1 and not name.startswith((".", "/", "~")) and not name.lower().endswith(".onnx")
+
+
+def locate(name: str, revision: str | None = None) -> Path | dict[str, Any]:
+    """An .onnx file, a saved folder, or the backbone of a tagger."""
     path = Path(name).expanduser()
+    if revision and not _is_hub_id(name):
+        raise ZooError(f"A revision goes with a Hub id, and '{name}' is not one.")
+    if path.is_file() and path.suffix.lower() == ".onnx":
+        return path
     catalogue: dict[str, Any] = {**{name: dict(tagger.backbone) for name, tagger in TAGGERS.items()}, **ready_models()}
     if name in catalogue and not (path / "config.json").exists():
         return catalogue[name]
-    if not path.exists():
-        if name.count("/") != 1 or name.startswith((".", "/", "~")) or path.parent.is_dir():
-            raise ZooError(f"There is no model '{name}': it is not a folder or a Hub id. {suggest(name, catalogue)}")
-        path = weights_folder(name, "preprocessor_config.json")
+    if revision or not path.exists():
+        if not _is_hub_id(name) or (path.parent.is_dir() and not revision):
+            hint = suggest(name, catalogue)
+            raise ZooError(f"There is no model '{name}': it is not a folder, an .onnx file or a Hub id. {hint}")
+        require("huggingface_hub", "A model on the Hub", "Install sound-zoo.")
+        from zoo.store.hub import fetch
+
+        path = (not revision and provided("ZOO_WEIGHTS_DIR", name)) or fetch(name, revision)
     folder = next((f for f in (path, path / "model") if (f / "config.json").exists()), None)
     if folder is None:
         inside = ", ".join(str(config.parent) for config in sorted(path.glob("*/model/config.json"))[:10])

@@ -1,72 +1,88 @@
 """A loaded model: predictions, embeddings and timelines, whatever runs the network."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from itertools import tee
-from typing import Any, Protocol
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from zoo.audio.decode import blocks
-from zoo.audio.sources import Samples, Source, as_source
-from zoo.audio.windows import spans
+from zoo.audio.sources import SILENCE, Source, as_source, peak
 from zoo.errors import AudioError, ZooError
+from zoo.inference.backend import Backend, Heard, Recording, Vector
+from zoo.parallel import paired
 from zoo.store.saved import ModelConfig
 
-Vector = NDArray[np.float32]
-
-
-class Backend(Protocol):
-    """Each method gives one result for each source, in order: a vector, or the reason that there is none."""
-
-    config: ModelConfig
-    timeline_hop_s: float
-
-    def probabilities(self, sources: Iterable[Source]) -> Iterator[Vector | AudioError]: ...
-
-    def embeddings(self, sources: Iterable[Source]) -> Iterator[Vector | AudioError]: ...
+# One in twenty of a model's own clips is less familiar than this.
+KNOWN_FROM = 0.05
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """`scores` has every class, the likeliest first, and `label` is that one.
+    """`label` is the likeliest class. `labels` is `[label]`, or for a multi-label model all that reach their threshold.
 
-    `labels` is `[label]`, or for a multi-label model every class that reaches its threshold. In a list, a clip that
-    could not be read has only an `error`.
+    `probabilities` follow `classes`, the model's labels. `familiarity` is the share of the model's own clips that are
+    stranger than this one, and 0 for silence. In a list, a clip that could not be read has only an `error`.
     """
 
-    label: str | None
-    scores: dict[str, float]
-    labels: list[str]
+    label: str | None = None
+    labels: list[str] = field(default_factory=list)
+    familiarity: float = 0.0
     start_s: float | None = None
     end_s: float | None = None
     error: str | None = None
+    classes: list[str] = field(default_factory=list, repr=False)
+    probabilities: Vector = field(default_factory=lambda: np.zeros(0, np.float32), repr=False, compare=False)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Prediction) and (repr(self), self.scores) == (repr(other), other.scores)
+
+    @property
+    def known(self) -> bool:
+        """False for silence, and for a sound unlike any that the model was trained on."""
+        return self.familiarity >= KNOWN_FROM
+
+    def probability(self, label: str | None) -> float:
+        return float(self.probabilities[self.classes.index(str(label))])
+
+    def top(self, count: int | None) -> dict[str, float]:
+        order = np.argsort(-self.probabilities, kind="stable")[:count]
+        return dict(zip([self.classes[i] for i in order.tolist()], self.probabilities[order].tolist(), strict=True))
+
+    @cached_property
+    def scores(self) -> dict[str, float]:
+        """Every class's probability, the likeliest first."""
+        return self.top(None)
 
 
 class Model:
     """Audio is a path, a NumPy array or a torch tensor. An array needs its `sample_rate`."""
 
-    def __init__(self, backend: Backend) -> None:
-        self.backend, self.config = backend, backend.config
+    def __init__(self, backend: Backend, folder: Path | None = None) -> None:
+        self.backend, self.folder = backend, folder
+        self.config: ModelConfig = backend.config
+        self._thresholds = np.array(self.config.thresholds or 0.5)
 
     @property
     def labels(self) -> list[str]:
         return list(self.config.labels)
 
-    def _prediction(self, result: Vector | AudioError) -> Prediction:
-        if isinstance(result, AudioError):
-            return Prediction(None, {}, [], error=str(result))
-        order, names = np.argsort(-result, kind="stable"), self.config.labels
-        present = order[(result >= (self.config.thresholds or 0.5))[order]] if self.config.multi_label else order[:1]
-        ranked = [names[i] for i in order.tolist()]
-        return Prediction(
-            ranked[0], dict(zip(ranked, result[order].tolist(), strict=True)), [names[i] for i in present]
-        )
+    def _prediction(self, heard: Heard | AudioError, loudest: float, *times: float) -> Prediction:
+        if isinstance(heard, AudioError):
+            return Prediction(error=str(heard))
+        names, scores = self.config.labels, heard.probabilities
+        top = int(scores.argmax())
+        present = np.flatnonzero(scores >= self._thresholds).tolist() if self.config.multi_label else [top]
+        labels = [names[i] for i in sorted(present, key=lambda i: -scores[i])]
+        familiarity = round(heard.familiarity, 3) if loudest >= SILENCE else 0.0
+        start_s, end_s = times or (None, None)
+        return Prediction(names[top], labels, familiarity, start_s, end_s, None, names, scores)
 
     def predict_each(self, clips: Iterable[Any], sample_rate: int | None = None) -> Iterator[Prediction]:
         """Predictions as they are ready, for any number of clips."""
-        return map(self._prediction, self.backend.probabilities(as_source(clip, sample_rate) for clip in clips))
+        results = paired((Recording(as_source(clip, sample_rate)) for clip in clips), self.backend.hear)
+        return (self._prediction(heard, recording.peak) for recording, heard in results)
 
     def predict(self, audio: Any, sample_rate: Any = None) -> Any:
         """A `Prediction`, or a list of them for a list of clips, whose `sample_rate` may be a list too."""
@@ -77,36 +93,48 @@ class Model:
             raise AudioError(prediction.error)
         return prediction
 
+    def embed_each(self, sources: Iterable[Source]) -> Iterator[Any]:
+        """Each source's embedding, or the AudioError that it gave."""
+        return (one.embedding if isinstance(one, Heard) else one for one in self.backend.hear(map(Recording, sources)))
+
     def embed(self, audio: Any, sample_rate: Any = None) -> Vector:
         """The mean over time of the backbone's last layer: [width], or [clips, width] for a list."""
         several = isinstance(audio, list | tuple)
         vectors = []
-        for result in self.backend.embeddings(_sources(audio if several else [audio], sample_rate)):
+        for result in self.embed_each(_sources(audio if several else [audio], sample_rate)):
             if isinstance(result, AudioError):
                 raise result
             vectors.append(result)
         width = sum(stop - start for start, stop in self.config.shape.last)
         return np.array(vectors, np.float32).reshape(-1, width) if several else vectors[0]
 
+    def window_and_hop(self, window_s: float | None, hop_s: float | None) -> tuple[int, int]:
+        """In samples. By default a window is as long as a typical training clip."""
+        if not all(given is None or 0.01 <= given <= 3600 for given in (window_s, hop_s)):
+            raise ZooError("A window and its hop must be from 0.01 s to an hour.")
+        rate = self.config.sample_rate
+        return round(rate * (window_s or self.config.clip_s)), round(
+            rate * (hop_s or window_s or self.backend.timeline_hop_s)
+        )
+
     def stream_timeline(
         self, audio: Any, sample_rate: int | None = None, window_s: float | None = None, hop_s: float | None = None
     ) -> Iterator[Prediction]:
-        """A prediction for each window, as it is ready. By default a window is as long as a typical training clip."""
-        rate = self.config.sample_rate
-        if not all(given is None or 0.01 <= given <= 3600 for given in (window_s, hop_s)):
-            raise ZooError("A timeline's window and hop must be from 0.01 s to an hour.")
-        size = round(rate * (window_s or self.config.clip_s))
-        hop = round(rate * (hop_s or window_s or self.backend.timeline_hop_s))
-        waves = (block.wave for block in blocks(as_source(audio, sample_rate), rate))
-        timed, heard = tee(spans(waves, rate, size, hop))
-        predictions = self.predict_each(Samples(wave, rate) for _, wave in heard)
-        for prediction, (first, wave) in zip(predictions, timed, strict=True):
-            yield replace(prediction, start_s=first / rate, end_s=(first + len(wave)) / rate)
+        """A prediction for each window, as it is ready."""
+        rate, recording = self.config.sample_rate, Recording(as_source(audio, sample_rate))
+        for first, wave, heard in self.backend.windows(recording.waves(rate), *self.window_and_hop(window_s, hop_s)):
+            yield self._prediction(heard, peak(wave), first / rate, (first + len(wave)) / rate)
 
     def timeline(
         self, audio: Any, sample_rate: int | None = None, window_s: float | None = None, hop_s: float | None = None
     ) -> list[Prediction]:
         return list(self.stream_timeline(audio, sample_rate, window_s, hop_s))
+
+    def push_to_hub(self, repo_id: str, *, public: bool = False, token: str | None = None) -> str:
+        """Uploads the model's own files to the Hugging Face Hub, privately unless `public`. Returns the revision."""
+        from zoo.store.hub import push
+
+        return push(self.folder, repo_id, public, token)
 
 
 def _sources(clips: Any, sample_rate: Any) -> list[Source]:

@@ -6,38 +6,40 @@ from typing import Any
 
 import torch
 
-from zoo.audio.sources import Source
 from zoo.errors import AudioError
-from zoo.inference.model import Vector
-from zoo.models.classifier import load_classifier, tagger
+from zoo.inference.backend import Backend, Heard, Recording
+from zoo.models.classifier import Classifier, load_classifier, tagger
 from zoo.models.device import pick_device
-from zoo.models.hearing import Features, clips_per_group, hear, inputs_of
+from zoo.models.hearing import Features, Inputs, clips_per_group, hear
 from zoo.parallel import chunks
 
 
-class TorchBackend:
+def classifier_at(model: Path | dict[str, Any], trust_remote_code: bool = False) -> Classifier:
     """From a saved folder, or from a backbone's name and options to tag with its own classes."""
+    return load_classifier(model, trust_remote_code) if isinstance(model, Path) else tagger(model)
 
-    def __init__(self, model: Path | dict[str, Any], device: str, trust_remote_code: bool) -> None:
-        saved = isinstance(model, Path)
-        classifier = load_classifier(model, trust_remote_code) if isinstance(model, Path) else tagger(model)
-        self.classifier = classifier.to(pick_device(device))
-        self.config, front = self.classifier.config, self.classifier.backbone.front
-        self.timeline_hop_s = self.config.clip_s if saved else front.hop / front.rate
 
-    def _hear(self, sources: Iterable[Source], *keep: str) -> Iterator[Features | AudioError]:
-        backbone = self.classifier.backbone
-        return hear(backbone, chunks(map(inputs_of, sources), clips_per_group(backbone)), keep)
+def inputs_of(recording: Recording) -> Inputs:
+    return lambda backbone: backbone.front.inputs(recording.waves(backbone.front.rate), backbone.batch)
 
-    def probabilities(self, sources: Iterable[Source]) -> Iterator[Vector | AudioError]:
-        needs = self.classifier.head.needs
-        for group in chunks(self._hear(sources, needs), 64):
-            scores = iter(self.classifier.probabilities([one[needs] for one in group if isinstance(one, dict)]))
-            yield from (one if isinstance(one, AudioError) else next(scores) for one in group)
 
-    def embeddings(self, sources: Iterable[Source]) -> Iterator[Vector | AudioError]:
-        for one in self._hear(sources):
-            if isinstance(one, AudioError):
-                yield one
-            else:
-                yield torch.cat([one["pooled"][start:stop] for start, stop in self.config.shape.last]).numpy()
+class TorchBackend(Backend):
+    def __init__(self, classifier: Classifier, device: str = "auto") -> None:
+        self.classifier, self.config = classifier.to(pick_device(device)), classifier.config
+        front = classifier.backbone.front
+        self.timeline_hop_s = front.hop / front.rate if classifier.head.needs == "windows" else self.config.clip_s
+
+    def _decide(self, clips: list[Features]) -> Iterator[Heard]:
+        classifier, needs = self.classifier, self.classifier.head.needs
+        pooled = torch.stack([clip["pooled"] for clip in clips])
+        own = [clip[needs] for clip in clips]  # A sequence has already been scored, as it arrived.
+        probabilities = classifier.probabilities(own) if needs == "pooled" else torch.stack(own).numpy()
+        return map(Heard, probabilities, classifier.familiarity(pooled).tolist(), classifier.embedding(pooled).numpy())
+
+    def hear(self, recordings: Iterable[Recording]) -> Iterator[Heard | AudioError]:
+        backbone, needs = self.classifier.backbone, self.classifier.head.needs
+        groups = chunks(map(inputs_of, recordings), clips_per_group(backbone))
+        for group in chunks(hear(backbone, groups, [needs], collector=self.classifier.piecewise), 64):
+            clips = [one for one in group if isinstance(one, dict)]
+            decided = self._decide(clips) if clips else iter(())
+            yield from (one if isinstance(one, AudioError) else next(decided) for one in group)

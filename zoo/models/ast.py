@@ -12,7 +12,7 @@ from zoo.errors import ZooError
 from zoo.models.frontends import Filterbank, FrontEnd, htk_triangles
 from zoo.models.transformers_net import TransformersBackbone, own_config, plain_config, pretrained
 from zoo.store.saved import read_json
-from zoo.store.weights import weights_folder
+from zoo.store.weights import hub_id, weights_folder
 
 NAMED_WEIGHTS = {"audioset": "MIT/ast-finetuned-audioset-10-10-0.4593", "imagenet": "google/vit-base-patch16-224"}
 LICENCES = {"audioset": "BSD-3-Clause (MIT)", "imagenet": "Apache-2.0 (Google)"}
@@ -40,8 +40,9 @@ class KaldiFrontEnd(FrontEnd):
     def frames(self) -> int:
         return (self.size - FRAME) // HOP + 1
 
-    def filled_length(self, samples: int) -> int:
-        return max(samples, FRAME)
+    @property
+    def least(self) -> int:
+        return FRAME
 
     def transform(self, windows: Tensor) -> Tensor:
         energies = self.bank(windows).clamp(min=torch.finfo(torch.float32).eps).log()
@@ -86,7 +87,7 @@ def _network(weights: str, config: dict[str, Any] | None) -> tuple[Any, Path | N
         return _from_images(folder), folder
     if kind != ASTConfig.model_type:
         raise ZooError(f"'{weights}' is not an AST, ViT or DeiT checkpoint of transformers.")
-    net = pretrained(ASTModel, folder)
+    net = pretrained(ASTModel, folder, attn_implementation="sdpa")  # A config.json could name a kernel to download.
     if (extractor := folder / "preprocessor_config.json").exists():
         given = read_json(extractor)
         given = given if given.get("do_normalize", True) else {"mean": 0.0, "std": 0.5}
@@ -119,6 +120,7 @@ class Ast(TransformersBackbone):
         self.strides = (stride, stride) if stride else own_strides
         self.rows = (bins - own.patch_size) // self.strides[0] + 1
         self.patchout, self.folder, self.licence = patchout, folder, LICENCES.get(weights)
+        self.hub_id = hub_id(NAMED_WEIGHTS.get(weights, weights))
         self.blueprint = {"config": plain_config(own), "patchout": 0.0}
 
     @classmethod
@@ -177,8 +179,11 @@ class Ast(TransformersBackbone):
         return x[:, SPECIAL_TOKENS:].unflatten(1, (self._kept_rows(index), -1)).mean(dim=1)
 
     def steps(self, index: int, x: Tensor) -> Tensor:
-        # The last layer was trained to gather the clip in its special tokens.
-        return x[:, :SPECIAL_TOKENS].mean(dim=1, keepdim=True) if index == self.taps[-1] else self._columns(index, x)
+        if index != self.taps[-1]:
+            return self._columns(index, x)
+        # The last layer was trained to gather the clip in its special tokens. AST's classifier normalises their mean.
+        gathered = x[:, :SPECIAL_TOKENS].mean(dim=1, keepdim=True)
+        return functional.layer_norm(gathered, x.shape[2:], eps=self.net.config.layer_norm_eps)
 
     def sequence(self, x: Tensor) -> Tensor:
         return self._columns(self.taps[-1], x)
@@ -187,7 +192,7 @@ class Ast(TransformersBackbone):
         """The checkpoint's own classifier, its labels, and whether several may be true at once."""
         from transformers import ASTForAudioClassification
 
-        whole = pretrained(ASTForAudioClassification, self.folder)
+        whole = pretrained(ASTForAudioClassification, self.folder, attn_implementation="sdpa")
         own = whole.config
         self.front.set_window((FRAME + HOP * (own.max_length - 1)) / self.front.rate)
         unstated = own.problem_type is None and own.num_labels == AUDIOSET_CLASSES

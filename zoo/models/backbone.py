@@ -27,6 +27,7 @@ class Backbone(nn.Module):
     """
 
     licence: str | None = None
+    hub_id: str | None = None  # Where its pretrained weights are on the Hugging Face Hub.
     pretrained = True
     pools_peaks = True  # Whether the maximum over time is pooled beside the mean.
     batch = 4  # Windows at a time on a CPU. An accelerator takes several times as many.
@@ -102,7 +103,7 @@ class Backbone(nn.Module):
 
     def shape(self) -> Shape:
         # A backbone with no fixed window is measured on a clip of a common length.
-        silence = self.front.fill(torch.zeros(min(self.front.size, 4 * self.front.rate)))
+        silence = torch.zeros(max(self.front.least, min(self.front.size, 4 * self.front.rate)))
         with torch.no_grad():
             x, depths = self(self.front(silence).to(self.device))
             _, steps, width = self.sequence(x).shape

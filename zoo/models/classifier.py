@@ -1,7 +1,7 @@
 """A backbone, a head and a calibration, and their saved form."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,12 @@ from torch import Tensor
 from zoo.audio.cleanup import Cleanup
 from zoo.errors import ZooError
 from zoo.models.backbone import Backbone, build_backbone, with_prefix, within
+from zoo.models.familiarity import Familiarity
 from zoo.models.head import Head, of_similar_length
 from zoo.models.heads.tagger import Tagger
 from zoo.registry import backbones, heads, validated
+from zoo.running import PIECE_VALUES, PiecewiseMean
+from zoo.store.catalogue import trusted_backbones
 from zoo.store.saved import ModelConfig, read_config, read_weights, write_model
 
 HEAD_BATCH = 256
@@ -26,6 +29,10 @@ class Classifier:
     backbone: Backbone
     head: Head
     config: ModelConfig
+    familiarity: Familiarity = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.familiarity = Familiarity(self.config.shape.pooled)
 
     def to(self, device: torch.device) -> "Classifier":
         self.backbone.to(device).eval()
@@ -36,16 +43,31 @@ class Classifier:
         scaled = logits / self.config.temperature
         return scaled.sigmoid() if self.config.multi_label else scaled.softmax(dim=-1)
 
+    def embedding(self, pooled: Tensor) -> Tensor:
+        return torch.cat([pooled[:, start:stop] for start, stop in self.config.shape.last], dim=1)
+
+    def _scores(self, features: Sequence[Tensor]) -> NDArray[np.float32]:
+        with torch.no_grad():
+            return self.activate(self.head.of_clips(features)).cpu().numpy()
+
+    def piecewise(self) -> PiecewiseMean:
+        return PiecewiseMean(lambda piece: self._scores([torch.from_numpy(piece)])[0])
+
     def probabilities(self, features: Sequence[Tensor]) -> NDArray[np.float32]:
         """[clips, classes] from what the head needs of each clip."""
         result = np.zeros((len(features), len(self.config.labels)), np.float32)
-        with torch.no_grad():
-            for group in of_similar_length([len(x) for x in features], HEAD_BATCH) if features else ():
-                result[group] = self.activate(self.head.of_clips([features[i] for i in group])).cpu().numpy()
+        for group in of_similar_length([len(x) for x in features], HEAD_BATCH) if features else ():
+            if features[group[-1]].numel() <= PIECE_VALUES:
+                result[group] = self._scores([features[i] for i in group])
+                continue
+            for i in group:
+                (pieces := self.piecewise()).add(features[i])
+                result[i] = pieces.result()
         return result
 
     def save(self, folder: Path) -> None:
-        weights = with_prefix({"backbone": self.backbone.stored_weights(), "head": self.head.state_dict()})
+        own = {"head": self.head.state_dict(), "familiarity": self.familiarity.state_dict()}
+        weights = with_prefix({"backbone": self.backbone.stored_weights(), **own})
         write_model(folder, self.config, {name: value.cpu().contiguous().numpy() for name, value in weights.items()})
 
 
@@ -66,8 +88,9 @@ def _check_source(spec: Any, config: ModelConfig, trust_remote_code: bool) -> No
     options = backbones.resolve(spec)
     if options.get("trust_remote_code") and not trust_remote_code:
         raise ZooError(f"This model runs code from {options['name']}. If you trust that, pass trust_remote_code.")
-    if options.get("weights", "none") != "none" and not config.backbone_checksum:
-        raise ZooError("This model's config.json names weights outside the model, with no checksum for them.")
+    weights = options.get("weights", "none")
+    if weights != "none" and not (config.backbone_checksum and (options["name"], weights) in trusted_backbones()):
+        raise ZooError("This model's config.json names weights outside the model, other than those of the catalogue.")
     for part in options.get("of", ()):
         _check_source(part, config, trust_remote_code)
 
@@ -84,13 +107,17 @@ def load_classifier(folder: Path, trust_remote_code: bool = False) -> Classifier
             f"The {config.backbone['name']} weights found here are not those that {folder.name} was fitted on."
         )
     weights = {name: torch.from_numpy(value) for name, value in read_weights(folder / "model.safetensors").items()}
+    classifier = Classifier(backbone, head, config)
     try:
         if not config.backbone_checksum:
             backbone.load_stored(within(weights, "backbone"))
         head.load_state_dict(within(weights, "head"))
+        classifier.familiarity = Familiarity.stored(
+            within(weights, "familiarity"), config.shape.pooled, len(config.labels)
+        )
     except RuntimeError as error:
         raise ZooError(f"The weights in {folder} do not fit its config.json: {str(error)[:300]}") from None
-    return Classifier(backbone, head, config)
+    return classifier
 
 
 def tagger(spec: dict[str, Any]) -> Classifier:

@@ -6,7 +6,7 @@ A front end is not a torch module, so it stays on the CPU and in float32 whereve
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,9 +16,8 @@ from torch.nn import functional
 
 from zoo.audio.cleanup import Cleanup
 from zoo.audio.sources import Wave
-from zoo.audio.windows import TAIL_S, spans
-
-Fill = Literal["repeat", "zeros"]
+from zoo.audio.windows import TAIL_S, Fill, filled, spans
+from zoo.models.staged_fft import band_energies, frames_of
 
 
 class FrontEnd:
@@ -29,9 +28,10 @@ class FrontEnd:
 
     shortest_s, longest_s = 1.0, 10.0
     cleanup: Cleanup | None = None
+    handcrafted: dict[str, Any] | None = None  # The options of librosa's features, if it computes those.
 
     def __init__(self, rate: int = 16_000, window_s: float | None = None, fill: Fill = "repeat") -> None:
-        self.rate, self._fixed_s, self._fill = rate, window_s, fill
+        self.rate, self._fixed_s, self.fill = rate, window_s, fill
         self.set_window(window_s or self.longest_s)
 
     @property
@@ -49,16 +49,10 @@ class FrontEnd:
     def windows_in(self, seconds: float) -> float:
         return 1 + max(0, math.ceil(((seconds - TAIL_S) * self.rate - self.size) / self.hop))
 
-    def filled_length(self, samples: int) -> int:
-        """How long a clip becomes before it is cut."""
-        return max(samples, self.size)
-
-    def fill(self, wave: Tensor) -> Tensor:
-        """By default a short clip is repeated: unlike silence, that leaves a mean over time as it was."""
-        length = self.filled_length(len(wave))
-        if self._fill == "zeros" or length == len(wave):
-            return functional.pad(wave, (0, length - len(wave)))
-        return wave[torch.arange(length) % len(wave)]
+    @property
+    def least(self) -> int:
+        """A clip of fewer samples is filled up to this many."""
+        return self.size
 
     def transform(self, windows: Tensor) -> Tensor:
         """[windows, samples] to [windows, channels, bins, frames]."""
@@ -71,7 +65,7 @@ class FrontEnd:
         """A recording as the network's input, at most `most` windows at a time."""
         blocks = self.cleanup(blocks, self.rate) if self.cleanup else blocks
         for _, wave in spans(blocks, self.rate, self.size, self.hop, most):
-            yield self(self.fill(torch.tensor(wave)))
+            yield self(torch.from_numpy(filled(wave, self.least, self.fill)))
 
 
 class RealLength(FrontEnd):
@@ -81,8 +75,9 @@ class RealLength(FrontEnd):
         super().__init__(rate, window_s)
         self._least = round(least_s * rate)
 
-    def filled_length(self, samples: int) -> int:
-        return max(samples, self._least)
+    @property
+    def least(self) -> int:
+        return self._least
 
     def windows_in(self, seconds: float) -> float:
         return super().windows_in(seconds) * min(1, seconds / self.window_s)
@@ -98,13 +93,19 @@ class Filterbank:
     magnitude: bool = False
     shaping: Callable[[Tensor], Tensor] | None = None
 
-    def _spectrum(self, frames: Tensor) -> Tensor:
-        shaped = self.shaping(frames) if self.shaping else frames
-        return torch.fft.rfft(shaped * self.window, n=2 * (len(self.bank) - 1))
+    def __post_init__(self) -> None:
+        self._triangles = self.bank.numpy()  # While a model is being exported, tensors have no values to read.
+
+    def _shaped(self, frames: Tensor) -> Tensor:
+        return self.shaping(frames) if self.shaping else frames
 
     def __call__(self, waves: Tensor) -> Tensor:
         """[waves, samples] to [waves, bands, frames]."""
-        spectrum = self._spectrum(waves.unfold(-1, len(self.window), self.hop))
+        if torch.compiler.is_exporting():
+            frames = self._shaped(frames_of(waves, len(self.window), self.hop).mT).mT
+            return band_energies(frames * self.window[:, None], self._triangles, self.magnitude)
+        frames = self._shaped(waves.unfold(-1, len(self.window), self.hop))
+        spectrum = torch.fft.rfft(frames * self.window, n=2 * (len(self.bank) - 1))
         power = spectrum.real.square() + spectrum.imag.square()
         return ((power.sqrt_() if self.magnitude else power) @ self.bank).mT
 

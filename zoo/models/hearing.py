@@ -4,7 +4,6 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from itertools import chain, islice
 from typing import Any
 
 import torch
@@ -16,10 +15,12 @@ from zoo.errors import AudioError
 from zoo.models.backbone import Backbone
 from zoo.models.device import is_out_of_memory
 from zoo.parallel import chunks, cores, thread_map
+from zoo.running import RunningPool
 
 # Beyond this many, Python's own lock is the limit, and further cores serve better inside each network call.
 MAX_WORKERS = 8
 ACCELERATOR_BATCHES = 8
+SEQUENCES = ("sequence", "windows")
 Features = dict[str, Tensor]
 Inputs = Callable[[Backbone], Iterable[Tensor]]
 
@@ -35,49 +36,57 @@ def clips_per_group(backbone: Backbone) -> int:
     return min(max(backbone.batch, 4), 16) * (1 if backbone.device.type == "cpu" else 4)
 
 
-class _Clip:
-    """A clip's features while its windows arrive. Pooling is a running sum and maximum, so its memory is flat."""
+class Joined(list[Tensor]):
+    """Collects the whole of one kind of feature."""
 
-    def __init__(self) -> None:
-        self.parts: dict[str, list[Tensor]] = defaultdict(list)
-        self.count = 0
+    add = list.append
+
+    def result(self) -> Tensor:
+        return torch.cat(self)
+
+
+class _Clip:
+    """A clip's features while its windows arrive."""
+
+    def __init__(self, collector: Callable[[], Any]) -> None:
+        self.pool = RunningPool()
+        self.parts: dict[str, Any] = defaultdict(collector)
 
     def add(self, statistics: Tensor, kept: Features) -> None:
         total, peak = statistics[:, 0].sum(dim=0), statistics[:, 1:].amax(dim=0).flatten()
-        self.total: Tensor = self.total + total if self.count else total
-        self.peak: Tensor = torch.maximum(self.peak, peak) if self.count else peak
-        self.count += len(statistics)
+        self.pool.add(total.numpy(), peak.numpy(), len(statistics))
         for name, value in kept.items():
-            self.parts[name].append(value.flatten(0, 1) if name == "sequence" else value)
+            self.parts[name].add(value.flatten(0, 1) if name in SEQUENCES else value)
 
     def features(self) -> Features:
-        joined = {name: torch.cat(parts) for name, parts in self.parts.items()}
-        return {"pooled": torch.cat([self.total / self.count, self.peak]), **joined}
+        return {name: torch.as_tensor(part.result()) for name, part in {"pooled": self.pool, **self.parts}.items()}
+
+
+def listen(backbone: Backbone, x: Tensor, keep: Collection[str], cut: int = 0) -> Features:
+    """Each window's "statistics", [windows, 1 or 2, width], and its share of what `hear` describes."""
+    hidden, early = backbone(x.to(backbone.device), stop=cut)
+    output, late = backbone(hidden, start=cut)
+    statistics = torch.cat(early + late, dim=2)
+    made = {
+        "sequence": lambda: backbone.sequence(output),
+        "windows": lambda: late[-1][:, :1].clone(),
+        "hidden": lambda: hidden,
+        "summary": lambda: statistics[..., : sum(depth.shape[2] for depth in early)],
+    }
+    return {"statistics": statistics.cpu(), **{name: made[name]().cpu() for name in keep if name in made}}
 
 
 class _Listener:
-    def __init__(self, backbone: Backbone, keep: Collection[str], cut: int) -> None:
-        self.backbone, self.keep, self.cut = backbone, keep, cut
+    def __init__(self, backbone: Backbone, keep: Collection[str], cut: int, collector: Callable[[], Any]) -> None:
+        self.backbone, self.keep, self.cut, self.collector = backbone, keep, cut, collector
         on_cpu = backbone.device.type == "cpu"
         self.batch = backbone.batch * (1 if on_cpu else ACCELERATOR_BATCHES)
         self.turn: AbstractContextManager[object] = nullcontext() if on_cpu else threading.Lock()
 
-    def _network(self, x: Tensor) -> Features:
-        hidden, early = self.backbone(x.to(self.backbone.device), stop=self.cut)
-        output, late = self.backbone(hidden, start=self.cut)
-        statistics = torch.cat(early + late, dim=2)
-        made = {
-            "sequence": lambda: self.backbone.sequence(output),
-            "windows": lambda: late[-1][:, 0].clone(),
-            "hidden": lambda: hidden,
-            "summary": lambda: statistics[..., : sum(depth.shape[2] for depth in early)],
-        }
-        return {"statistics": statistics.cpu(), **{name: made[name]().cpu() for name in self.keep if name in made}}
-
     def _flush(self, waiting: list[tuple[_Clip, Tensor]]) -> None:
         try:
             with self.turn:
-                results = self._network(torch.cat([x for _, x in waiting]))
+                results = listen(self.backbone, torch.cat([x for _, x in waiting]), self.keep, self.cut)
         except RuntimeError as error:
             if not is_out_of_memory(error) or len(waiting) == 1:
                 raise
@@ -97,7 +106,7 @@ class _Listener:
         waiting: list[tuple[_Clip, Tensor]] = []
         with torch.no_grad():
             for inputs in group:
-                clips.append(clip := _Clip())
+                clips.append(clip := _Clip(self.collector))
                 try:
                     for x in inputs(self.backbone):
                         full = sum(len(held) for _, held in waiting) + len(x) > self.batch
@@ -118,12 +127,17 @@ def _joined(*parts: Any) -> Features | AudioError:
 
 
 def hear(
-    backbone: Backbone, groups: Iterable[list[Inputs]], keep: Collection[str] = (), cut: int = 0
+    backbone: Backbone,
+    groups: Iterable[list[Inputs]],
+    keep: Collection[str] = (),
+    cut: int = 0,
+    collector: Callable[[], Any] = Joined,
 ) -> Iterator[Features | AudioError]:
     """Each clip's "pooled" vector, in order, and those of these that are named in `keep`:
 
     "sequence" [time, width]; "windows", the last layer's mean in each window; and for fine-tuning from block `cut` on,
-    "hidden", the input of that block, with "summary", the statistics of the taps before it.
+    "hidden", the input of that block, with "summary", the statistics of the taps before it. Each is what a `collector`
+    makes of the windows that are added to it.
 
     Each thread takes a group of clips all the way from decoding to pooling. On a CPU that keeps every core busy on data
     in its own cache; on an accelerator the threads decode while one of them has the device.
@@ -131,11 +145,6 @@ def hear(
     if len(backbone.parts) > 1:
         for some in chunks(groups, 4 * MAX_WORKERS):
             yield from map(_joined, *[list(hear(part, some)) for part in backbone.parts])
-        return
-    listener, groups = _Listener(backbone, keep, cut), iter(groups)
-    opening = list(islice(groups, 2))
-    if len(opening) < 2:
-        yield from chain.from_iterable(map(listener, opening))
         return
     threads = torch.get_num_threads()
     workers = min(threads, cores(), MAX_WORKERS)
@@ -145,7 +154,7 @@ def hear(
         torch.set_num_threads(threads // workers)
 
     try:
-        for results in thread_map(listener, chain(opening, groups), workers, prepare):
+        for results in thread_map(_Listener(backbone, keep, cut, collector), groups, workers, prepare):
             yield from results
     finally:
         torch.set_num_threads(threads)

@@ -11,7 +11,7 @@ from torch.nn import functional
 from zoo.errors import ZooError, suggest
 from zoo.models.backbone import Backbone, Unfreeze
 from zoo.models.frontends import LogMel
-from zoo.store.weights import weights_folder
+from zoo.store.weights import hub_id, weights_folder
 
 
 class _Whole(nn.Module):
@@ -72,7 +72,7 @@ class ImageBackbone(Backbone):
         import timm
 
         published = _published(model)
-        overlay = {}
+        overlay, reference = {}, weights
         if weights != "none":
             reference = published and published.hf_hub_id if weights == "imagenet" else weights
             if not reference:
@@ -88,6 +88,7 @@ class ImageBackbone(Backbone):
             raise ZooError(f"The weights '{weights}' do not fit {model}: {str(error)[:300]}") from None
         size = published.input_size[1:] if published and published.fixed_input_size else None
         super().__init__(front, nn.Sequential(*_stages(net) or [_Whole(net, size)]))
+        self.hub_id = hub_id(reference)
         self.licence = published and published.license if weights == "imagenet" else None
         self.to(memory_format=torch.channels_last)
 

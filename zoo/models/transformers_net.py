@@ -16,7 +16,7 @@ from zoo.models.frontends import FrontEnd
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     from transformers.utils import logging
 
     level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
@@ -33,7 +33,7 @@ def _quietly() -> Iterator[None]:
 def pretrained(kind: Any, folder: Path | str | None, unused: tuple[str, ...] = (), **options: Any) -> Any:
     """`kind.from_pretrained`, which would fill any gap with random numbers. Here only `unused` parts may be absent."""
     try:
-        with _quietly():
+        with quietly():
             net, report = kind.from_pretrained(folder, dtype=torch.float32, output_loading_info=True, **options)
     except Exception as error:  # transformers raises OSError, ValueError, RuntimeError and safetensors' own.
         raise ZooError(f"The weights in {folder or 'the saved model'} cannot be loaded: {error}") from None
@@ -63,6 +63,7 @@ class _OneDnnLinear(nn.Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         plain = torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or x.device.type != "cpu"
+        plain = plain or torch.compiler.is_exporting()
         return super().forward(x) if plain else super().forward(x.contiguous().to_mkldnn()).to_dense()
 
 
@@ -83,7 +84,7 @@ class TransformersBackbone(Backbone):
                 module.__class__ = _OneDnnLinear
 
     def stored_weights(self) -> Mapping[str, Tensor]:
-        with tempfile.TemporaryDirectory() as folder, _quietly():
+        with tempfile.TemporaryDirectory() as folder, quietly():
             self.net.save_pretrained(folder)
             return load((Path(folder) / "model.safetensors").read_bytes())
 

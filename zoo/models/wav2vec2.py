@@ -10,7 +10,7 @@ from zoo.models.backbone import Unfreeze
 from zoo.models.frontends import RealLength
 from zoo.models.transformers_net import TransformersBackbone, own_config, plain_config, pretrained
 from zoo.store.saved import read_json
-from zoo.store.weights import local_weights, weights_folder
+from zoo.store.weights import hub_id, local_weights, weights_folder
 
 # Masking and dropped layers belong to pretraining. Here a recipe's augmentations do that job.
 PLAIN = {"apply_spec_augment": False, "mask_time_prob": 0.0, "mask_feature_prob": 0.0, "layerdrop": 0.0}
@@ -81,6 +81,7 @@ class Wav2Vec2(TransformersBackbone):
         )
         super().__init__(front, net, [0])
         self.blueprint = {"config": plain_config(net.config)}
+        self.hub_id = hub_id(repo if weights == "pretrained" else weights)
         if Path(repo).is_absolute() and not trust_remote_code:  # A saved model keeps no local path.
             self.blueprint["name"] = f"hf:{Path(repo).name}"
 

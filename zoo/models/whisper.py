@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from zoo.models.frontends import Filterbank, RealLength, slaney_triangles
 from zoo.models.transformers_net import TransformersBackbone, own_config, plain_config, pretrained
-from zoo.store.weights import weights_folder
+from zoo.store.weights import hub_id, weights_folder
 
 BASE = "openai/whisper-base"
 
@@ -39,6 +39,7 @@ class Whisper(TransformersBackbone):
             net = pretrained(WhisperModel, weights_folder(weights), ("decoder",)).encoder
         super().__init__(WhisperFrontEnd(net.config.num_mel_bins), net, range(len(net.layers) + 1))
         self.blueprint = {"config": plain_config(net.config)}
+        self.hub_id = hub_id(weights)
         self.licence = "Apache-2.0 (OpenAI)" if weights in (BASE, "openai/whisper-small") else None
 
     @property

@@ -5,9 +5,10 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from zoo.audio.windows import Fill
 from zoo.models import yamnet_weights
 from zoo.models.backbone import Backbone
-from zoo.models.frontends import Fill, Filterbank, FrontEnd, htk_triangles
+from zoo.models.frontends import Filterbank, FrontEnd, htk_triangles
 
 # The channels and stride of each depthwise and pointwise pair.
 PAIRS = [(64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), *[(512, 1)] * 5, (1024, 2), (1024, 1)]

@@ -7,16 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from PIL import Image
 
-from zoo.audio.decode import blocks
-from zoo.audio.sources import Segment, Wave
+from zoo.audio.decode import opening
+from zoo.audio.sources import Segment
 from zoo.errors import AudioError
 from zoo.evaluation.held_out import HeldOut
+from zoo.report.spectrogram import RATE, spectrogram
 
-RATE, MAX_SECONDS = 22_050, 10
-WIDTH, HEIGHT, FFT_SIZE = 240, 96, 1024
-DARK_TO_BRIGHT = np.array([(10, 12, 35), (70, 25, 110), (185, 55, 100), (248, 145, 50), (252, 245, 180)])
+MAX_SECONDS, WIDTH, HEIGHT = 10, 240, 96
 
 
 @dataclass(frozen=True)
@@ -53,28 +51,14 @@ def _address(kind: str, content: io.BytesIO) -> str:
     return f"data:{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
 
 
-def _spectrogram(wave: Wave) -> Image.Image:
-    """70 dB of level, on a frequency axis that widens the low end as hearing does."""
-    frames = np.lib.stride_tricks.sliding_window_view(np.pad(wave, FFT_SIZE // 2), FFT_SIZE)
-    chosen = frames[np.linspace(0, len(frames) - 1, WIDTH).astype(int)]
-    decibels = 20 * np.log10(np.abs(np.fft.rfft(chosen * np.hanning(FFT_SIZE))) + 1e-6)
-    rows = decibels.T[(np.geomspace(FFT_SIZE / 2 + 30, 31, HEIGHT) - 30).astype(int)]
-    level = np.clip((rows - max(rows.max(), -40)) / 70 + 1, 0, 1) * (len(DARK_TO_BRIGHT) - 1)
-    channels = [np.interp(level, range(len(DARK_TO_BRIGHT)), channel) for channel in DARK_TO_BRIGHT.T]
-    return Image.fromarray(np.dstack(channels).astype(np.uint8))
-
-
 def excerpt(segment: Segment, with_sound: bool) -> Excerpt | None:
     """The start of a clip, or None if its file has gone since the run."""
-    wave = np.zeros(0, np.float32)
     try:
-        for block in blocks(segment, RATE):
-            if len(wave := np.concatenate([wave, block.wave])) > MAX_SECONDS * RATE:
-                break
+        wave = opening(segment, RATE, MAX_SECONDS * RATE + 1)
     except AudioError:
         return None
     start, picture, sound = wave[: MAX_SECONDS * RATE], io.BytesIO(), io.BytesIO()
-    _spectrogram(start).save(picture, "JPEG", quality=85)
+    spectrogram([start], len(start), WIDTH, HEIGHT).save(picture, "JPEG", quality=85)
     if with_sound:
         soundfile.write(sound, start.clip(-1, 1), RATE, format="MP3")
     playable = _address("audio/mpeg", sound) if with_sound else None

@@ -4,13 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from zoo import __version__
 from zoo.evaluation.held_out import HeldOut
 from zoo.evaluation.metrics import per_class
 from zoo.parallel import cores, thread_map
-from zoo.report import charts, wording
+from zoo.report import charts, html, wording
 from zoo.report.mistakes import excerpt, surest
 from zoo.report.results import Results, Run, main_metric
 from zoo.store.atomic import write_text
@@ -51,13 +49,7 @@ def write_report(
     details = [_detail(run, held_out[run["id"]], each) for run in detailed]
     segments = list({mistake.segment: None for detail in details for mistake in detail["mistakes"]})
     excerpts = dict(zip(segments, thread_map(lambda s: excerpt(s, audio), segments, cores()), strict=True))
-    templates = Environment(
-        loader=PackageLoader("zoo.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    templates = html.templates("zoo.report")
     templates.filters |= {"percent": wording.percent, "decimal": wording.decimal}
     templates.globals |= {"wording": wording, "main_metric": main_metric, "score_range": charts.score_range}
     page = templates.get_template("report.html").render(

@@ -86,6 +86,7 @@ def _table(runs: Sequence[Run]) -> Iterator[Sequence[Any]]:
         for name, (low, high) in run.get("intervals", {}).items():
             row |= {f"{name}_low": low, f"{name}_high": high}
         row |= run.get("cost", {}) | {key: run.get(key) for key in ("rank", "p_vs_best", "verdict", "error")}
+        row |= {f"deployed_{name}": value for name, value in run.get("deployment", {}).items()}
         rows.append(row | {"warnings": " ".join(run["warnings"])})
     header = list(dict.fromkeys(key for row in rows for key in row))
     yield header

@@ -36,6 +36,10 @@ def print_ranking(results: Results) -> None:
             console.print(leak, style="bold red")
         rows = [[f"{run['id']} {wording.settings(run)}".strip(), *wording.cells(run).values()] for run in runs]
         print_table(["Model", *wording.cells(runs[0])], rows, numbers=True)
+    if deployed := [run for run in results.finished if "deployment" in run]:
+        console.print(f"\n{wording.DEPLOYMENT_TITLE}", style="bold")
+        rows = [[run["id"], *wording.deployment(run).values()] for run in deployed]
+        print_table(["Model", *wording.deployment(deployed[0])], rows, numbers=True)
     for note in wording.notes(results.finished):
         console.print(note, style="dim")
     for run in results:

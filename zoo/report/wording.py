@@ -22,6 +22,7 @@ METRIC_NAMES = {
 TIE_NOTE = (
     "A tie is not distinguishable from the best: a paired test, corrected for the number of combinations, has p ≥ 0.05."
 )
+DEPLOYMENT_TITLE = "Deployed: one clip at a time, on one thread of ONNX Runtime"
 CACHE_NOTE = "* Features came from an earlier run's cache, so the time leaves out the backbone's pass."
 
 
@@ -60,6 +61,20 @@ def cells(run: Run) -> dict[str, str]:
         "RAM MiB": f"{cost['peak_ram_mib']:,.0f}",
         "Time": duration(cost["wall_s"]) + "*" * cost["cache_hit"],
         "Verdict": verdict,
+    }
+
+
+def deployment(run: Run) -> dict[str, str]:
+    """A row of the exported models' costs, by column heading."""
+    cost = run["deployment"]
+    return {
+        "Precision": cost["precision"],
+        "Parameters": f"{cost['parameters']:,}",
+        "File MB": f"{cost['file_mb']:,.1f}",
+        "Median ms": f"{cost['latency_ms']:,.1f}",
+        "95th percentile ms": f"{cost['latency_p95_ms']:,.1f}",
+        "RAM MiB": f"{cost['peak_ram_mib']:,.0f}",
+        "Agrees with torch": f"{percent(cost['agreement'])}% of {cost['clips']}",
     }
 
 

@@ -10,7 +10,7 @@ from zoo.audio.cleanup import Cleanup
 from zoo.data.splits import SplitSettings
 from zoo.errors import ZooError
 from zoo.registry import Registry, augmentations, backbones, datasets, heads, named
-from zoo.runner.recipe import Grid, Recipe, ReportSettings
+from zoo.runner.recipe import Grid, Recipe
 from zoo.runner.recipe_files import Raw
 from zoo.store.digest import digest
 from zoo.training.settings import FINE_TUNING, MECHANICAL, TrainSettings
@@ -29,7 +29,7 @@ class Combination:
     train: TrainSettings
     seeds: list[int]
     metrics: list[Raw]
-    report: ReportSettings
+    deployment: str
     varied: Raw = field(default_factory=dict)  # The grid's values that its names do not show.
 
     @property
@@ -42,12 +42,14 @@ class Combination:
             "train": self.train.model_dump(),
             "seed": self.seeds if len(self.seeds) > 1 else self.seeds[0],
             "metrics": self.metrics,
+            "deployment": self.deployment,
         }
 
     @property
     def key(self) -> str:
         """Equal for two combinations that learn the same thing from the same place."""
-        return digest(self.resolved | {"train": self.train.model_dump(exclude=set(MECHANICAL)), "metrics": None})
+        learning = self.train.model_dump(exclude=set(MECHANICAL))
+        return digest(self.resolved | {"train": learning, "metrics": None, "deployment": None})
 
 
 def _changed(values: Raw, defaults: Raw) -> Raw:
@@ -100,7 +102,7 @@ def _combination(recipe: Recipe, name_the_data: bool) -> Combination:
     seeds = list(dict.fromkeys(recipe.seed if isinstance(recipe.seed, list) else [recipe.seed]))
     parts = {"backbone": backbone, "head": head, "augment": augment, "cleanup": recipe.cleanup.model_dump()}
     metrics = [named(spec, "metric") for spec in recipe.metrics]
-    one = Combination("", named(recipe.data, "data"), recipe.split, parts, train, seeds, metrics, recipe.report)
+    one = Combination("", named(recipe.data, "data"), recipe.split, parts, train, seeds, metrics, recipe.deployment)
     one.id = _identifier(one, TrainSettings(**defaults), name_the_data)
     return one
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -33,7 +34,7 @@ class Finished:
     seeds: list[list[Outcome]]
     cost: Cost
     cache_hit: bool
-    backbone_licence: str | None
+    origin: dict[str, Any]  # What a card says of the pretrained backbone.
 
 
 def _jobs(experiment: Experiment, seed: int, work: Path, folder: Path) -> Iterator[Job]:
@@ -84,7 +85,8 @@ def run_experiment(experiment: Experiment, folder: Path, ledger: Ledger, inherit
             trainer = Trainer(supply, combination.parts["head"])
         cost.add(building)
         if first := seed == combination.seeds[0]:
-            work, licence = _work_folder(experiment, trainer, folder), supply.backbone.licence
+            work, bases = _work_folder(experiment, trainer, folder), [part.hub_id for part in supply.backbone.parts]
+            origin = {"backbone_licence": supply.backbone.licence, "base_models": list(filter(None, bases))}
         jobs = list(_jobs(experiment, seed, work / str(seed), folder))
         undone = [job for job in jobs if not job.done]
         if len(undone) < len(jobs):
@@ -100,4 +102,4 @@ def run_experiment(experiment: Experiment, folder: Path, ledger: Ledger, inherit
         cost.add(one.cost)
     cache_hit = any(one.notes["cache_hit"] for one in chain.from_iterable(seeds))
     tested = [outcomes[: len(experiment.protocol.folds)] for outcomes in seeds]
-    return Finished(experiment, tested, cost, cache_hit, licence)
+    return Finished(experiment, tested, cost, cache_hit, origin)

@@ -72,6 +72,7 @@ def run_job(job: Job, trainer: Trainer, meter: Meter, borrowed: Lessons | None) 
         fitted = trainer.fit(job.fold, checkpoints, job.title, borrowed)
         probabilities = trainer.predict(fitted.classifier, job.fold.test)
         if job.model:
+            trainer.familiarise(fitted.classifier, job.fold.train)
             fitted.classifier.save(job.model)
     cost.add(own)
     cost.wall_s += fitted.resumed_s

@@ -31,6 +31,11 @@ class ReportSettings(Strict):
     mistakes: int = Field(default=6, ge=0, le=50)
 
 
+class PushSettings(Strict):
+    repo: str
+    public: bool = False
+
+
 class Recipe(Strict):
     data: Spec
     backbone: Spec
@@ -43,6 +48,8 @@ class Recipe(Strict):
     seed: Seed | Annotated[list[Seed], Field(min_length=1, max_length=100)] = 0
     metrics: list[Spec] = []
     report: ReportSettings = ReportSettings()
+    deployment: Literal["none", "float32", "int8"] = "none"
+    push: PushSettings | None = None
     grid: None = None
     extends: None = None
 
@@ -132,6 +139,11 @@ def _checked(raw: Raw) -> Recipe:
     raw = {key: value for key, value in raw.items() if value is not None}
     if isinstance(raw.get("split"), str):
         raw["split"] = {"name": raw["split"]}
+    if isinstance(push := raw.get("push"), str | dict):  # An override into a bare value calls that its name.
+        push = {"name": push} if isinstance(push, str) else push
+        raw["push"] = {"repo" if key == "name" else key: value for key, value in push.items()}
+    if isinstance(raw.get("deployment"), bool):
+        raw["deployment"] = "float32" if raw["deployment"] else "none"
     for key in LISTS:
         if isinstance(raw.get(key), str | dict):
             raw[key] = [] if raw[key] == "none" else [raw[key]]

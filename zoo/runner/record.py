@@ -18,6 +18,7 @@ from zoo.runner.recipe_files import dump
 from zoo.store.atomic import write_arrays, write_text
 from zoo.store.saved import describe_model
 from zoo.store.text import write_csv
+from zoo.store.weights import hub_id
 from zoo.training.examples import MAX_STEP_S
 
 
@@ -102,10 +103,14 @@ def record(finished: Finished, extras: Sequence[Extra], folder: Path, method: st
     write_text(folder / "recipe.yaml", dump(experiment.combination.resolved))
     write_csv(folder / "predictions.csv", _prediction_rows(held))
     write_arrays(folder / HELD_OUT_FILE, vars(held))
-    about = {key: run[key] for key in ("data", "protocol", "clips", "metrics", "intervals")}
+    about = {key: run[key] for key in ("data", "protocol", "leak", "clips", "metrics", "intervals")}
     # A card travels, so it gets each warning's finding without the names of the user's files.
     about["warnings"] = [warning.partition(EXAMPLES)[0] for warning in run["warnings"]]
-    about |= {"data_licence": dataset.licence, "backbone_licence": finished.backbone_licence}
+    about |= {
+        "data_licence": dataset.licence,
+        "hub_dataset": hub_id(experiment.combination.data.get("hub") or ""),
+        **finished.origin,
+    }
     about["protocol"] += method
     about["fitted_on"] = "the model that was tested"
     if len(folds) > 1:

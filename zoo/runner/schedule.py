@@ -56,6 +56,21 @@ class Schedule:
         metric = main_metric(entry)
         say(f"  {METRIC_NAMES[metric]} {percent(entry['metrics'][metric])}% in {duration(entry['cost']['wall_s'])}")
 
+    def _deploy(self, experiment: Experiment, folder: Path) -> None:
+        """A model that cannot be exported keeps its scores, with a warning."""
+        if (precision := experiment.combination.deployment) == "none":
+            return
+        from zoo.export.deployment import deployment_cost
+
+        entry, dataset = self.runs[-1], experiment.corpus.dataset
+        say("  Exporting it, and timing the export")
+        try:
+            clips = [dataset.segment(clip) for clip in dataset.clips]
+            entry["deployment"] = deployment_cost(folder / "model", folder / "model.onnx", clips, precision == "int8")
+        except ZooError as error:
+            entry["warnings"].append(f"The deployment cost of {entry['id']} is unmeasured. {error}")
+            say(f"Warning: {entry['warnings'][-1]}")
+
     def run(self, folder: Path) -> Results:
         idle_mib, names = settled_ram_mib(), [experiment.combination.id for experiment in self.planned]
         finished: list[Finished] = []
@@ -68,6 +83,7 @@ class Schedule:
                 inherited, own = max(0, settled_ram_mib() - idle_mib), folder / names[done]
                 result = run_experiment(experiment, own, self.ledger, inherited, len(names) - done - 1)
                 self._add(*record(result, extras, own))
+                self._deploy(experiment, own)
                 finished += [result] * self.grid.nested
         if finished:
             say(f"Choosing among {len(finished)} combinations inside each fold")

@@ -1,8 +1,21 @@
 """A model's README: what it is, how it was tested, and how to use it."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
+
+# A model is under its data's licence. These are the Hub's names for those of the built-in datasets.
+LICENCES = {"CC BY 3.0": "cc-by-3.0", "CC BY-NC 3.0": "cc-by-nc-3.0", "CC0": "cc0-1.0"}
+USAGE = {
+    "sound-zoo": """from zoo import load_model
+
+prediction = load_model({!r}).predict('clip.wav')
+print(prediction.label, prediction.scores)""",
+    "transformers": """from transformers import pipeline
+
+print(pipeline('audio-classification', {!r})('clip.wav'))""",
+}
 
 
 def _text(value: Any) -> str:
@@ -10,7 +23,36 @@ def _text(value: Any) -> str:
     return re.sub(r"([\\`*_\[\]<>|#&!~$])", r"\\\1", " ".join(str(value).split()))
 
 
-def card(config: Mapping[str, Any]) -> str:
+def _front_matter(about: Mapping[str, Any], name: str, library: str) -> list[str]:
+    """What the Hub indexes. JSON's values are valid YAML, and keep users' text a string."""
+    metadata: dict[str, Any] = {"library_name": library, "pipeline_tag": "audio-classification", "tags": ["sound-zoo"]}
+    if bases := about.get("base_models"):
+        metadata["base_model"] = bases
+    if scores := {key: value for key, value in about.get("metrics", {}).items() if value is not None}:
+        dataset = (
+            about.get("hub_dataset")
+            or re.sub(r"[^A-Za-z0-9_.-]+", "-", about["data"].partition(" (")[0]).strip("-.")
+            or "custom"
+        )
+        protocol = about["protocol"] + ", which leaks" * bool(about.get("leak"))
+        result = {
+            "task": {"type": "audio-classification"},
+            "dataset": {"name": f"{about['data']}, {protocol}", "type": dataset},
+            "metrics": [{"type": key, "value": round(value, 4)} for key, value in scores.items()],
+        }
+        metadata |= {
+            "datasets": [dataset],
+            "metrics": list(scores),
+            "model-index": [{"name": name, "results": [result]}],
+        }
+    for words, identifier in LICENCES.items():
+        if (about.get("data_licence") or "").startswith(words):
+            metadata["license"] = identifier
+    return ["---", *(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in metadata.items()), "---", ""]
+
+
+def card(config: Mapping[str, Any], source: str | None = None, library: str = "sound-zoo") -> str:
+    """`source` is the name that loads the model, and `library` what loads it."""
     about = config["about"]
     parts = (part["name"] for part in config["backbone"].get("of", [config["backbone"]]))
     network = f"{' and '.join(parts)} + {config['head']['name']}"
@@ -25,7 +67,8 @@ def card(config: Mapping[str, Any]) -> str:
         "Licence of the data": about.get("data_licence"),
         "Licence of the pretrained backbone": about.get("backbone_licence"),
     }
-    lines = [f"# {_text(about.get('name', network))}", ""]
+    title = source or about.get("name", network)
+    lines = [*_front_matter(about, title, library), f"# {_text(title)}", ""]
     lines += [f"> **Warning:** {_text(warning)}\n" for warning in about.get("warnings", [])]
     lines += [f"- **{name}:** {_text(value)}" for name, value in facts.items() if value]
     if metrics := about.get("metrics"):
@@ -34,6 +77,5 @@ def card(config: Mapping[str, Any]) -> str:
             if value is not None:
                 interval = " to ".join(f"{end:.3f}" for end in about["intervals"].get(name, ()))
                 lines.append(f"| {_text(name)} | {value:.3f} | {interval} |")
-    source = about.get("name", "path/to/this/folder")
-    usage = f"from zoo import load_model\n\nprediction = load_model({source!r}).predict('clip.wav')"
-    return "\n".join([*lines, "", "```python", usage, "print(prediction.label, prediction.scores)", "```", ""])
+    usage = USAGE[library].format(source or about.get("name", "path/to/this/folder"))
+    return "\n".join([*lines, "", "```python", usage, "```", ""])

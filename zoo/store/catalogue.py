@@ -28,6 +28,12 @@ def ready_models() -> dict[str, Path]:
     return {config.parent.name: config.parent for config in sorted(shipped("checkpoints").glob("*/config.json"))}
 
 
+def trusted_backbones() -> set[tuple[str, str]]:
+    """The names and weights that the catalogue's heads stand on. A model may leave out these, and no others."""
+    specs = [read_config(folder).backbone for folder in ready_models().values()]
+    return {(part["name"], part.get("weights")) for spec in specs for part in spec.get("of", [spec])}
+
+
 def listing() -> Iterator[tuple[str, ...]]:
     """A header, then a row for each model."""
     yield "Model", "Classes", "Held-out accuracy", "Size", "Licence"

@@ -3,11 +3,16 @@
 import os
 from pathlib import Path
 
-from platformdirs import user_cache_path
+from platformdirs import user_cache_path, user_state_path
 
 
 def cache_dir() -> Path:
     return Path(os.environ.get("ZOO_CACHE_DIR") or user_cache_path("sound-zoo")).expanduser()
+
+
+def state_dir() -> Path:
+    """For what must outlive a cleared cache."""
+    return user_state_path("sound-zoo")
 
 
 def provided(variable: str, name: str) -> Path | None:

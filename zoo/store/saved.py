@@ -74,7 +74,10 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:
-    value = read_json(path)
+    return versioned(read_json(path), newest, path)
+
+
+def versioned(value: dict[str, Any], newest: int, path: Path) -> dict[str, Any]:
     version = value.get("format_version")
     if not isinstance(version, int):
         raise ZooError(f"{path} was not written by sound-zoo: it has no format_version.")

@@ -7,8 +7,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
-
 from zoo.errors import ZooError
 from zoo.store.atomic import write_text
 
@@ -21,6 +19,8 @@ def check_size(path: Path, limit: int) -> None:
 
 
 def read_text(path: Path, limit: int) -> str:
+    from charset_normalizer import from_bytes
+
     check_size(path, limit)
     best = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
     if best is None:
@@ -34,7 +34,11 @@ def _inert(cell: Any) -> Any:
     return f"'{cell}" if formula and not re.fullmatch(r"[+-]?\d+(\.\d+)?", cell) else cell
 
 
-def write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+def as_csv(rows: Iterable[Iterable[Any]]) -> str:
     text = io.StringIO()
     csv.writer(text).writerows([_inert(cell) for cell in row] for row in rows)
-    write_text(path, text.getvalue())
+    return text.getvalue()
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+    write_text(path, as_csv(rows))

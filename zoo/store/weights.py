@@ -16,6 +16,11 @@ def local_weights(reference: str) -> Path | None:
     return provided("ZOO_WEIGHTS_DIR", reference)
 
 
+def hub_id(reference: str) -> str | None:
+    """`reference`, if it names a repository and not a place on this machine."""
+    return reference if reference.count("/") == 1 and not Path(reference).expanduser().exists() else None
+
+
 def weights_folder(reference: str, *optional: str, older_format: bool = False) -> Path:
     """A folder with `config.json`, `model.safetensors`, and those of the `optional` files that exist.
 

@@ -12,7 +12,8 @@ import torch
 import xxhash
 from torch import Tensor
 
-from zoo.audio import cleanup, decode, windows
+from zoo import running
+from zoo.audio import cleanup, decode, handcrafted, windows
 from zoo.augment import overlap_add
 from zoo.augment.pipeline import Pipeline
 from zoo.data.audit import Corpus
@@ -53,7 +54,7 @@ def code_digest(*things: object) -> str:
 
 def identity(backbone: Backbone) -> str:
     """A key for all that a frozen backbone does to audio."""
-    code = code_digest(backbone, backbone.front, cleanup, decode, windows, hearing)
+    code = code_digest(backbone, backbone.front, cleanup, decode, handcrafted, windows, hearing, running)
     return digest(backbone.weights_digest, backbone.blueprint, code, backbone.front.size, backbone.front.cleanup)
 
 

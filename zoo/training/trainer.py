@@ -29,6 +29,8 @@ from zoo.training.settings import TrainSettings
 from zoo.training.supply import Supply
 
 INNER_FOLDS = 4
+# Familiarity is learnt from about this many clips at most, shared evenly among the classes.
+FAMILIAR_CLIPS, FAMILIAR_EACH_AT_LEAST = 3000, 10
 
 
 @dataclass
@@ -150,9 +152,18 @@ class Trainer:
                 lessons.thresholds = fit_thresholds(scores.numpy(), truth)
             config.thresholds = lessons.thresholds or [0.5] * len(config.labels)
 
-    def _features(self, classifier: Classifier, rows: Rows) -> Iterator[torch.Tensor]:
+    def familiarise(self, classifier: Classifier, train: Rows) -> None:
+        """Lets a model that is to be saved tell its own kinds of sound from others."""
+        targets, shuffled = self.corpus.dataset.targets, np.random.default_rng(self.seed).permutation(train)
+        each = max(FAMILIAR_CLIPS // targets.shape[1], FAMILIAR_EACH_AT_LEAST)
+        rows = np.unique(np.concatenate([shuffled[members][:each] for members in targets[shuffled].T]))
+        parts = inner_parts(self.corpus, rows, [1] * INNER_FOLDS, self.seed)
+        pooled = torch.stack(list(self._features(classifier, rows, "pooled")))
+        classifier.familiarity.fit(pooled, torch.from_numpy(targets[rows]), torch.from_numpy(parts))
+
+    def _features(self, classifier: Classifier, rows: Rows, needs: str) -> Iterator[torch.Tensor]:
         """A tuned backbone hears the clips just as the saved model will."""
-        needs, backbone = classifier.head.needs, classifier.backbone
+        backbone = classifier.backbone
         if backbone is self.supply.backbone:
             yield from (self.supply.bank.get((int(row), 0), needs) for row in rows)
             return
@@ -164,7 +175,7 @@ class Trainer:
 
     def predict(self, classifier: Classifier, rows: Rows) -> Array:
         """[rows, classes]"""
-        batches = chunks(self._features(classifier, rows), HEAD_BATCH) if len(rows) else [[]]
+        batches = chunks(self._features(classifier, rows, classifier.head.needs), HEAD_BATCH) if len(rows) else [[]]
         probabilities = np.concatenate([classifier.probabilities(batch) for batch in batches])
         if not np.isfinite(probabilities).all():
             raise ZooError("The model's scores are not finite. Try a lower train.lr, or train.precision=fp32.")

@@ -65,7 +65,7 @@ class DeepCnn(_ImageHead):
         image = (self.narrow(x) * step_mask(x, lengths))[:, None]  # [clips, channels, time, height]
         for convolution in self.convolutions:
             image = convolution(functional.pad(image, (0, 1, 0, 1))).relu()
-            if bool((lengths < image.shape[2]).any()):
+            if not torch.compiler.is_exporting() and (lengths < image.shape[2]).any():  # An export never pads.
                 image = image * step_mask(image[:, 0], lengths)[:, None]
             image, lengths = self.dropout(functional.max_pool2d(image, 2, ceil_mode=True)), (lengths + 1) // 2
         return self.layer(mean_over_time(image.mean(dim=3).mT, lengths))

@@ -1,0 +1,133 @@
+import json
+import sqlite3
+import subprocess
+from contextlib import closing, suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import command, noisy, wait_until, write
+
+from zoo.edge.outbox import Outbox
+
+# A hop longer than the window makes every window an event.
+EACH_WINDOW = ["--window-s", 0.01, "--hop-s", 0.02]
+
+
+def rows(query, database="events.db"):
+    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(f"file:{database}?mode=ro", uri=True)) as reader:
+        return reader.execute(query).fetchall()
+    return []
+
+
+def sound(events):
+    return write(f"{events}.wav", np.resize(noisy(), 320 * events - 160))
+
+
+def test_ten_thousand_events_arrive_once_each_while_everything_is_killed(broker, spawn, exported):
+    def monitor(name, events):
+        options = ["--name", name, "--wait-s", 120, *EACH_WINDOW, *broker.options]
+        return spawn(Path(f"{len(name)}.jsonl"), "monitor", exported[1], "--input", sound(events), *options)
+
+    def collector():
+        return spawn(Path("collector.log"), "collect", "--db", "events.db", "--port", 0, *broker.options)
+
+    def stored(at_least):
+        wait_until(lambda: len(rows("SELECT 1 FROM events")) >= at_least)
+
+    collecting, monitors = collector(), [monitor(name, 3400) for name in ("a", "b/+", "<script>#")]
+    stored(500)
+    collecting.kill()
+    # With no collector, the broker acknowledges events and then takes them to its grave.
+    printed = Path("1.jsonl").stat().st_size
+    wait_until(lambda: Path("1.jsonl").stat().st_size > printed + 20_000)
+    broker.kill()
+    monitors[0].kill()
+    broker.start()
+    collecting, monitors[0] = collector(), monitor("a", 3401)
+    for point, kill in ((3000, "broker"), (5000, "collector"), (7000, "broker")):
+        stored(point)
+        if kill == "broker":
+            broker.kill()
+            broker.start()
+        else:
+            collecting.kill()
+            collecting = collector()
+    assert [one.wait(240) for one in monitors] == [0, 0, 0]
+    said = [json.loads(line)["id"] for path in Path().glob("*.jsonl") for line in path.read_text().splitlines()]
+    kept = [row[0] for row in rows("SELECT id FROM events")]
+    assert len(set(said)) == len(said) > 10_000 and len(set(kept)) == len(kept)
+    # An event is committed before it is printed, so the killed monitor may have had one more.
+    assert set(said) <= set(kept) and len(kept) - len(said) in (0, 1)
+    assert rows("SELECT sum(events) FROM hourly") == [(len(kept),)]
+
+
+@pytest.mark.parametrize("verb", ["monitor", "collect"])
+def test_a_wrong_password_or_certificate_is_a_clear_error(broker, exported, capsys, monkeypatch, verb):
+    start = (
+        ["monitor", exported[1], "--input", sound(2)] if verb == "monitor" else ["collect", "--db", "e", "--port", 0]
+    )
+
+    def error(*options):
+        status, out, err = command(capsys, *start, *options)
+        assert (status, out, len(err.splitlines()), "secret" in err) == (1, "", 1, False)
+        return err
+
+    assert "not trusted" in error("--mqtt", broker.url, "--ca-file", "stranger.crt")
+    assert "not trusted" in error("--mqtt", broker.url)
+    assert "mismatch" in error("--mqtt", broker.url.replace("localhost", "127.0.0.1"), "--ca-file", "ca.crt")
+    assert "ZOO_MQTT_PASSWORD" in error("--mqtt", f"mqtts://street:secret@localhost:{broker.port}")
+    assert "mqtts://HOST" in error("--mqtt", f"localhost:{broker.port}")
+    with monkeypatch.context() as patch:
+        patch.setattr("zoo.edge.link.LOOPBACK", ())
+        assert "in the clear" in error("--mqtt", f"mqtt://localhost:{broker.port}")
+    monkeypatch.setenv("ZOO_MQTT_PASSWORD", "wrong")
+    assert "user name or password" in error(*broker.options)
+
+
+def test_an_event_waits_for_the_collector_unless_the_broker_will_do(broker, exported, capsys):
+    start = ["monitor", exported[1], "--input", sound(5), "--outbox", "out.db", *EACH_WINDOW, *broker.options]
+    status, _, err = command(capsys, *start, "--wait-s", 0.5)
+    assert (status, "5 events are not confirmed" in err, len(rows("SELECT 1 FROM waiting", "out.db"))) == (1, True, 5)
+    assert "unsent events of" in command(capsys, *start, "--name", "another")[2]
+    assert command(capsys, *start, "--confirm", "broker")[0] == 0
+    assert rows("SELECT count(*) FROM waiting", "out.db") == [(0,)]
+
+
+def test_a_full_outbox_drops_the_oldest_and_counts_them(broker, exported, capsys):
+    broker.kill()
+    options = ["--outbox", "out.db", "--outbox-limit", 4, "--wait-s", 0, "--name", "a", *EACH_WINDOW, *broker.options]
+    _, out, err = command(capsys, "monitor", exported[1], "--input", sound(10), *options)
+    assert "cannot be reached" in err and "6 events have been dropped" in err
+    outbox = Outbox(Path("out.db"), "a", 4)
+    assert (list(outbox.oldest(9)), outbox.dropped) == ([json.loads(line)["id"] for line in out.splitlines()[6:]], 6)
+    assert "Another monitor" in command(capsys, "monitor", exported[1], "--input", sound(10), *options)[2]
+
+
+def test_bad_messages_are_set_aside_and_a_killed_monitor_goes_offline(broker, spawn, exported, capsys):
+    def publish(topic, payload):
+        login = ["-h", "localhost", "-p", str(broker.port), "--cafile", "ca.crt", "-u", "street", "-P", "secret"]
+        subprocess.run(
+            ["mosquitto_pub", *login, "-q", "1", "-t", f"sound-zoo/{topic}", "-s"], input=payload, check=True
+        )
+
+    event = json.loads(command(capsys, "monitor", exported[1], "--input", sound(2), "--name", "a")[1])
+    listening = spawn(Path("m.log"), "monitor", exported[1], "--input", sound(2), "--name", "b", *broker.options)
+    collector = spawn(Path("c.log"), "collect", "--db", "events.db", "--port", 0, *broker.options)
+    assert listening.wait(60) == 0
+    changes = [{"version": 2}, {"level_db": 1e308}, {"start": "0001-01-01T00:00:00+01:00"}, {"label": "\ud800"}]
+    bad = [b"\xff\xfe", b"[" * 9000, b"x" * 100_000, *(json.dumps(event | change).encode() for change in changes)]
+    for payload in [*bad, *[json.dumps(event | change).encode() for change in ({}, {}, {"label": "other"})]]:
+        publish("a/events", payload)
+    publish("impostor/events", json.dumps(event).encode())
+    wait_until(lambda: len(rows("SELECT 1 FROM set_aside")) == len(bad) + 2)
+    assert rows("SELECT device FROM events ORDER BY device") == [("a",), ("b",)]
+    assert rows("SELECT max(length(payload)), max(bytes) FROM set_aside") == [(16_384, 100_000)]
+    doomed = spawn(
+        Path("m.log"), "monitor", exported[1], "--input", sound(90_000), "--name", "c", *EACH_WINDOW, *broker.options
+    )
+    wait_until(lambda: rows("SELECT device FROM devices WHERE online") == [("c",)])
+    doomed.kill()
+    wait_until(lambda: rows("SELECT sum(online), count(*) FROM devices") == [(0, 2)])
+    collector.terminate()
+    assert collector.wait(30) == 0

@@ -1,0 +1,139 @@
+import io
+import json
+import sys
+import tracemalloc
+from contextlib import nullcontext
+from itertools import islice
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import soxr
+from support import RATE, command, noisy, read_rows, tone, write
+
+from zoo import load_model
+from zoo.audio.level import a_weighted_power, decibels
+from zoo.edge import capture
+from zoo.edge.monitor import Monitor
+
+LOW, MID = 1966, 3633
+SCENE = np.concatenate([noisy(LOW, 3), np.zeros(round(1.8 * RATE), "float32"), noisy(MID, 2.4)])
+HEARD = [
+    ("low", "08:00:00.000", "08:00:03.000"),
+    ("nothing I know", "08:00:03.000", "08:00:04.800"),
+    ("mid", "08:00:04.800", "08:00:07.200"),
+]
+
+
+@pytest.fixture
+def events(capsys, exported, monkeypatch):
+    # Windows of a longer tone differ more from the few training clips than those do among themselves.
+    monkeypatch.setattr("zoo.inference.model.KNOWN_FROM", 1e-9)
+    monkeypatch.setattr(
+        "zoo.inference.onnx_backend.Heard", lambda p, _, e: SimpleNamespace(probabilities=p, familiarity=1)
+    )
+
+    def listen(*options):
+        status, out, err = command(capsys, "monitor", exported[1], "--start", "2030-05-17T10:00+02:00", *options)
+        assert (status, err) == (0, "")
+        return [json.loads(line) for line in out.splitlines()]
+
+    return listen
+
+
+def outline(events):
+    return [(event["label"], event["start"][11:-1], event["end"][11:-1]) for event in events]
+
+
+# The table of IEC 61672-1.
+@pytest.mark.parametrize(
+    ("hertz", "gain"), [(100, -19.1), (125.9, -16.1), (251.2, -8.6), (501.2, -3.2), (1000, 0), (1995, 1.2), (3981, 1.0)]
+)
+@pytest.mark.parametrize("seconds", [0.25, 0.975, 4])
+def test_the_level_follows_the_a_curve(hertz, gain, seconds):
+    assert decibels(a_weighted_power(2 * tone(hertz, seconds), RATE)) == pytest.approx(gain, abs=0.2)
+
+
+def test_windows_merge_into_events_in_utc(events):
+    heard = events("--input", write("a.wav", SCENE), "--name", "pole 7", "--place", "=Main St", "--csv", "e.csv")
+    assert outline(heard) == HEARD
+    assert [(one["known"], one["confidence"] is None) for one in heard] == [(True, False), (False, True), (True, False)]
+    assert (heard[0]["level_db"], heard[1]["level_db"], heard[0]["level_unit"]) == (-4.8, -120, "dBFS")
+    [louder, _] = events("--input", "a.wav", "--calibration-db", 120, "--known-only", "--csv", "e.csv")
+    assert (louder["level_db"], louder["level_unit"]) == (115.2, "dB SPL")
+    table = read_rows("e.csv")
+    assert (len({row["id"] for row in table}), table[0]["place"], table[0]["device"]) == (5, "'=Main St", "pole 7")
+
+
+def test_pcm_at_another_rate_in_stereo(events, monkeypatch):
+    pcm = (soxr.resample(SCENE, RATE, 48_000) * 32767).astype("<i2").repeat(2).tobytes() + b"\0"
+    monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=io.BytesIO(pcm)))
+    heard = outline(events("--input", "-", "--rate", 48_000, "--channels", 2))
+    assert (heard[0][:2], heard[-1][::2], "nothing I know" in [one[0] for one in heard]) == (
+        HEARD[0][:2],
+        HEARD[2][::2],
+        True,
+    )
+
+
+def test_no_event_spans_the_time_off_or_over_a_minute(events):
+    write("a.wav", np.tile(noisy(LOW), 130))
+    cycled = events("--input", "a.wav", "--on-s", 3, "--off-s", 57)
+    assert [(one["offset_s"], one["end"][14:19]) for one in cycled] == [(0, "00:03"), (60, "01:03"), (120, "02:03")]
+    assert [one["offset_s"] for one in events("--input", "a.wav")] == [0, 60, 120]
+
+
+def test_silence_and_strange_sounds_are_unknown_to_both_back_ends(exported):
+    hiss = np.random.default_rng(0).normal(0, 0.1, RATE).astype("float32")
+    for model in (exported[0], load_model(exported[1])):
+        own, *others = model.predict([noisy(LOW, 0.6, 3), np.zeros(RATE, "float32"), hiss, tone(7000)], RATE)
+        assert (own.known, [one.known for one in others]) == (True, [False] * 3)
+
+
+def test_memory_is_flat(exported):
+    monitor, peaks, second = Monitor(load_model(exported[1]), "a", "", 2 * RATE, 2 * RATE), [], noisy(LOW)
+    for seconds in (120, 1200):
+        tracemalloc.start()
+        count = sum(1 for _ in monitor.events([capture.Stretch(0, 0, (second for _ in range(seconds)))]))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert count >= 20 and peaks[1] < 1.3 * peaks[0]
+
+
+def test_a_monitor_that_falls_behind_says_how_much_it_missed(monkeypatch):
+    clock, missed, driver = [1000.0], [], SimpleNamespace(PortAudioError=OSError)
+    driver.query_devices = lambda *_: {"default_samplerate": RATE}
+
+    def record(seconds, overflow=False):
+        for _ in range(round(10 * seconds)):
+            clock[0] += 0.1
+            driver.callback(np.ones((1600, 1), "float32"), 1600, None, SimpleNamespace(input_overflow=overflow))
+
+    def open_stream(*_, callback):
+        driver.callback = callback
+        record(1)
+        return nullcontext()
+
+    driver.InputStream = open_stream
+    monkeypatch.setitem(sys.modules, "sounddevice", driver)
+    monkeypatch.setattr(capture, "require", lambda *_: None)
+    monkeypatch.setattr(capture, "time", SimpleNamespace(time=lambda: clock[0]))
+    stretches = capture.Microphone(None, missed.append).stretches(RATE)
+    assert len(list(islice(next(stretches).waves, 10))) == 10
+    record(31)
+    second = next(stretches)
+    assert (second.utc, second.offset_s, missed) == (pytest.approx(1031.1), pytest.approx(31.1), [pytest.approx(30.1)])
+    clock[0] += 0.5
+    record(0.1, overflow=True)
+    assert (next(stretches).utc, missed[1:]) == (pytest.approx(1032.5), [pytest.approx(0.5)])
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["--input absent.wav", "--input - --start noon", "--input - --start 2030-01-01", "--input - --csv mine.csv"],
+)
+def test_a_mistake_is_one_message_and_loses_nothing(capsys, exported, options):
+    Path("mine.csv").write_text("a,b\n")
+    status, out, err = command(capsys, "monitor", exported[1], *options.split())
+    assert (status, out, err.count("\n"), Path("mine.csv").read_text()) == (1, "", 1, "a,b\n")

@@ -1,0 +1,61 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from zoo.cli.arguments import ModelName, Revision, Trust
+from zoo.errors import ZooError
+
+if TYPE_CHECKING:
+    from zoo.audio.sources import Segment
+
+
+def _clips(data: str) -> list["Segment"]:
+    from zoo.audio.sources import Segment, audio_files
+    from zoo.registry import datasets
+
+    if Path(data).is_dir():
+        return [Segment(path) for path in audio_files(Path(data))]
+    dataset = datasets.create({"name": "files", "path": data} if Path(data).exists() else {"name": data})
+    return [dataset.segment(clip) for clip in dataset.clips]
+
+
+def export(
+    name: ModelName,
+    out: Annotated[Path, typer.Option(help="The .onnx file to write, or with --transformers a new folder.")],
+    int8: Annotated[bool, typer.Option("--int8", help="Smaller and faster, calibrated on --data.")] = False,
+    data: Annotated[str | None, typer.Option(help="Real clips for --int8: a folder, a table or a dataset.")] = None,
+    transformers: Annotated[bool, typer.Option("--transformers", help="A checkpoint of transformers.")] = False,
+    revision: Revision = None,
+    trust_remote_code: Trust = False,
+) -> None:
+    """Write a model as one ONNX file, checked against the original."""
+    from zoo.inference.loading import locate
+
+    if int8 != bool(data) or (int8 and transformers):
+        raise ZooError("--int8 and --data, which names real clips to calibrate on, go together and with ONNX alone.")
+    if transformers == (out.suffix.lower() == ".onnx"):
+        raise ZooError(f"--out must name {'a folder' if transformers else 'an .onnx file'}, not {out}.")
+    located, clips = locate(name, revision), _clips(data) if data else None
+    if isinstance(located, Path) and located.is_file():
+        raise ZooError(f"{name} is already an export. Give the model that it came from.")
+    from zoo.export.checkpoint import write_checkpoint
+    from zoo.export.write import write_onnx
+    from zoo.inference.torch_backend import classifier_at
+
+    classifier = classifier_at(located, trust_remote_code)
+    if transformers:
+        write_checkpoint(classifier, out)
+        print(f"Wrote {out}. A pipeline hears the first {classifier.config.window_s[0]:g} s of a clip, and no more.")
+        return
+    written = write_onnx(classifier, out, clips)
+    print(f"Wrote {out}, {out.stat().st_size / 1e6:.1f} MB. In float32 it is within {written.difference:.0e} of torch.")
+    if change := written.int8:
+        print(
+            f"int8 against float32, on {change.clips} clips that did not calibrate it: the same labels for "
+            f"{change.agreement:.1%}, a mean change of {change.mean_change:.3f} in the probability that moved most, "
+            f"{out.stat().st_size / written.float_bytes:.0%} of the size, and {change.speedup:.1f} times the speed."
+        )
+    if written.outside:
+        steps = " and ".join(written.outside)
+        print(f"The graph does not hold {steps}. `zoo predict` and `load_model` add that; ONNX Runtime alone does not.")

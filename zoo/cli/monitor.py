@@ -1,0 +1,132 @@
+import socket
+import sys
+import time
+from contextlib import ExitStack
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from zoo.cli.arguments import BROKER, CaFile, Hop, ModelName, PlainPassword, Revision, Threads, Trust, Window
+from zoo.errors import ZooError
+
+if TYPE_CHECKING:
+    from zoo.edge.publisher import Publisher
+
+PATIENCE_WHEN_STOPPED_S = 2
+
+
+class Confirmer(StrEnum):
+    collector = "collector"
+    broker = "broker"
+
+
+def _utc(start: str | None) -> float:
+    try:
+        moment = datetime.fromisoformat(start) if start else None
+    except ValueError:
+        moment = datetime.min
+    if moment and not (moment.tzinfo and 1970 <= moment.year < 8000):
+        raise ZooError(f"--start is a time with its zone, such as 2030-05-17T08:00:00Z, not '{start}'.")
+    return moment.timestamp() if moment else time.time()
+
+
+def _farewell(publisher: "Publisher", patience_s: float) -> None:
+    from zoo.progress import say
+
+    publisher.close(patience_s)
+    outbox = publisher.outbox
+    if outbox.dropped:
+        say(f"Warning: {outbox.dropped:,} events have been dropped from {outbox.path}, for want of room.")
+    if outbox.waiting:
+        why = publisher.link.problem or "Is `zoo collect` running? Without one, pass --confirm broker."
+        say(f"Warning: {outbox.waiting:,} events are not confirmed, and wait in {outbox.path} for the next run. {why}")
+
+
+def monitor(
+    model_name: ModelName,
+    source: Annotated[
+        str | None, typer.Option("--input", help="A file, or - for PCM. The default is a microphone.")
+    ] = None,
+    microphone: Annotated[str | None, typer.Option(help="Its number, or a part of its name.")] = None,
+    rate: Annotated[int, typer.Option(min=1000, max=768_000, help="Of the 16-bit PCM on standard input.")] = 16_000,
+    channels: Annotated[int, typer.Option(min=1, max=64, help="Of that PCM.")] = 1,
+    start: Annotated[str | None, typer.Option(help="When --input began, in ISO 8601. The default is now.")] = None,
+    window_s: Window = None,
+    hop_s: Hop = None,
+    on_s: Annotated[float, typer.Option(min=0.01, max=1e6, help="With --off-s: listen for this long...")] = 60,
+    off_s: Annotated[float, typer.Option(min=0, max=1e6, help="...then rest for this long.")] = 0,
+    min_confidence: Annotated[float, typer.Option(min=0, max=1, help="A less certain class counts as unknown.")] = 0,
+    known_only: Annotated[bool, typer.Option("--known-only", help="Leave out 'nothing I know'.")] = False,
+    calibration_db: Annotated[float | None, typer.Option(min=0, max=200, help="The dB SPL that gives 0 dBFS.")] = None,
+    name: Annotated[
+        str | None, typer.Option("--name", "--device", help="This device. The default is its host name.")
+    ] = None,
+    place: Annotated[str, typer.Option(help="Where it stands.")] = "",
+    csv: Annotated[Path | None, typer.Option(help="Also add each event to this file.")] = None,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Print no events.")] = False,
+    mqtt: Annotated[str | None, typer.Option(metavar="URL", help=BROKER)] = None,
+    confirm: Annotated[
+        Confirmer, typer.Option(help="Whose word lets an event leave the outbox.")
+    ] = Confirmer.collector,
+    outbox: Annotated[Path | None, typer.Option(help="Where unconfirmed events wait.")] = None,
+    outbox_limit: Annotated[int, typer.Option(min=1, help="Past this many, the oldest are dropped.")] = 1_000_000,
+    wait_s: Annotated[float, typer.Option(min=0, help="At the input's end, how long to wait for a confirmation.")] = 30,
+    ca_file: CaFile = None,
+    plain_password: PlainPassword = False,
+    threads: Threads = 1,
+    revision: Revision = None,
+    trust_remote_code: Trust = False,
+) -> None:
+    """Listen, and report each sound with its time and level. No audio leaves this device."""
+    from zoo.audio.sources import as_source
+    from zoo.edge import capture
+    from zoo.edge.log import CsvLog
+    from zoo.edge.monitor import Monitor
+    from zoo.edge.stopping import until_signalled
+    from zoo.inference.loading import load_model
+    from zoo.progress import say
+
+    device, publisher = name or socket.gethostname(), None
+    if not all(len(text) <= 200 and text.isprintable() for text in (device, place)):
+        raise ZooError("--name and --place are printable text of 200 characters at most.")
+    if microphone if source else start:
+        raise ZooError("--start goes with --input, and --microphone without it.")
+    model = load_model(model_name, trust_remote_code=trust_remote_code, revision=revision, threads=threads)
+    listener = Monitor(model, device, place, *model.window_and_hop(window_s, hop_s), min_confidence, calibration_db)
+    own_rate = model.config.sample_rate
+    sinks: list[Any] = [CsvLog(csv)] if csv else []
+
+    def missed(seconds: float) -> None:
+        say(f"Warning: the monitor fell behind, and missed {seconds:.1f} s of audio. Try a longer --hop-s.")
+        if publisher:
+            publisher.missed_s += seconds
+
+    if not source:
+        stretches = capture.Microphone(microphone, missed).stretches(own_rate)
+    elif source == "-":
+        stretches = capture.from_pcm(sys.stdin.buffer, rate, channels, own_rate, _utc(start))
+    else:
+        stretches = capture.from_file(as_source(source), own_rate, _utc(start))
+    with until_signalled() as stop, ExitStack() as ending:
+        if mqtt:
+            from zoo.edge.link import Link
+            from zoo.edge.outbox import Outbox, default_outbox
+            from zoo.edge.publisher import Publisher
+
+            link = Link(mqtt, "", ca_file, plain_password, lasting=False)
+            waiting = Outbox(outbox or default_outbox(device), device, outbox_limit)
+            sinks.insert(0, publisher := Publisher(link, waiting, device, place, confirm is Confirmer.broker))
+            ending.push(
+                lambda failed, *_: _farewell(publisher, PATIENCE_WHEN_STOPPED_S if failed or stop.is_set() else wait_s)
+            )
+        stretches = capture.until(stop, stretches)
+        for event in listener.events(capture.duty_cycled(stretches, own_rate, on_s, off_s) if off_s else stretches):
+            if event.known or not known_only:
+                for sink in sinks:
+                    sink.put(event)
+                if not quiet:
+                    print(event.model_dump_json(ensure_ascii=True), flush=True)
+    raise typer.Exit(bool(publisher and publisher.outbox.waiting and not stop.is_set()))

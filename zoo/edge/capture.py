@@ -1,0 +1,133 @@
+"""Audio with its time of day, from a microphone, a pipe or a file."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby, takewhile
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from zoo.audio.decode import blocks, resampled
+from zoo.audio.sources import Samples, Source, Wave, mix_down
+from zoo.errors import ZooError, require
+
+BLOCK_S, BACKLOG_S = 0.1, 30
+# A sound card's clock drifts, and a computer's gets set. Past this difference the stream takes its time anew.
+MAX_DRIFT_S = 1.0
+SILENT_DRIVER_S = 10
+
+
+class Stretch(NamedTuple):
+    """Unbroken audio. It starts at `utc`, which is `offset_s` into the input."""
+
+    utc: float
+    offset_s: float
+    waves: Iterator[Wave]
+
+
+def from_file(source: Source, rate: int, utc: float) -> Iterator[Stretch]:
+    yield Stretch(utc, 0, (block.wave for block in blocks(source, rate)))
+
+
+def from_pcm(pipe: BinaryIO, pcm_rate: int, channels: int, rate: int, utc: float) -> Iterator[Stretch]:
+    """Signed 16-bit little-endian samples."""
+
+    def read() -> Iterator[Samples]:
+        frame = 2 * channels
+        while data := pipe.read(round(BLOCK_S * pcm_rate) * frame):
+            frames = np.frombuffer(data, "<i2", len(data) // frame * channels).reshape(-1, channels)
+            yield Samples(mix_down(frames / np.float32(32768)), pcm_rate)
+
+    yield Stretch(utc, 0, (block.wave for block in resampled(read(), rate)))
+
+
+class Microphone:
+    """The driver's thread fills a bounded queue. What does not fit, or what the driver loses, goes to `missed`."""
+
+    def __init__(self, name: str | None, missed: Callable[[float], None]) -> None:
+        self._name, self._missed = int(name) if name and name.isdigit() else name, missed
+        self._queue: queue.Queue[tuple[float, float, Wave]] = queue.Queue(round(BACKLOG_S / BLOCK_S))
+        self._began = self._expected = 0.0  # When the current stretch began, and when its next block should.
+        self._lost_s = 0.0
+
+    def _arrived(self, frames: Wave, count: int, _: Any, status: Any) -> None:
+        seconds = count / self._rate
+        began = time.time() - seconds
+        if status.input_overflow and self._began:
+            self._lost_s += max(began - self._expected, 0)
+        if self._lost_s or abs(began - self._expected) > MAX_DRIFT_S:
+            self._began = self._expected = began
+        self._expected += seconds
+        try:
+            self._queue.put_nowait((self._began, self._lost_s, frames[:, 0].copy()))
+            self._lost_s = 0.0
+        except queue.Full:
+            # All of the backlog goes at once: dropping a block at a time would leave no window whole.
+            self._lost_s += seconds + sum(lost + len(wave) / self._rate for _, lost, wave in self._drained())
+
+    def _drained(self) -> Iterator[tuple[float, float, Wave]]:
+        try:
+            while True:
+                yield self._queue.get_nowait()
+        except queue.Empty:
+            return
+
+    def _blocks(self) -> Iterator[tuple[float, Samples]]:
+        while True:
+            try:
+                began, lost_s, wave = self._queue.get(timeout=SILENT_DRIVER_S)
+            except queue.Empty:
+                raise ZooError(f"The microphone has sent nothing for {SILENT_DRIVER_S} s. Is it plugged in?") from None
+            if lost_s:
+                self._missed(lost_s)
+            yield began, Samples(wave, self._rate)
+
+    def stretches(self, rate: int) -> Iterator[Stretch]:
+        require("sounddevice", "Listening to a microphone", "Run: pip install sounddevice")
+        try:
+            import sounddevice
+        except OSError:
+            raise ZooError("A microphone needs PortAudio. On Debian, install libportaudio2.") from None
+        try:
+            self._rate = round(sounddevice.query_devices(self._name, "input")["default_samplerate"])
+            stream = sounddevice.InputStream(
+                self._rate, round(BLOCK_S * self._rate), self._name, 1, "float32", callback=self._arrived
+            )
+        except (sounddevice.PortAudioError, ValueError) as error:
+            advice = "`python -m sounddevice` lists those that --microphone takes; --input reads a file or a pipe."
+            raise ZooError(f"No microphone could be opened ({error}). {advice}") from None
+        with stream:
+            origin = None
+            for began, unbroken in groupby(self._blocks(), key=lambda block: block[0]):
+                origin = origin or began
+                yield Stretch(began, began - origin, (b.wave for b in resampled((b for _, b in unbroken), rate)))
+
+
+def until(stop: threading.Event, stretches: Iterable[Stretch]) -> Iterator[Stretch]:
+    """The input as if it ended when `stop` is set."""
+    for stretch in stretches:
+        yield stretch._replace(waves=takewhile(lambda _: not stop.is_set(), stretch.waves))
+        if stop.is_set():
+            return
+
+
+def duty_cycled(stretches: Iterable[Stretch], rate: int, on_s: float, off_s: float) -> Iterator[Stretch]:
+    """The first `on_s` of each cycle, counted from the start of the input."""
+    on, cycle = round(on_s * rate), round((on_s + off_s) * rate)
+
+    def labelled(stretch: Stretch) -> Iterator[tuple[int | None, Wave]]:
+        """Each part of the audio, with the sample at which its time on began, or None while off."""
+        position = first = round(stretch.offset_s * rate)
+        for wave in stretch.waves:
+            while len(wave):
+                phase = position % cycle
+                part, wave = np.split(wave, [(on if phase < on else cycle) - phase])
+                yield max(position - phase, first) if phase < on else None, part
+                position += len(part)
+
+    for stretch in stretches:
+        for start, parts in groupby(labelled(stretch), key=lambda part: part[0]):
+            if start is not None:
+                yield Stretch(stretch.utc + start / rate - stretch.offset_s, start / rate, (wave for _, wave in parts))

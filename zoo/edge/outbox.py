@@ -1,0 +1,67 @@
+"""Events that wait on disk until they are known to have arrived."""
+
+import threading
+from collections.abc import Collection
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from zoo.edge.database import explained, open_database
+from zoo.edge.messages import Event
+from zoo.errors import ZooError
+from zoo.store.digest import digest
+from zoo.store.places import state_dir
+
+VERSION = 1
+SCHEMA = """
+CREATE TABLE waiting (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, device TEXT NOT NULL, payload TEXT NOT NULL);
+CREATE TABLE losses (dropped INTEGER NOT NULL);
+INSERT INTO losses VALUES (0)
+"""
+
+
+def default_outbox(device: str) -> Path:
+    return state_dir() / f"outbox-{digest(device)[:12]}.db"
+
+
+class Outbox:
+    """Past `limit` events the oldest is dropped. `dropped` counts those, over the file's whole life."""
+
+    def __init__(self, path: Path, device: str, limit: int) -> None:
+        self.path, self._limit, self._lock = path, limit, threading.Lock()
+        self._database = open_database(path, b"zout", VERSION, SCHEMA)
+        self._claim = FileLock(f"{path}.lock")
+        try:
+            self._claim.acquire(blocking=False)
+        except Timeout:
+            raise ZooError(f"Another monitor is using {path}. Give each its own --name.") from None
+        if other := self._database.execute("SELECT device FROM waiting WHERE device != ?", [device]).fetchone():
+            raise ZooError(f"{path} holds unsent events of '{other[0]}'. Give each device its own --outbox.")
+        self.waiting, self.dropped = self._database.execute(
+            "SELECT (SELECT count(*) FROM waiting), dropped FROM losses"
+        ).fetchone()
+
+    def put(self, event: Event) -> int:
+        """Returns how many events had to make room."""
+        with self._lock, explained(self.path), self._database as database:
+            row = event.id, event.device, event.model_dump_json()
+            added = database.execute("INSERT OR IGNORE INTO waiting VALUES (NULL, ?, ?, ?)", row).rowcount
+            if excess := max(self.waiting + added - self._limit, 0):
+                oldest = "SELECT number FROM waiting ORDER BY number LIMIT ?"
+                database.execute(f"DELETE FROM waiting WHERE number IN ({oldest})", [excess])
+                database.execute("UPDATE losses SET dropped = dropped + ?", [excess])
+            self.waiting, self.dropped = self.waiting + added - excess, self.dropped + excess
+        return excess
+
+    def oldest(self, count: int) -> dict[str, str]:
+        """Payloads by id."""
+        with self._lock, explained(self.path):
+            return dict(self._database.execute("SELECT id, payload FROM waiting ORDER BY number LIMIT ?", [count]))
+
+    def remove(self, ids: Collection[str]) -> None:
+        with self._lock, explained(self.path), self._database as database:
+            self.waiting -= database.executemany("DELETE FROM waiting WHERE id = ?", [[one] for one in ids]).rowcount
+
+    def close(self) -> None:
+        self._database.close()
+        self._claim.release()

@@ -1,0 +1,116 @@
+"""Sending an outbox's events, again and again if need be, until each is known to have arrived."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import ValidationError
+
+from zoo.edge.link import POLL_S, Link
+from zoo.edge.messages import Event, Kind, Receipt, Status, topic
+from zoo.edge.outbox import Outbox
+from zoo.progress import say
+
+IN_FLIGHT = 100
+FIRST_RESEND_S, LAST_RESEND_S = 2.0, 60.0
+STATUS_EVERY_S = 60
+
+
+class Publisher:
+    """An event leaves the outbox on the collector's receipt or, with `trust_broker`, on the broker's word."""
+
+    def __init__(self, link: Link, outbox: Outbox, device: str, place: str, trust_broker: bool) -> None:
+        self.link, self.outbox, self.device, self.place, self._trust_broker = link, outbox, device, place, trust_broker
+        self.missed_s = 0.0
+        self._sent: dict[str, float] = {}  # When each was last sent.
+        self._unacknowledged: dict[int, str] = {}  # Ids by MQTT's packet number. The client resends these itself.
+        self._arrived: set[str] = set()
+        self._resend_s, self._status_at, self._warn_at = FIRST_RESEND_S, 0.0, 0.0
+        self._ticked, self._stop = 0.0, threading.Event()
+        link.subscriptions, link.on_open = [self._topic("receipts")], self._opened
+        link.client.on_message, link.client.on_publish = self._received, self._acknowledged
+        link.client.on_pre_connect = lambda client, _: client.will_set(
+            self._topic("status"), self._status(False), 1, True
+        )
+        link.connect()
+        self._serving = ThreadPoolExecutor(1).submit(link.serve, self._stop, self._tick)
+
+    def _topic(self, kind: Kind) -> str:
+        return topic(self.link.prefix, self.device, kind)
+
+    def _status(self, online: bool) -> str:
+        counts = {"waiting": self.outbox.waiting, "dropped": self.outbox.dropped, "missed_s": round(self.missed_s, 1)}
+        return Status(
+            device=self.device, place=self.place, online=online, time=datetime.now(UTC), **counts
+        ).model_dump_json()
+
+    def _opened(self) -> None:
+        self._resend_s, self._status_at = FIRST_RESEND_S, 0.0
+
+    def _received(self, _client: Any, _data: Any, message: Any) -> None:
+        with suppress(ValidationError):
+            self._arrived.add(Receipt.model_validate_json(message.payload).id)
+
+    def _acknowledged(self, _client: Any, _data: Any, packet: int, reason: Any, _: Any) -> None:
+        event = self._unacknowledged.pop(packet, None)
+        if reason.is_failure:
+            self._warn(f"The broker refuses what is sent under {self._topic('events')}: {str(reason).lower()}.")
+        elif event and self._trust_broker:
+            self._arrived.add(event)
+
+    def _warn(self, message: str) -> None:
+        if time.monotonic() >= self._warn_at:
+            self._warn_at = time.monotonic() + STATUS_EVERY_S
+            say(f"Warning: {message}")
+
+    def _tick(self) -> None:
+        now, client = time.monotonic(), self.link.client
+        if now - self._ticked < POLL_S / 2:  # Receipts are committed several at a time.
+            return
+        self._ticked = now
+        if self._arrived:
+            self.outbox.remove(self._arrived)
+            self._arrived.clear()
+            self._resend_s = FIRST_RESEND_S
+        if now >= self._status_at:
+            client.publish(self._topic("status"), self._status(True), 1, retain=True)
+            self._status_at = now + STATUS_EVERY_S
+        oldest = self.outbox.oldest(IN_FLIGHT) if self.outbox.waiting else {}
+        self._sent = {event: at for event, at in self._sent.items() if event in oldest}
+        pending = set(self._unacknowledged.values())
+        overdue = [event for event, at in self._sent.items() if now - at > self._resend_s and event not in pending]
+        if overdue:
+            self._resend_s = min(2 * self._resend_s, LAST_RESEND_S)
+        for event in [*overdue, *(event for event in oldest if event not in self._sent)]:
+            self._unacknowledged[client.publish(self._topic("events"), oldest[event], 1).mid] = event
+            self._sent[event] = now
+
+    def put(self, event: Event) -> None:
+        if self.outbox.put(event):
+            self._warn(f"The outbox is full, so its oldest events are being dropped: {self.outbox.dropped:,} so far.")
+        if self._serving.done():
+            self._serving.result()
+
+    def close(self, patience_s: float) -> None:
+        """Waits for the outbox to empty, while it gets shorter at least every `patience_s`. Then says goodbye."""
+        try:
+            waiting, since = self.outbox.waiting, time.monotonic()
+            while self.outbox.waiting and time.monotonic() - since < patience_s and not self._serving.done():
+                time.sleep(POLL_S)
+                if self.outbox.waiting < waiting:
+                    waiting, since = self.outbox.waiting, time.monotonic()
+        finally:
+            self._stop.set()
+            self._serving.result()
+        if not self.link.problem:
+            goodbye, deadline = (
+                self.link.client.publish(self._topic("status"), self._status(False), 1, True),
+                time.monotonic() + 2,
+            )
+            while not goodbye.rc and not goodbye.is_published() and time.monotonic() < deadline:
+                self.link.client.loop(POLL_S)
+            self.link.client.disconnect()
+        self.outbox.close()

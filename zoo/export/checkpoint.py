@@ -1,0 +1,56 @@
+"""An AST under a linear head, as a checkpoint that transformers loads with no help from the zoo."""
+
+from pathlib import Path
+
+import torch
+
+from zoo.errors import ZooError
+from zoo.models.ast import EXTRAS, Ast, KaldiFrontEnd
+from zoo.models.classifier import Classifier
+from zoo.models.heads.linear import Linear
+from zoo.models.transformers_net import quietly
+from zoo.store.atomic import replacing, write_text
+from zoo.store.card import card
+
+
+def _parts(classifier: Classifier) -> tuple[Ast, KaldiFrontEnd, Linear]:
+    backbone, head, config = classifier.backbone, classifier.head, classifier.config
+    if not (isinstance(backbone, Ast) and isinstance(backbone.front, KaldiFrontEnd)):
+        reason = f"its backbone is {config.backbone['name']}"
+    elif not isinstance(head, Linear):
+        reason = f"its head is {config.head['name']}"
+    elif not head.spans:
+        reason = "its head pools several depths. Train it with head.depths=last"
+    elif config.cleanup:
+        reason = "it cleans up its audio, which a pipeline would not"
+    else:
+        return backbone, backbone.front, head
+    raise ZooError(f"A transformers checkpoint holds an ast with a linear head on its last layer alone, and {reason}.")
+
+
+def write_checkpoint(classifier: Classifier, out: Path) -> None:
+    """The window and stride become the network's own. The standardising and the temperature go into its last layer."""
+    from transformers import ASTConfig, ASTFeatureExtractor, ASTForAudioClassification
+
+    (backbone, front, head), labels = _parts(classifier), classifier.config.labels
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise ZooError(f"{out} already exists. Give a new or empty folder.")
+    sizes = {key: value for key, value in backbone.blueprint["config"].items() if key not in EXTRAS}
+    bins = front.bank.bank.shape[1]
+    sizes |= {"max_length": front.frames, "num_mel_bins": bins}
+    sizes |= dict(zip(("frequency_stride", "time_stride"), backbone.strides, strict=True))
+    sizes |= {"id2label": dict(enumerate(labels)), "label2id": {label: i for i, label in enumerate(labels)}}
+    sizes["problem_type"] = f"{'multi' if classifier.config.multi_label else 'single'}_label_classification"
+    model = ASTForAudioClassification(ASTConfig(**sizes))
+    columns = model.base_model.embeddings.get_shape(model.config)[1]
+    weights = backbone.net.state_dict() | {"embeddings.position_embeddings": backbone.positions(columns)}
+    model.base_model.load_state_dict(weights)
+    with torch.no_grad():
+        gains, temperature = head.layer.weight / head.scale, classifier.config.temperature
+        model.classifier.dense.weight.copy_(gains / temperature)
+        model.classifier.dense.bias.copy_((head.layer.bias - gains @ head.mean) / temperature)
+    extractor = ASTFeatureExtractor(num_mel_bins=bins, max_length=front.frames, mean=front.mean, std=front.std)
+    with replacing(out) as draft, quietly():
+        model.save_pretrained(draft)
+        extractor.save_pretrained(draft)
+        write_text(draft / "README.md", card(classifier.config.model_dump(), library="transformers"))

@@ -1,0 +1,42 @@
+"""What a trained model costs on a small device, measured on its export."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from zoo.audio.sources import Source
+from zoo.errors import ZooError
+from zoo.export.check import compare
+from zoo.export.write import COMPARISON_CLIPS, excerpts, write_onnx
+from zoo.inference.model import Model
+from zoo.inference.onnx_backend import OnnxBackend
+from zoo.inference.torch_backend import TorchBackend
+from zoo.models.classifier import load_classifier
+from zoo.store.atomic import write_arrays
+
+
+def deployment_cost(model: Path, out: Path, clips: Sequence[Source], int8: bool) -> dict[str, Any]:
+    """Exports `model` to `out`. Latency and memory come from a process of their own, which holds no torch."""
+    classifier = load_classifier(model, trust_remote_code=True)  # This run has just trained it.
+    write_onnx(classifier, out, clips if int8 else None)
+    # The odd ones set none of int8's ranges.
+    sample = list(islice(excerpts(clips, classifier.config.sample_rate), 1, 2 * COMPARISON_CLIPS, 2))
+    comparison = compare(Model(TorchBackend(classifier, "cpu")), Model(OnnxBackend(out)), sample)
+    with tempfile.TemporaryDirectory() as folder:
+        write_arrays(waves := Path(folder, "waves.npz"), {str(i): clip.wave for i, clip in enumerate(sample)})
+        done = subprocess.run([sys.executable, "-m", "zoo.export.latency", out, waves], capture_output=True, text=True)
+    if done.returncode:
+        raise ZooError(f"The exported model could not be timed: {done.stderr.strip()[-500:]}")
+    return {
+        "precision": "int8" if int8 else "float32",
+        "parameters": sum(p.numel() for part in (classifier.backbone, classifier.head) for p in part.parameters()),
+        "file_mb": out.stat().st_size / 1e6,
+        **json.loads(done.stdout),
+        "agreement": comparison.agreement,
+        "clips": comparison.clips,
+    }

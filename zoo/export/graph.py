@@ -1,0 +1,67 @@
+"""One ONNX model, for any batch and length, from a classifier's pieces."""
+
+from collections.abc import Iterator
+from itertools import count
+
+import onnx
+import onnx.compose
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from zoo.audio.windows import TAIL_S
+from zoo.export.pieces import OPSET, Pieces
+from zoo.store.exported import Exported
+
+DOMAIN = "piece"
+
+
+def _splice(graph: onnx.GraphProto, pieces: Pieces, calls: Iterator[int], shared: dict[str, onnx.TensorProto]) -> None:
+    """Puts each piece in place of its call. The head is called twice, and its weights go to `shared`, once.
+
+    Other weights stay beside their nodes, where ONNX Runtime's optimisers look for them.
+    """
+    nodes = []
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _splice(attribute.g, pieces, calls, shared)
+        if node.domain != DOMAIN:
+            nodes.append(node)
+            continue
+        prefix = f"{node.op_type}.{next(calls)}/"
+        piece = onnx.compose.add_prefix_graph(pieces[node.op_type].graph, prefix)
+        links = [(outer, inner.name) for outer, inner in zip(node.input, piece.input, strict=True)]
+        if node.op_type == "head":
+            for weight in piece.initializer:
+                links.append((common := f"head/{weight.name.removeprefix(prefix)}", weight.name))
+                weight.name, shared[common] = common, weight
+        else:
+            graph.initializer.extend(piece.initializer)
+        nodes += [onnx.helper.make_node("Identity", [source], [target]) for source, target in links]
+        nodes += piece.node
+        for inner, outer in zip(piece.output, node.output, strict=True):
+            nodes.append(onnx.helper.make_node("Identity", [inner.name], [outer]))
+    del graph.node[:]
+    graph.node.extend(nodes)
+
+
+def join(pieces: Pieces, exported: Exported) -> onnx.ModelProto:
+    shape = exported.config.shape
+    templates = Environment(loader=PackageLoader("zoo.export", "."), undefined=StrictUndefined)
+    text = templates.get_template("graph.onnxtxt.jinja").render(
+        pieces=pieces,
+        parts=exported.parts,
+        opset=OPSET,
+        tail_s=TAIL_S,
+        classes=len(exported.config.labels),
+        pooled=shape.pooled,
+        embedding=sum(stop - start for start, stop in shape.last),
+        width=1 if exported.needs == "pooled" else shape.width,
+    )
+    model, shared = onnx.parser.parse_model(text), dict[str, onnx.TensorProto]()
+    _splice(model.graph, pieces, count(), shared)
+    model.graph.initializer.extend(shared.values())
+    domains = {entry.domain: entry.version for piece in pieces.values() for entry in piece.opset_import}
+    del model.opset_import[:]
+    model.opset_import.extend(onnx.helper.make_opsetid(*entry) for entry in domains.items())
+    onnx.helper.set_model_props(model, exported.metadata())
+    return model

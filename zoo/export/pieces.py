@@ -1,0 +1,118 @@
+"""The parts of a classifier, each as a small ONNX model. `graph.py` joins them."""
+
+import logging
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import soxr
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from zoo.errors import ZooError
+from zoo.models.backbone import Backbone
+from zoo.models.classifier import Classifier
+from zoo.models.hearing import listen
+from zoo.store.exported import Part
+
+OPSET = 20
+RESAMPLER_REACH = 512  # soxr's filter is zero this many samples from its centre.
+Pieces = dict[str, onnx.ModelProto]
+
+
+class _Function(nn.Module):
+    def __init__(self, function: Callable[..., Any], owners: Sequence[nn.Module]) -> None:
+        super().__init__()
+        self.function, self.owners = function, nn.ModuleList(owners)
+
+    def forward(self, inputs: list[Tensor]) -> Any:
+        return self.function(*inputs)
+
+
+def _traced(
+    function: Callable[..., Any], inputs: list[Tensor], free: list[list[int]], *owners: nn.Module
+) -> onnx.ModelProto:
+    """`free` has each input's axes of any size. `owners` hold the weights."""
+    shapes = [dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in free]
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            module = _Function(function, owners).eval()
+            program = torch.onnx.export(module, (inputs,), dynamic_shapes=(shapes,), opset_version=OPSET, verbose=False)
+    except torch.onnx.OnnxExporterError as error:
+        reason = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise ZooError(f"torch cannot write this model as ONNX: {reason}") from error
+    assert program
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # Stack traces, with this machine's paths.
+    return model
+
+
+def _resampler(source: int, target: int) -> onnx.ModelProto:
+    """soxr as a convolution: its response to each impulse, for each phase of the output."""
+    up, down = (rate // math.gcd(source, target) for rate in (target, source))
+    reach = math.ceil(RESAMPLER_REACH / down) * down
+    responses = soxr.resample(np.eye(2 * reach + down, dtype=np.float32), source, target)
+    kernels = torch.tensor(responses[reach * up // down :][:up, None])
+
+    def resample(wave: Tensor) -> Tensor:
+        phases = functional.conv1d(functional.pad(wave, (reach, reach + down))[None, None], kernels, stride=down)
+        return phases[0].T.flatten().narrow(0, 0, (2 * wave.shape[0] * up + down) // (2 * down))
+
+    return _traced(resample, [torch.zeros(source)], [[0]])
+
+
+def describe(backbone: Backbone) -> Part:
+    front, pooled = backbone.front, backbone.shape().pooled
+    peaks = pooled // 2 * backbone.pools_peaks
+    cutting = {key: getattr(front, key) for key in ("rate", "size", "hop", "least", "fill", "handcrafted")}
+    return Part(**cutting, batch=backbone.batch, means=pooled - peaks, peaks=peaks)
+
+
+def _listening(backbone: Backbone, needs: str) -> Pieces:
+    """The front end takes a run of overlapping windows as one wave, and other windows as rows."""
+    front = backbone.front
+    samples = max(front.least, min(front.size, 2 * front.rate) - 8)
+    if front.hop < front.size:
+        spectrogram, audio, free = front.__call__, torch.zeros(front.size + 2 * front.hop), [0]
+    else:
+        spectrogram, audio, free = front.transform, torch.zeros(3, samples), [0, 1][: 1 + (front.least < front.size)]
+    x = spectrogram(audio)
+    any_length = x.shape[3] != front(torch.zeros(front.least)).shape[3]
+
+    def network(x: Tensor) -> tuple[Tensor, Tensor]:
+        heard = listen(backbone, x, [needs])
+        return heard["statistics"], heard.get(needs, heard["statistics"][:, :1, :1])
+
+    return {
+        "front": _traced(spectrogram, [audio], [free]),
+        "network": _traced(network, [x.contiguous()], [[0, 3][: 1 + any_length]], backbone),
+    }
+
+
+def _head(classifier: Classifier) -> onnx.ModelProto:
+    head, shape = classifier.head, classifier.config.shape
+
+    def decide(pooled: Tensor, sequence: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        lengths = torch.full(sequence.shape[:1], sequence.shape[1])
+        probabilities = classifier.activate(head(pooled if head.needs == "pooled" else sequence, lengths))
+        return probabilities, classifier.familiarity(pooled), classifier.embedding(pooled)
+
+    inputs = [torch.zeros(3, shape.pooled), torch.zeros(3, 101, 1 if head.needs == "pooled" else shape.width)]
+    return _traced(decide, inputs, [[0], [0, 1]], head, classifier.familiarity)
+
+
+def trace(classifier: Classifier) -> Pieces:
+    """The "head"; and for each backbone, numbered, its "front" and "network", and "resample" if its rate is lower."""
+    pieces, rate = {"head": _head(classifier)}, classifier.config.sample_rate
+    for index, backbone in enumerate(classifier.backbone.parts):
+        if not backbone.front.handcrafted:
+            own = _listening(backbone, classifier.head.needs)
+            own |= {"resample": _resampler(rate, backbone.front.rate)} if backbone.front.rate != rate else {}
+            pieces |= {f"{name}{index}": piece for name, piece in own.items()}
+    return pieces

@@ -1,0 +1,82 @@
+"""Eight-bit weights and arithmetic, for the piece of a model that does most of the work."""
+
+import logging
+import math
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import onnx
+from onnxruntime import quantization
+from torch import Tensor
+
+from zoo.audio.sources import Source
+from zoo.export.pieces import Pieces
+from zoo.models.backbone import Backbone
+from zoo.models.classifier import Classifier
+from zoo.models.hearing import inputs_of
+
+# Weights take seven bits: with eight, x86 processors without VNNI overflow their 16-bit sums.
+SETTINGS = {"per_channel": True, "reduce_range": True, "weight_type": quantization.QuantType.QInt8}
+BETWEEN_CONVOLUTIONS = ["Conv", "Clip", "Relu", "Add", "MaxPool"]
+
+
+class _Feed(quantization.CalibrationDataReader):
+    def __init__(self, name: str, inputs: Iterable[Tensor]) -> None:
+        self._feeds = ({name: x.contiguous().numpy()} for x in inputs)
+
+    def get_next(self) -> Any:
+        return next(self._feeds, None)
+
+
+def _weights_of(piece: onnx.ModelProto, kinds: Sequence[str]) -> int:
+    sizes = {weight.name: math.prod(weight.dims) for weight in piece.graph.initializer}
+    return sum(sizes.get(name, 0) for node in piece.graph.node if node.op_type in kinds for name in node.input)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    logging.disable(logging.WARNING)  # The quantiser advises on its own internals, through the root logger.
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _quantised(piece: onnx.ModelProto, inputs: Iterable[Tensor] | None = None) -> onnx.ModelProto:
+    """Convolutions take their ranges from the clips. In transformers and heads, whose ranges swing too far for that,
+    each product finds its own as it runs."""
+    products = ["MatMul", "Gemm", "LSTM"]
+    with tempfile.TemporaryDirectory() as folder, _quietly():
+        source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+        del piece.graph.value_info[:]  # The quantiser transposes weights, and would trip over their old shapes.
+        onnx.save(piece, source)
+        if inputs is not None and _weights_of(piece, ["Conv"]) > _weights_of(piece, products):
+            quantization.quantize_static(
+                source,
+                target,
+                _Feed(piece.graph.input[0].name, inputs),
+                op_types_to_quantize=BETWEEN_CONVOLUTIONS,
+                activation_type=quantization.QuantType.QUInt8,
+                **SETTINGS,
+            )
+        else:
+            quantization.quantize_dynamic(source, target, op_types_to_quantize=products, **SETTINGS)
+        return onnx.load(target)
+
+
+def _opening(backbone: Backbone, clips: Sequence[Source]) -> Iterator[Tensor]:
+    return (x for clip in clips for x in islice(inputs_of(clip)(backbone), 2))
+
+
+def quantise(pieces: Pieces, classifier: Classifier, clips: Sequence[Source]) -> Pieces:
+    """Each backbone's network, or the head if no backbone has weights. Front ends stay in float32."""
+    changed = {
+        f"network{index}": _quantised(pieces[f"network{index}"], _opening(backbone, clips))
+        for index, backbone in enumerate(classifier.backbone.parts)
+        if any(True for _ in backbone.parameters())
+    }
+    return pieces | (changed or {"head": _quantised(pieces["head"])})

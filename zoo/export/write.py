@@ -1,0 +1,76 @@
+"""Writing a classifier as one ONNX file, which appears only once it has been checked."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from zoo.audio.decode import opening
+from zoo.audio.sources import Samples, Source
+from zoo.errors import AudioError, ZooError
+from zoo.export.check import Comparison, check_parity, compare
+from zoo.export.graph import join
+from zoo.export.pieces import Pieces, describe, trace
+from zoo.export.quantise import quantise
+from zoo.inference.model import Model
+from zoo.inference.onnx_backend import OnnxBackend
+from zoo.inference.torch_backend import TorchBackend
+from zoo.models.classifier import Classifier
+from zoo.progress import say
+from zoo.store.atomic import replacing
+from zoo.store.exported import Exported
+
+MAX_BYTES = 2_000_000_000  # Protocol Buffers cannot hold more in one file.
+CALIBRATION_CLIPS, COMPARISON_CLIPS = 100, 100
+EXCERPT_S = 30
+
+
+@dataclass(frozen=True)
+class Written:
+    """`difference` is float32's largest from torch. `int8` compares with float32, on clips that set no range."""
+
+    difference: float
+    outside: list[str]
+    float_bytes: int
+    int8: Comparison | None = None
+
+
+def excerpts(clips: Sequence[Source], rate: int) -> Iterator[Samples]:
+    """The start of each clip that can be read, in an order that is shuffled but always the same."""
+    for index in np.random.default_rng(0).permutation(len(clips)):
+        try:
+            yield Samples(opening(clips[index], rate, EXCERPT_S * rate), rate)
+        except AudioError as error:
+            say(f"Warning: skipped {error}")
+
+
+def _saved(pieces: Pieces, exported: Exported, path: Path) -> OnnxBackend:
+    path.write_bytes(join(pieces, exported).SerializeToString())
+    return OnnxBackend(path)
+
+
+def write_onnx(classifier: Classifier, out: Path, int8_clips: Sequence[Source] | None = None) -> Written:
+    original, backbone = TorchBackend(classifier, "cpu"), classifier.backbone
+    if sum(p.nbytes for module in (backbone, classifier.head) for p in module.parameters()) > MAX_BYTES:
+        raise ZooError("This model has over 2 GB of weights, which is more than one ONNX file holds.")
+    clips = list(islice(excerpts(int8_clips or [], original.config.sample_rate), CALIBRATION_CLIPS + COMPARISON_CLIPS))
+    if int8_clips is not None and len(clips) < 2:
+        raise ZooError("int8 needs two clips or more: some to set its ranges, and others to show what it changes.")
+    exported = Exported(
+        config=classifier.config,
+        parts=[describe(part) for part in backbone.parts],
+        needs=classifier.head.needs,
+        timeline_hop_s=original.timeline_hop_s,
+    )
+    pieces = trace(classifier)
+    with replacing(out) as draft, tempfile.TemporaryDirectory() as folder:
+        exact = Path(folder, "float.onnx") if clips else draft
+        floats = _saved(pieces, exported, exact)
+        written = Written(check_parity(original, floats), exported.outside, exact.stat().st_size)
+        if not clips:
+            return written
+        small = _saved(quantise(pieces, classifier, clips[::2]), exported.model_copy(update={"int8": True}), draft)
+        return replace(written, int8=compare(Model(floats), Model(small), clips[1::2]))

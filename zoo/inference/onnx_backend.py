@@ -1,0 +1,124 @@
+"""Running an exported model in ONNX Runtime, with no torch."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from zoo.audio.cleanup import Cleanup
+from zoo.audio.handcrafted import handcrafted
+from zoo.audio.sources import Wave
+from zoo.audio.windows import filled, spans
+from zoo.errors import AudioError, ZooError
+from zoo.inference.backend import Backend, Heard, Recording, Vector, Window
+from zoo.parallel import cores, thread_map
+from zoo.registry import validated
+from zoo.running import PiecewiseMean, RunningPool
+from zoo.store.exported import read_exported
+
+# A clip up to this long is one call. A longer one is heard a stretch at a time, and then judged.
+WHOLE_S = 30
+STRETCH_BATCHES = 4
+
+
+def open_session(model: Path | bytes, threads: int) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    # A spinning thread would take a core from one that decodes, and keep a sensor hot between windows.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    try:
+        return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    except Exception as error:  # ONNX Runtime's errors share no base of their own.
+        raise ZooError(
+            f"ONNX Runtime cannot load {model if isinstance(model, Path) else 'the model'}: {error}"
+        ) from None
+
+
+class OnnxBackend(Backend):
+    def __init__(self, path: Path, threads: int | None = None) -> None:
+        self.threads = threads or cores()
+        self.session = open_session(path, self.threads)
+        self.exported = read_exported(self.session.get_modelmeta().custom_metadata_map, path)
+        self.config, self.parts = self.exported.config, self.exported.parts
+        self.timeline_hop_s = self.exported.timeline_hop_s
+        self._cleanup = validated(Cleanup, self.config.cleanup, "cleanup") if self.config.cleanup else None
+        self._direct = len(self.parts) == 1 and not self.parts[0].handcrafted
+
+    def _run(self, outputs: list[str], wave: Wave, **inputs: Any) -> list[Any]:
+        return self.session.run(outputs, {"waveform": np.ascontiguousarray(wave)[None], **inputs})
+
+    def _decide(self, wave: Wave, **inputs: Any) -> Heard:
+        probabilities, familiarity, embedding = self._run(["probabilities", "familiarity", "embedding"], wave, **inputs)
+        return Heard(probabilities[0], float(familiarity[0]), embedding[0])
+
+    def _judge(self, pooled: Vector, **sequence: Vector) -> Heard:
+        """Runs the head alone: no backbone has the number that `part` gives."""
+        return self._decide(np.ones(1, np.float32), part=np.array(len(self.parts)), given_pooled=pooled, **sequence)
+
+    def _stretches(self, index: int, waves: Iterable[Wave]) -> Iterator[tuple[int, Wave]]:
+        part = self.parts[index]
+        most = 1 if part.handcrafted else min(STRETCH_BATCHES * part.batch, max(1, WHOLE_S * part.rate // part.hop))
+        return spans(waves, part.rate, part.size, part.hop, most)
+
+    def _features(self, index: int, wave: Wave) -> tuple[int, Vector, Vector]:
+        """The number of windows in a stretch, their pooled features and their sequence."""
+        part, widths = self.parts[index], [part.means + part.peaks for part in self.parts]
+        if part.handcrafted:
+            sequence = handcrafted(filled(wave, part.least, part.fill), **part.handcrafted).T
+            return 1, sequence.mean(axis=0), sequence
+        lacking = {"given_pooled": np.zeros(sum(widths), np.float32)} if any(p.handcrafted for p in self.parts) else {}
+        pooled, sequence = self._run(["pooled", "sequence"], wave, part=np.array(index), **lacking)
+        return (
+            max(len(wave) - part.size, 0) // part.hop + 1,
+            pooled[0, sum(widths[:index]) :][: widths[index]],
+            sequence,
+        )
+
+    def _streamed(self, streams: Iterable[Iterable[Wave]]) -> Heard:
+        pools, sequential = [], self.exported.needs != "pooled"
+        unused = np.zeros(self.config.shape.pooled, np.float32)
+        scores = PiecewiseMean(lambda piece: self._judge(unused, given_sequence=piece).probabilities)
+        for index, waves in enumerate(streams):
+            pools.append(pool := RunningPool())
+            stretches, means = ((index, wave) for _, wave in self._stretches(index, waves)), self.parts[index].means
+            for count, pooled, sequence in thread_map(lambda s: self._features(*s), stretches, self.threads):
+                pool.add(pooled[:means] * count, pooled[means:], count)
+                if sequential:
+                    scores.add(sequence)
+        heard = self._judge(np.concatenate([pool.result() for pool in pools]))
+        return heard._replace(probabilities=scores.result()) if sequential else heard
+
+    def _hear(self, recording: Recording) -> Heard | AudioError:
+        def waves(rate: int) -> Iterator[Wave]:
+            return self._cleanup(recording.waves(rate), rate) if self._cleanup else recording.waves(rate)
+
+        try:
+            if not self._direct:
+                return self._streamed(waves(part.rate) for part in self.parts)
+            opening, rest = [], waves(self.config.sample_rate)
+            for wave in rest:
+                opening.append(wave)
+                if sum(map(len, opening)) > WHOLE_S * self.config.sample_rate:
+                    return self._streamed([chain(opening, rest)])
+            return self._decide(np.concatenate(opening))
+        except AudioError as error:
+            return error
+
+    def hear(self, recordings: Iterable[Recording]) -> Iterator[Heard | AudioError]:
+        return thread_map(self._hear, recordings, self.threads)
+
+    def windows(self, waves: Iterable[Wave], size: int, hop: int) -> Iterator[Window]:
+        """Where these are the backbone's own windows, the graph scores many at once, from one spectrogram."""
+        if self._cleanup or not self._direct or (size, hop) != (self.parts[0].size, self.parts[0].hop):
+            return super().windows(waves, size, hop)
+
+        def score(stretch: tuple[int, Wave]) -> list[Window]:
+            first, wave = stretch
+            scores, familiarity = self._run(["window_scores", "window_familiarity"], wave)
+            heard = map(Heard, scores[0], familiarity[0].tolist())
+            return [Window(first + i * hop, wave[i * hop :][:size], one) for i, one in enumerate(heard)]
+
+        return chain.from_iterable(thread_map(score, self._stretches(0, waves), self.threads))
