@@ -7,12 +7,19 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).parent
 ZOO = [sys.executable, "-m", "zoo"]
+# Linux counts a parent's memory in its child's peak, so commands are started by this small process.
+LAUNCHER = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+open(sys.argv[1], "w").write(f"{time.perf_counter() - started} {usage.ru_maxrss}")
+sys.exit(bool(status))
+"""
 
 
 @dataclass
@@ -22,19 +29,16 @@ class Timed:
     output: str
 
 
-def timed(*command, **environment):
+def timed(*command, stdin=None, **environment):
     """Runs a command to its end. Its peak memory is the kernel's own count."""
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+    with tempfile.NamedTemporaryFile("r") as figures:
         variables = os.environ | {name: str(value) for name, value in environment.items()}
-        started = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=out, stderr=err, env=variables)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - started, status
-        out.seek(0)
-        err.seek(0)
-        if status:
-            sys.exit(f"{' '.join(map(str, command))} failed:\n{err.read()[-3000:]}")
-        return Timed(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), out.read())
+        words = [sys.executable, "-S", "-c", LAUNCHER, figures.name, *map(str, command)]
+        done = subprocess.run(words, stdin=stdin, capture_output=True, text=True, env=variables)
+        if done.returncode:
+            sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-3000:]}")
+        seconds, peak = map(float, figures.read().split())
+    return Timed(seconds, peak / (2**20 if sys.platform == "darwin" else 2**10), done.stdout)
 
 
 def hardware():

@@ -73,3 +73,8 @@ def exported(trained, tmp_path_factory):
     model = load_model(trained.folder / next(one["id"] for one in trained if one["head"] == "linear") / "model")
     write_onnx(model.backend.classifier, path := tmp_path_factory.mktemp("exported") / "model.onnx")
     return model, path
+
+
+def pytest_configure():
+    """Workers start after this, and each keeps to one core."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")

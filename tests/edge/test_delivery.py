@@ -102,6 +102,7 @@ def test_a_full_outbox_drops_the_oldest_and_counts_them(broker, exported, capsys
     outbox = Outbox(Path("out.db"), "a", 4)
     assert (list(outbox.oldest(9)), outbox.dropped) == ([json.loads(line)["id"] for line in out.splitlines()[6:]], 6)
     assert "Another monitor" in command(capsys, "monitor", exported[1], "--input", sound(10), *options)[2]
+    outbox.close()
 
 
 def test_bad_messages_are_set_aside_and_a_killed_monitor_goes_offline(broker, spawn, exported, capsys):

@@ -23,9 +23,10 @@ from zoo.models.hearing import hear, inputs_of
 from zoo.registry import backbones, heads
 
 LOW, MID = 1966, 3633
-# These two are built of the same layers as resnet18, and take minutes to trace.
-SLOW = ("resnet50", "densenet201")
-BACKBONES = [name for name in backbones.entries if name not in (*SLOW, "tiny")]
+SLOW = ("resnet50", "densenet201", "inception_v3", "timm:<model>", "hf:<repo>")  # Each has a quicker relative here.
+BACKBONES = [
+    pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in backbones.entries if name != "tiny"
+]
 HEADS = {"yamnet": "bilstm", "ast": "cnn", "whisper": "lstm", "mfcc": "deep_cnn", "handcrafted": "cnn", "concat": "mlp"}
 
 
@@ -92,7 +93,7 @@ def test_errors_stay_on_their_own_rows(exported):
 
 def test_a_long_recording_takes_flat_memory(exported):
     model, peaks = load_model(exported[1]), []
-    for seconds in (200, 1000):
+    for seconds in (400, 1600):
         write("long.wav", np.tile(noisy(LOW), seconds))
         tracemalloc.start()
         assert model.predict("long.wav").label == "low"

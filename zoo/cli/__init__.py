@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from functools import wraps
 from importlib.util import find_spec
+from typing import Any
 
 import typer
 
@@ -37,11 +38,10 @@ def application() -> typer.Typer:
     def zoo(version: bool = typer.Option(False, "--version", callback=_version, help="Print the version.")) -> None:
         """Train, compare and use sound classifiers built on pretrained networks."""
 
-    for verb in (run.run, check.check, report.report, export.export, push.push):
-        app.command()(verb if find_spec("torch") else _absent(verb))
-    for verb in (predict.predict, embed.embed, monitor.monitor, collect.collect):
-        app.command()(verb)
-    app.command("list")(listing.listing if find_spec("torch") else _absent(listing.listing))
+    verbs: list[Any] = [run.run, check.check, listing.listing, report.report, export.export, push.push]
+    verbs = verbs if find_spec("torch") else list(map(_absent, verbs))
+    for verb in (*verbs, predict.predict, embed.embed, monitor.monitor, collect.collect):
+        app.command("list" if verb.__name__ == "listing" else None)(verb)
     return app
 
 

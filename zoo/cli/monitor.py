@@ -1,7 +1,7 @@
 import socket
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
@@ -117,7 +117,7 @@ def monitor(
             from zoo.edge.publisher import Publisher
 
             link = Link(mqtt, "", ca_file, plain_password, lasting=False)
-            waiting = Outbox(outbox or default_outbox(device), device, outbox_limit)
+            waiting = ending.enter_context(closing(Outbox(outbox or default_outbox(device), device, outbox_limit)))
             sinks.insert(0, publisher := Publisher(link, waiting, device, place, confirm is Confirmer.broker))
             ending.push(
                 lambda failed, *_: _farewell(publisher, PATIENCE_WHEN_STOPPED_S if failed or stop.is_set() else wait_s)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Collection
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -29,14 +30,15 @@ class Outbox:
 
     def __init__(self, path: Path, device: str, limit: int) -> None:
         self.path, self._limit, self._lock = path, limit, threading.Lock()
-        self._database = open_database(path, b"zout", VERSION, SCHEMA)
-        self._claim = FileLock(f"{path}.lock")
-        try:
-            self._claim.acquire(blocking=False)
-        except Timeout:
-            raise ZooError(f"Another monitor is using {path}. Give each its own --name.") from None
-        if other := self._database.execute("SELECT device FROM waiting WHERE device != ?", [device]).fetchone():
-            raise ZooError(f"{path} holds unsent events of '{other[0]}'. Give each device its own --outbox.")
+        with ExitStack() as opened:
+            self._database = opened.enter_context(closing(open_database(path, b"zout", VERSION, SCHEMA)))
+            try:
+                opened.enter_context(FileLock(f"{path}.lock").acquire(blocking=False))
+            except Timeout:
+                raise ZooError(f"Another monitor is using {path}. Give each its own --name.") from None
+            if other := self._database.execute("SELECT device FROM waiting WHERE device != ?", [device]).fetchone():
+                raise ZooError(f"{path} holds unsent events of '{other[0]}'. Give each device its own --outbox.")
+            self.close = opened.pop_all().close
         self.waiting, self.dropped = self._database.execute(
             "SELECT (SELECT count(*) FROM waiting), dropped FROM losses"
         ).fetchone()
@@ -61,7 +63,3 @@ class Outbox:
     def remove(self, ids: Collection[str]) -> None:
         with self._lock, explained(self.path), self._database as database:
             self.waiting -= database.executemany("DELETE FROM waiting WHERE id = ?", [[one] for one in ids]).rowcount
-
-    def close(self) -> None:
-        self._database.close()
-        self._claim.release()

@@ -115,7 +115,7 @@ class Page(ThreadingHTTPServer):
             raise ZooError(
                 f"The page cannot be served on {host}:{port}: {error.strerror}. See --host and --port."
             ) from None
-        self.private = ipaddress.ip_address(self.server_address[0]).is_loopback
+        self.private = ipaddress.ip_address(str(self.server_address[0])).is_loopback
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.server_port}/"
 
     def answers_to(self, host: str) -> bool:

@@ -113,4 +113,3 @@ class Publisher:
             while not goodbye.rc and not goodbye.is_published() and time.monotonic() < deadline:
                 self.link.client.loop(POLL_S)
             self.link.client.disconnect()
-        self.outbox.close()

@@ -1,5 +1,6 @@
 """One ONNX model, for any batch and length, from a classifier's pieces."""
 
+import re
 from collections.abc import Iterator
 from itertools import count
 
@@ -12,6 +13,7 @@ from zoo.export.pieces import OPSET, Pieces
 from zoo.store.exported import Exported
 
 DOMAIN = "piece"
+RUN_S = 4  # The windows of about this much audio go through a network at once, which keeps them in a core's cache.
 
 
 def _splice(graph: onnx.GraphProto, pieces: Pieces, calls: Iterator[int], shared: dict[str, onnx.TensorProto]) -> None:
@@ -52,6 +54,7 @@ def join(pieces: Pieces, exported: Exported) -> onnx.ModelProto:
         parts=exported.parts,
         opset=OPSET,
         tail_s=TAIL_S,
+        run_s=RUN_S,
         classes=len(exported.config.labels),
         pooled=shape.pooled,
         embedding=sum(stop - start for start, stop in shape.last),
@@ -59,7 +62,10 @@ def join(pieces: Pieces, exported: Exported) -> onnx.ModelProto:
     )
     model, shared = onnx.parser.parse_model(text), dict[str, onnx.TensorProto]()
     _splice(model.graph, pieces, count(), shared)
-    model.graph.initializer.extend(shared.values())
+    # ONNX Runtime warns of each constant that nothing uses.
+    used = [weight for weight in model.graph.initializer if len(re.findall(rf"\b{weight.name}\b", text)) > 1]
+    del model.graph.initializer[:]
+    model.graph.initializer.extend([*used, *shared.values()])
     domains = {entry.domain: entry.version for piece in pieces.values() for entry in piece.opset_import}
     del model.opset_import[:]
     model.opset_import.extend(onnx.helper.make_opsetid(*entry) for entry in domains.items())

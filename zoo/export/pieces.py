@@ -1,5 +1,6 @@
 """The parts of a classifier, each as a small ONNX model. `graph.py` joins them."""
 
+import copy
 import logging
 import math
 import warnings
@@ -16,6 +17,8 @@ from torch.nn import functional
 from zoo.errors import ZooError
 from zoo.models.backbone import Backbone
 from zoo.models.classifier import Classifier
+from zoo.models.heads.bilstm import BiLstm
+from zoo.models.heads.lstm import Lstm
 from zoo.models.hearing import listen
 from zoo.store.exported import Part
 
@@ -71,15 +74,16 @@ def describe(backbone: Backbone) -> Part:
     front, pooled = backbone.front, backbone.shape().pooled
     peaks = pooled // 2 * backbone.pools_peaks
     cutting = {key: getattr(front, key) for key in ("rate", "size", "hop", "least", "fill", "handcrafted")}
-    return Part(**cutting, batch=backbone.batch, means=pooled - peaks, peaks=peaks)
+    return Part(**cutting, means=pooled - peaks, peaks=peaks)
 
 
 def _listening(backbone: Backbone, needs: str) -> Pieces:
     """The front end takes a run of overlapping windows as one wave, and other windows as rows."""
     front = backbone.front
     samples = max(front.least, min(front.size, 2 * front.rate) - 8)
+    spectrogram: Callable[[Tensor], Tensor]
     if front.hop < front.size:
-        spectrogram, audio, free = front.__call__, torch.zeros(front.size + 2 * front.hop), [0]
+        spectrogram, audio, free = front, torch.zeros(front.size + 2 * front.hop), [0]
     else:
         spectrogram, audio, free = front.transform, torch.zeros(3, samples), [0, 1][: 1 + (front.least < front.size)]
     x = spectrogram(audio)
@@ -95,8 +99,31 @@ def _listening(backbone: Backbone, needs: str) -> Pieces:
     }
 
 
+class _OnnxLstm(nn.Module):
+    """One forward LSTM layer as ONNX's own operator. torch's export of several in a row fixes their length."""
+
+    def __init__(self, layer: nn.LSTM) -> None:
+        super().__init__()
+        self.units = layer.hidden_size
+        # torch orders the gates input, forget, cell, output; ONNX input, output, forget, cell.
+        inward, recurrent, *biases = (
+            w.detach().unflatten(0, (4, -1))[[0, 3, 1, 2]].flatten(0, 1) for w in layer.parameters()
+        )
+        self.weights = nn.ParameterList([inward[None], recurrent[None], torch.cat(biases)[None]])
+
+    def forward(self, x: Tensor) -> tuple[Tensor, None]:
+        inputs, shape = [x.transpose(0, 1), *self.weights], (x.shape[1], 1, x.shape[0], self.units)
+        states = torch.onnx.ops.symbolic(
+            "LSTM", inputs, {"hidden_size": self.units}, dtype=x.dtype, shape=shape, version=OPSET
+        )
+        return states[:, 0].transpose(0, 1), None
+
+
 def _head(classifier: Classifier) -> onnx.ModelProto:
-    head, shape = classifier.head, classifier.config.shape
+    head, shape = copy.deepcopy(classifier.head), classifier.config.shape
+    for name, layer in list(head.named_modules()) if isinstance(head, BiLstm | Lstm) else ():
+        if isinstance(layer, nn.LSTM):
+            head.set_submodule(name, _OnnxLstm(layer))
 
     def decide(pooled: Tensor, sequence: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         lengths = torch.full(sequence.shape[:1], sequence.shape[1])

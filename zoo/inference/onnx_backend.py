@@ -21,12 +21,11 @@ from zoo.store.exported import read_exported
 
 # A clip up to this long is one call. A longer one is heard a stretch at a time, and then judged.
 WHOLE_S = 30
-STRETCH_BATCHES = 4
 
 
 def open_session(model: Path | bytes, threads: int) -> Any:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
     # A spinning thread would take a core from one that decodes, and keep a sensor hot between windows.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     try:
@@ -48,7 +47,10 @@ class OnnxBackend(Backend):
         self._direct = len(self.parts) == 1 and not self.parts[0].handcrafted
 
     def _run(self, outputs: list[str], wave: Wave, **inputs: Any) -> list[Any]:
-        return self.session.run(outputs, {"waveform": np.ascontiguousarray(wave)[None], **inputs})
+        try:
+            return self.session.run(outputs, {"waveform": np.ascontiguousarray(wave)[None], **inputs})
+        except Exception as error:
+            raise ZooError(f"ONNX Runtime failed to run the model: {error}") from None
 
     def _decide(self, wave: Wave, **inputs: Any) -> Heard:
         probabilities, familiarity, embedding = self._run(["probabilities", "familiarity", "embedding"], wave, **inputs)
@@ -60,8 +62,7 @@ class OnnxBackend(Backend):
 
     def _stretches(self, index: int, waves: Iterable[Wave]) -> Iterator[tuple[int, Wave]]:
         part = self.parts[index]
-        most = 1 if part.handcrafted else min(STRETCH_BATCHES * part.batch, max(1, WHOLE_S * part.rate // part.hop))
-        return spans(waves, part.rate, part.size, part.hop, most)
+        return spans(waves, part.rate, part.size, part.hop, max(1, WHOLE_S * part.rate // part.size))
 
     def _features(self, index: int, wave: Wave) -> tuple[int, Vector, Vector]:
         """The number of windows in a stretch, their pooled features and their sequence."""

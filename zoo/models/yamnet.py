@@ -24,7 +24,8 @@ class YamnetFrontEnd(FrontEnd):
 
     def __call__(self, wave: Tensor) -> Tensor:
         # Windows overlap by half, so they are cut from one spectrogram.
-        return torch.log(self.bank(wave[None]) + 0.001).unfold(2, 96, 48).permute(2, 0, 1, 3)
+        halves = torch.log(self.bank(wave[None]) + 0.001).reshape(1, 64, -1, 48).permute(2, 0, 1, 3)
+        return torch.cat([halves[:-1], halves[1:]], dim=3)
 
 
 class _Mirror(nn.Module):

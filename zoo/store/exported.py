@@ -23,7 +23,6 @@ class Part(Strict):
     hop: PositiveInt
     least: PositiveInt  # A shorter clip is filled up to this.
     fill: Literal["repeat", "zeros"]
-    batch: PositiveInt
     means: int
     peaks: int
     handcrafted: dict[str, Any] | None = None  # The options of librosa's features, which are not in the graph.

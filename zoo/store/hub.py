@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import CommitOperationAdd, HfApi, get_token, hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError, HFValidationError
@@ -16,7 +17,7 @@ from zoo.store.saved import read_config, read_json
 LOG_IN = "Run `hf auth login`, or set HF_TOKEN, with a token that may write there."
 
 
-def _status(error: BaseException | None) -> int | None:
+def _status(error: Any) -> int | None:
     return error and (getattr(getattr(error, "response", None), "status_code", None) or _status(error.__cause__))
 
 
