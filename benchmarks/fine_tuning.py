@@ -27,7 +27,7 @@ from zoo.training.features import Ledger
 from zoo.training.supply import Supply
 from zoo.training.trainer import Trainer
 
-ROUNDS = 3
+ROUNDS = 2
 
 
 def zoo_training(recipe, batch, steps, seconds):
@@ -61,7 +61,7 @@ def transformers_training(frames, batch):
 
 
 def variants(suite):
-    batch = 48 if torch.cuda.is_available() else 8
+    batch = 48 if torch.cuda.is_available() else 6
 
     def ast(patchout):
         backbone = {"name": "ast", "weights": "imagenet", "patchout": patchout}

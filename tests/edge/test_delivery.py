@@ -100,7 +100,10 @@ def test_a_full_outbox_drops_the_oldest_and_counts_them(broker, exported, capsys
     _, out, err = command(capsys, "monitor", exported[1], "--input", sound(10), *options)
     assert "cannot be reached" in err and "6 events have been dropped" in err
     outbox = Outbox(Path("out.db"), "a", 4)
-    assert (list(outbox.oldest(9)), outbox.dropped) == ([json.loads(line)["id"] for line in out.splitlines()[6:]], 6)
+    assert ([row[1] for row in outbox.after(0, 9)], outbox.dropped) == (
+        [json.loads(line)["id"] for line in out.splitlines()[6:]],
+        6,
+    )
     assert "Another monitor" in command(capsys, "monitor", exported[1], "--input", sound(10), *options)[2]
     outbox.close()
 
@@ -113,15 +116,22 @@ def test_bad_messages_are_set_aside_and_a_killed_monitor_goes_offline(broker, sp
         )
 
     event = json.loads(command(capsys, "monitor", exported[1], "--input", sound(2), "--name", "a")[1])
-    listening = spawn(Path("m.log"), "monitor", exported[1], "--input", sound(2), "--name", "b", *broker.options)
+    # Events that will never be confirmed wait ahead of this monitor's own.
+    Outbox(Path("b.db"), "b", 999).close()
+    with closing(sqlite3.connect("b.db")) as outbox, outbox:
+        outbox.executemany("INSERT INTO waiting VALUES (NULL, ?, 'b', '{}')", [[n] for n in range(100)])
+    options = ["--input", sound(2), "--name", "b", "--outbox", "b.db", "--wait-s", 600, *broker.options]
+    listening = spawn(Path("m.log"), "monitor", exported[1], *options)
     collector = spawn(Path("c.log"), "collect", "--db", "events.db", "--port", 0, *broker.options)
-    assert listening.wait(60) == 0
+    wait_until(lambda: rows("SELECT 1 FROM events") and rows("SELECT 1 FROM set_aside"))
+    listening.terminate()
+    assert listening.wait(30) == 1
     changes = [{"version": 2}, {"level_db": 1e308}, {"start": "0001-01-01T00:00:00+01:00"}, {"label": "\ud800"}]
     bad = [b"\xff\xfe", b"[" * 9000, b"x" * 100_000, *(json.dumps(event | change).encode() for change in changes)]
     for payload in [*bad, *[json.dumps(event | change).encode() for change in ({}, {}, {"label": "other"})]]:
         publish("a/events", payload)
     publish("impostor/events", json.dumps(event).encode())
-    wait_until(lambda: len(rows("SELECT 1 FROM set_aside")) == len(bad) + 2)
+    wait_until(lambda: len(rows("SELECT 1 FROM set_aside")) == len(bad) + 3)
     assert rows("SELECT device FROM events ORDER BY device") == [("a",), ("b",)]
     assert rows("SELECT max(length(payload)), max(bytes) FROM set_aside") == [(16_384, 100_000)]
     doomed = spawn(

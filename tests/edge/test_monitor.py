@@ -1,6 +1,7 @@
-import io
 import json
+import subprocess
 import sys
+import time
 import tracemalloc
 from contextlib import nullcontext
 from itertools import islice
@@ -16,6 +17,7 @@ from zoo import load_model
 from zoo.audio.level import a_weighted_power, decibels
 from zoo.edge import capture
 from zoo.edge.monitor import Monitor
+from zoo.errors import AudioError
 
 LOW, MID = 1966, 3633
 SCENE = np.concatenate([noisy(LOW, 3), np.zeros(round(1.8 * RATE), "float32"), noisy(MID, 2.4)])
@@ -29,7 +31,6 @@ HEARD = [
 @pytest.fixture
 def events(capsys, exported, monkeypatch):
     # Windows of a longer tone differ more from the few training clips than those do among themselves.
-    monkeypatch.setattr("zoo.inference.model.KNOWN_FROM", 1e-9)
     monkeypatch.setattr(
         "zoo.inference.onnx_backend.Heard", lambda p, _, e: SimpleNamespace(probabilities=p, familiarity=1)
     )
@@ -68,8 +69,10 @@ def test_windows_merge_into_events_in_utc(events):
 
 def test_pcm_at_another_rate_in_stereo(events, monkeypatch):
     pcm = (soxr.resample(SCENE, RATE, 48_000) * 32767).astype("<i2").repeat(2).tobytes() + b"\0"
-    monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=io.BytesIO(pcm)))
-    heard = outline(events("--input", "-", "--rate", 48_000, "--channels", 2))
+    Path("pcm").write_bytes(pcm)
+    with Path("pcm").open() as piped:
+        monkeypatch.setattr(sys, "stdin", piped)
+        heard = outline(events("--input", "-", "--rate", 48_000, "--channels", 2))
     assert (heard[0][:2], heard[-1][::2], "nothing I know" in [one[0] for one in heard]) == (
         HEARD[0][:2],
         HEARD[2][::2],
@@ -82,6 +85,32 @@ def test_no_event_spans_the_time_off_or_over_a_minute(events):
     cycled = events("--input", "a.wav", "--on-s", 3, "--off-s", 57)
     assert [(one["offset_s"], one["end"][14:19]) for one in cycled] == [(0, "00:03"), (60, "01:03"), (120, "02:03")]
     assert [one["offset_s"] for one in events("--input", "a.wav")] == [0, 60, 120]
+
+
+def test_events_do_not_overlap_and_outlive_a_failing_input(exported):
+    def failing():
+        yield noisy(LOW, 3)
+        raise AudioError("unplugged")
+
+    monitor = Monitor(load_model(exported[1]), "a", "", RATE, RATE)
+    ending = [np.zeros(2 * RATE, "float32"), noisy(LOW, 0.9)]
+    monitor._heard = lambda wave: {"sound" if wave.any() else None: 1.0}
+    assert [one.offset_s for one in monitor.events([capture.Stretch(0, 0, iter(ending))])] == [0, 2]
+    events = monitor.events([capture.Stretch(0, 0, failing())])
+    assert next(events).end.timestamp() == 3
+    with pytest.raises(AudioError, match="unplugged"):
+        next(events)
+
+
+def test_a_signal_closes_the_open_event_though_the_pipe_has_stalled(exported):
+    words = [sys.executable, "-m", "zoo", "monitor", exported[1], "--input", "-"]
+    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdin.write(bytes(2 * RATE * 61))
+        process.stdin.flush()
+        assert json.loads(process.stdout.readline())["offset_s"] == 0
+        time.sleep(0.5)
+        process.terminate()
+        assert (process.wait(30), json.loads(process.stdout.read())["offset_s"]) == (0, 60)
 
 
 def test_silence_and_strange_sounds_are_unknown_to_both_back_ends(exported):
@@ -131,7 +160,15 @@ def test_a_monitor_that_falls_behind_says_how_much_it_missed(monkeypatch):
 
 @pytest.mark.parametrize(
     "options",
-    ["--input absent.wav", "--input - --start noon", "--input - --start 2030-01-01", "--input - --csv mine.csv"],
+    [
+        "--input absent.wav",
+        "--input - --start noon",
+        "--input - --start 2030-01-01",
+        "--input - --csv mine.csv",
+        "--input - --mqtt=",
+        "--input - --on-s 5",
+        "--input - --start 1970-01-01T00:00+01:00",
+    ],
 )
 def test_a_mistake_is_one_message_and_loses_nothing(capsys, exported, options):
     Path("mine.csv").write_text("a,b\n")

@@ -14,7 +14,7 @@ from support import RATE, ROOT, command, noisy, small_backbone, write
 
 from zoo import load_model, run
 from zoo.audio.cleanup import Cleanup
-from zoo.audio.sources import Samples
+from zoo.audio.sources import Samples, Segment
 from zoo.errors import ZooError
 from zoo.export.write import write_onnx
 from zoo.models.backbone import build_backbone
@@ -114,8 +114,14 @@ def test_an_export_that_differs_is_not_written():
 
 def test_int8_reports_what_it_changed(capsys, trained, clips):
     status, out, _ = command(capsys, "export", trained.best_model, "--out", "m.onnx", "--int8", "--data", clips)
-    assert (status, "on 12 clips that did not calibrate it: the same labels for 100.0%" in out) == (0, True)
+    assert (status, "on 12 clips that did not calibrate it:\n  the same labels for 100.0%" in out) == (0, True)
     assert b"QuantizeLinear" in Path("m.onnx").read_bytes()
+
+
+def test_an_int8_model_still_knows_its_own_sounds(real_data, yamnet_weights):
+    clips = [Segment(path) for path in sorted(real_data("esc10").glob("audio/*"))[::4]]
+    change = write_onnx(load_model("yamnet-esc10").backend.classifier, Path("m.onnx"), clips).int8
+    assert min(change.agreement, change.known_before, change.known_after) >= 0.9
 
 
 def test_predict_and_embed_on_onnx_import_no_torch(exported):

@@ -52,9 +52,11 @@ def export(
     print(f"Wrote {out}, {out.stat().st_size / 1e6:.1f} MB. In float32 it is within {written.difference:.0e} of torch.")
     if change := written.int8:
         print(
-            f"int8 against float32, on {change.clips} clips that did not calibrate it: the same labels for "
-            f"{change.agreement:.1%}, a mean change of {change.mean_change:.3f} in the probability that moved most, "
-            f"{out.stat().st_size / written.float_bytes:.0%} of the size, and {change.speedup:.1f} times the speed."
+            f"int8 against float32, on {change.clips} clips that did not calibrate it:\n"
+            f"  the same labels for {change.agreement:.1%}\n"
+            f"  {change.known_after:.1%} known, against {change.known_before:.1%}\n"
+            f"  a clip's largest change in a probability is {change.mean_change:.3f} on average\n"
+            f"  {out.stat().st_size / written.float_bytes:.0%} of the size, and {change.speedup:.1f} times the speed"
         )
     if written.outside:
         steps = " and ".join(written.outside)

@@ -1,9 +1,11 @@
 import socket
 import sys
+import threading
 import time
 from contextlib import ExitStack, closing
 from datetime import datetime
 from enum import StrEnum
+from io import FileIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -28,20 +30,25 @@ def _utc(start: str | None) -> float:
         moment = datetime.fromisoformat(start) if start else None
     except ValueError:
         moment = datetime.min
-    if moment and not (moment.tzinfo and 1970 <= moment.year < 8000):
+    if moment and not (moment.tzinfo and 1970 <= moment.year < 8000 and moment.timestamp() >= 0):
         raise ZooError(f"--start is a time with its zone, such as 2030-05-17T08:00:00Z, not '{start}'.")
     return moment.timestamp() if moment else time.time()
 
 
-def _farewell(publisher: "Publisher", patience_s: float) -> None:
+def _farewell(publisher: "Publisher", wait_s: float, stop: threading.Event, failed: bool) -> None:
     from zoo.progress import say
 
-    publisher.close(patience_s)
+    brief = failed or stop.is_set()
+    publisher.close(*(PATIENCE_WHEN_STOPPED_S, threading.Event()) if brief else (wait_s, stop))
     outbox = publisher.outbox
     if outbox.dropped:
         say(f"Warning: {outbox.dropped:,} events have been dropped from {outbox.path}, for want of room.")
     if outbox.waiting:
-        why = publisher.link.problem or "Is `zoo collect` running? Without one, pass --confirm broker."
+        why = (
+            publisher.link.problem
+            or publisher.refusal
+            or "Is `zoo collect` running? Without one, pass --confirm broker."
+        )
         say(f"Warning: {outbox.waiting:,} events are not confirmed, and wait in {outbox.path} for the next run. {why}")
 
 
@@ -56,8 +63,8 @@ def monitor(
     start: Annotated[str | None, typer.Option(help="When --input began, in ISO 8601. The default is now.")] = None,
     window_s: Window = None,
     hop_s: Hop = None,
-    on_s: Annotated[float, typer.Option(min=0.01, max=1e6, help="With --off-s: listen for this long...")] = 60,
-    off_s: Annotated[float, typer.Option(min=0, max=1e6, help="...then rest for this long.")] = 0,
+    on_s: Annotated[float | None, typer.Option(min=0.01, max=1e6, help="With --off-s: listen for this long...")] = None,
+    off_s: Annotated[float | None, typer.Option(min=0, max=1e6, help="...then rest for this long.")] = None,
     min_confidence: Annotated[float, typer.Option(min=0, max=1, help="A less certain class counts as unknown.")] = 0,
     known_only: Annotated[bool, typer.Option("--known-only", help="Leave out 'nothing I know'.")] = False,
     calibration_db: Annotated[float | None, typer.Option(min=0, max=200, help="The dB SPL that gives 0 dBFS.")] = None,
@@ -92,8 +99,14 @@ def monitor(
     device, publisher = name or socket.gethostname(), None
     if not all(len(text) <= 200 and text.isprintable() for text in (device, place)):
         raise ZooError("--name and --place are printable text of 200 characters at most.")
+    if "" in (source, mqtt, name):
+        raise ZooError("--input, --mqtt and --name cannot be empty. Is a shell variable unset?")
     if microphone if source else start:
         raise ZooError("--start goes with --input, and --microphone without it.")
+    if (on_s is None) != (off_s is None):
+        raise ZooError("--on-s and --off-s go together.")
+    if not mqtt and (outbox or ca_file or confirm is Confirmer.broker or (quiet and not csv)):
+        raise ZooError("--outbox, --ca-file and --confirm go with --mqtt, and --quiet with that or --csv.")
     model = load_model(model_name, trust_remote_code=trust_remote_code, revision=revision, threads=threads)
     listener = Monitor(model, device, place, *model.window_and_hop(window_s, hop_s), min_confidence, calibration_db)
     own_rate = model.config.sample_rate
@@ -107,7 +120,7 @@ def monitor(
     if not source:
         stretches = capture.Microphone(microphone, missed).stretches(own_rate)
     elif source == "-":
-        stretches = capture.from_pcm(sys.stdin.buffer, rate, channels, own_rate, _utc(start))
+        stretches = capture.from_pcm(FileIO(sys.stdin.fileno(), closefd=False), rate, channels, own_rate, _utc(start))
     else:
         stretches = capture.from_file(as_source(source), own_rate, _utc(start))
     with until_signalled() as stop, ExitStack() as ending:
@@ -116,17 +129,18 @@ def monitor(
             from zoo.edge.outbox import Outbox, default_outbox
             from zoo.edge.publisher import Publisher
 
-            link = Link(mqtt, "", ca_file, plain_password, lasting=False)
             waiting = ending.enter_context(closing(Outbox(outbox or default_outbox(device), device, outbox_limit)))
+            link = Link(mqtt, waiting.client_id, ca_file, plain_password, lasting=False)
             sinks.insert(0, publisher := Publisher(link, waiting, device, place, confirm is Confirmer.broker))
-            ending.push(
-                lambda failed, *_: _farewell(publisher, PATIENCE_WHEN_STOPPED_S if failed or stop.is_set() else wait_s)
-            )
+            ending.push(lambda failure, *_: _farewell(publisher, wait_s, stop, bool(failure)))
         stretches = capture.until(stop, stretches)
-        for event in listener.events(capture.duty_cycled(stretches, own_rate, on_s, off_s) if off_s else stretches):
+        for event in listener.events(
+            capture.duty_cycled(stretches, own_rate, on_s, off_s) if on_s and off_s else stretches
+        ):
             if event.known or not known_only:
                 for sink in sinks:
                     sink.put(event)
                 if not quiet:
                     print(event.model_dump_json(ensure_ascii=True), flush=True)
-    raise typer.Exit(bool(publisher and publisher.outbox.waiting and not stop.is_set()))
+        stopped = stop.is_set()
+    raise typer.Exit(bool(publisher and publisher.outbox.waiting and not stopped))

@@ -4,8 +4,10 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from io import RawIOBase
 from itertools import groupby, takewhile
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,13 +33,27 @@ def from_file(source: Source, rate: int, utc: float) -> Iterator[Stretch]:
     yield Stretch(utc, 0, (block.wave for block in blocks(source, rate)))
 
 
-def from_pcm(pipe: BinaryIO, pcm_rate: int, channels: int, rate: int, utc: float) -> Iterator[Stretch]:
-    """Signed 16-bit little-endian samples."""
+def from_pcm(pipe: RawIOBase, pcm_rate: int, channels: int, rate: int, utc: float) -> Iterator[Stretch]:
+    """Signed 16-bit little-endian samples. While the pipe is stalled, empty blocks let the monitor be stopped."""
+    arrivals: queue.Queue[bytes | None] = queue.Queue(16)
+
+    def pump() -> None:
+        try:
+            while data := pipe.read(1 << 16):
+                arrivals.put(data)
+        finally:
+            arrivals.put(None)
 
     def read() -> Iterator[Samples]:
-        frame = 2 * channels
-        while data := pipe.read(round(BLOCK_S * pcm_rate) * frame):
-            frames = np.frombuffer(data, "<i2", len(data) // frame * channels).reshape(-1, channels)
+        held: bytes = b""
+        threading.Thread(target=pump, daemon=True).start()
+        while True:
+            with suppress(queue.Empty):
+                if (data := arrivals.get(timeout=BLOCK_S)) is None:
+                    return
+                held += data
+            frames = np.frombuffer(held, "<i2", len(held) // (2 * channels) * channels).reshape(-1, channels)
+            held = held[frames.nbytes :]
             yield Samples(mix_down(frames / np.float32(32768)), pcm_rate)
 
     yield Stretch(utc, 0, (block.wave for block in resampled(read(), rate)))

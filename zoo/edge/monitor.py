@@ -7,9 +7,11 @@ from datetime import UTC, datetime
 from statistics import fmean
 
 from zoo.audio.level import a_weighted_power, decibels
+from zoo.audio.sources import Wave
 from zoo.audio.windows import spans
 from zoo.edge.capture import Stretch
 from zoo.edge.messages import UNKNOWN, Event
+from zoo.errors import ZooError
 from zoo.inference.model import Model
 
 MAX_EVENT_S = 60  # A sound that goes on is reported this often.
@@ -55,28 +57,39 @@ class Monitor:
         event.id = str(uuid.uuid5(uuid.NAMESPACE_OID, event.model_dump_json()))
         return event
 
-    def _within(self, stretch: Stretch) -> Iterator[Event]:
+    def _heard(self, wave: Wave) -> dict[str | None, float]:
+        """Each label's confidence, or None's if there is no label."""
+        prediction = self.model.predict(wave, self.model.config.sample_rate)
+        scores = {label: prediction.probability(label) for label in prediction.labels if prediction.known}
+        return {label: p for label, p in scores.items() if p >= self.min_confidence} or {None: 0.0}
+
+    def _ended(self, waves: Iterable[Wave], sounds: dict[str | None, _Open]) -> Iterator[tuple[str | None, _Open]]:
+        """Keeps `sounds` up to date, and yields each that leaves it."""
         rate = self.model.config.sample_rate
-        sounds: dict[str | None, _Open] = {}
-        for first, wave in spans(stretch.waves, rate, self.window, self.hop):
-            if not len(wave):
-                break
-            prediction, start, end = self.model.predict(wave, rate), first / rate, (first + len(wave)) / rate
-            scores = {label: prediction.probability(label) for label in prediction.labels if prediction.known}
-            heard: dict[str | None, float] = {label: p for label, p in scores.items() if p >= self.min_confidence}
-            heard, power = heard or {None: 0.0}, a_weighted_power(wave, rate)
-            for label in [label for label in sounds if label not in heard]:
-                yield self._event(stretch, label, sounds.pop(label))
+        for number, (first, wave) in enumerate(spans(waves, rate, self.window, self.hop)):
+            # The last window steps back to be whole, and speaks only for what is new in it.
+            start, end = number * self.hop / rate, (first + len(wave)) / rate
+            if end <= start:
+                return
+            heard, power = self._heard(wave), a_weighted_power(wave, rate)
+            yield from [(label, sounds.pop(label)) for label in list(sounds) if label not in heard]
             for label, confidence in heard.items():
                 sound = sounds.setdefault(label, _Open(start, end, [], []))
                 sound.end = end
                 sound.confidences.append(confidence)
                 sound.powers.append(power)
-                if end - sound.start >= MAX_EVENT_S or self.hop > self.window:
-                    yield self._event(stretch, label, sounds.pop(label))
-        yield from (self._event(stretch, label, sound) for label, sound in sounds.items())
+                if round(end + self.hop / rate - sound.start, 3) > MAX_EVENT_S or self.hop > self.window:
+                    yield label, sounds.pop(label)
 
     def events(self, stretches: Iterable[Stretch]) -> Iterator[Event]:
-        """Each event as soon as it has ended. None spans audio that went unheard."""
+        """Each event as soon as it has ended, as it does when the input fails. None spans audio that went unheard."""
         for stretch in stretches:
-            yield from self._within(stretch)
+            sounds: dict[str | None, _Open] = {}
+            failure = None
+            try:
+                yield from (self._event(stretch, *sound) for sound in self._ended(stretch.waves, sounds))
+            except ZooError as error:
+                failure = error
+            yield from (self._event(stretch, *sound) for sound in sounds.items())
+            if failure:
+                raise failure

@@ -16,8 +16,8 @@ from zoo.store.places import state_dir
 VERSION = 1
 SCHEMA = """
 CREATE TABLE waiting (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, device TEXT NOT NULL, payload TEXT NOT NULL);
-CREATE TABLE losses (dropped INTEGER NOT NULL);
-INSERT INTO losses VALUES (0)
+CREATE TABLE sender (client_id TEXT NOT NULL, dropped INTEGER NOT NULL);
+INSERT INTO sender VALUES ('zoo-monitor-' || lower(hex(randomblob(8))), 0)
 """
 
 
@@ -37,10 +37,12 @@ class Outbox:
             except Timeout:
                 raise ZooError(f"Another monitor is using {path}. Give each its own --name.") from None
             if other := self._database.execute("SELECT device FROM waiting WHERE device != ?", [device]).fetchone():
-                raise ZooError(f"{path} holds unsent events of '{other[0]}'. Give each device its own --outbox.")
+                raise ZooError(
+                    f"{path} holds unsent events of '{other[0]}'. Use that --name, another --outbox, or delete it."
+                )
             self.close = opened.pop_all().close
-        self.waiting, self.dropped = self._database.execute(
-            "SELECT (SELECT count(*) FROM waiting), dropped FROM losses"
+        self.waiting, self.dropped, self.client_id = self._database.execute(
+            "SELECT (SELECT count(*) FROM waiting), dropped, client_id FROM sender"
         ).fetchone()
 
     def put(self, event: Event) -> int:
@@ -51,14 +53,15 @@ class Outbox:
             if excess := max(self.waiting + added - self._limit, 0):
                 oldest = "SELECT number FROM waiting ORDER BY number LIMIT ?"
                 database.execute(f"DELETE FROM waiting WHERE number IN ({oldest})", [excess])
-                database.execute("UPDATE losses SET dropped = dropped + ?", [excess])
+                database.execute("UPDATE sender SET dropped = dropped + ?", [excess])
             self.waiting, self.dropped = self.waiting + added - excess, self.dropped + excess
         return excess
 
-    def oldest(self, count: int) -> dict[str, str]:
-        """Payloads by id."""
+    def after(self, number: int, count: int) -> list[tuple[int, str, str]]:
+        """The number, id and payload of the events that follow."""
         with self._lock, explained(self.path):
-            return dict(self._database.execute("SELECT id, payload FROM waiting ORDER BY number LIMIT ?", [count]))
+            query = "SELECT number, id, payload FROM waiting WHERE number > ? ORDER BY number LIMIT ?"
+            return self._database.execute(query, [number, count]).fetchall()
 
     def remove(self, ids: Collection[str]) -> None:
         with self._lock, explained(self.path), self._database as database:

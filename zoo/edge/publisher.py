@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -25,7 +26,9 @@ class Publisher:
     def __init__(self, link: Link, outbox: Outbox, device: str, place: str, trust_broker: bool) -> None:
         self.link, self.outbox, self.device, self.place, self._trust_broker = link, outbox, device, place, trust_broker
         self.missed_s = 0.0
-        self._sent: dict[str, float] = {}  # When each was last sent.
+        self._sent: dict[str, float] = {}  # When each event that awaits confirmation was sent.
+        self._last = 0
+        self.refusal: str | None = None
         self._unacknowledged: dict[int, str] = {}  # Ids by MQTT's packet number. The client resends these itself.
         self._arrived: set[str] = set()
         self._resend_s, self._status_at, self._warn_at = FIRST_RESEND_S, 0.0, 0.0
@@ -57,7 +60,9 @@ class Publisher:
     def _acknowledged(self, _client: Any, _data: Any, packet: int, reason: Any, _: Any) -> None:
         event = self._unacknowledged.pop(packet, None)
         if reason.is_failure:
-            self._warn(f"The broker refuses what is sent under {self._topic('events')}: {str(reason).lower()}.")
+            advice = "May this user speak as that --name?"
+            self.refusal = f"The broker refuses {self._topic('events')}: {str(reason).lower()}. {advice}"
+            self._warn(self.refusal)
         elif event and self._trust_broker:
             self._arrived.add(event)
 
@@ -73,20 +78,29 @@ class Publisher:
         self._ticked = now
         if self._arrived:
             self.outbox.remove(self._arrived)
+            self._forget(self._arrived)
             self._arrived.clear()
             self._resend_s = FIRST_RESEND_S
         if now >= self._status_at:
             client.publish(self._topic("status"), self._status(True), 1, retain=True)
             self._status_at = now + STATUS_EVERY_S
-        oldest = self.outbox.oldest(IN_FLIGHT) if self.outbox.waiting else {}
-        self._sent = {event: at for event, at in self._sent.items() if event in oldest}
         pending = set(self._unacknowledged.values())
-        overdue = [event for event, at in self._sent.items() if now - at > self._resend_s and event not in pending]
-        if overdue:
+        if overdue := [event for event, at in self._sent.items() if now - at > self._resend_s and event not in pending]:
             self._resend_s = min(2 * self._resend_s, LAST_RESEND_S)
-        for event in [*overdue, *(event for event in oldest if event not in self._sent)]:
-            self._unacknowledged[client.publish(self._topic("events"), oldest[event], 1).mid] = event
-            self._sent[event] = now
+            self._forget(overdue)
+        # Going round the outbox, not back to its head, keeps an event that is never confirmed from holding up the rest.
+        if len(self._sent) < min(IN_FLIGHT, self.outbox.waiting):
+            for number, event, payload in self.outbox.after(self._last, IN_FLIGHT) or self.outbox.after(0, IN_FLIGHT):
+                if len(self._sent) == IN_FLIGHT:
+                    break
+                self._last = number
+                if event not in self._sent:
+                    self._unacknowledged[client.publish(self._topic("events"), payload, 1).mid] = event
+                    self._sent[event] = now
+
+    def _forget(self, events: Iterable[str]) -> None:
+        for event in events:
+            self._sent.pop(event, None)
 
     def put(self, event: Event) -> None:
         if self.outbox.put(event):
@@ -94,12 +108,13 @@ class Publisher:
         if self._serving.done():
             self._serving.result()
 
-    def close(self, patience_s: float) -> None:
-        """Waits for the outbox to empty, while it gets shorter at least every `patience_s`. Then says goodbye."""
+    def close(self, patience_s: float, hurry: threading.Event) -> None:
+        """Waits while the outbox gets shorter every `patience_s` and there is no `hurry`. Then says goodbye."""
         try:
             waiting, since = self.outbox.waiting, time.monotonic()
             while self.outbox.waiting and time.monotonic() - since < patience_s and not self._serving.done():
-                time.sleep(POLL_S)
+                if hurry.wait(POLL_S):
+                    break
                 if self.outbox.waiting < waiting:
                     waiting, since = self.outbox.waiting, time.monotonic()
         finally:

@@ -14,6 +14,7 @@ from zoo.inference.model import Model, Prediction
 from zoo.inference.onnx_backend import OnnxBackend
 
 TOLERANCE = 1e-3
+FAMILIARITY_TOLERANCE = 0.05  # It is a rank among a model's clips, so it moves in steps.
 LENGTHS_S = (0.3, 1, 5, 31)  # The last is long enough to be streamed.
 
 
@@ -24,40 +25,38 @@ def _test_sound(seconds: float, rate: int) -> Wave:
     return (0.3 * tone + np.random.default_rng(0).normal(0, 0.03, len(t))).astype(np.float32)
 
 
-def _heard(backend: Backend, sources: Sequence[Source]) -> list[Heard]:
-    results = []
-    for one in backend.hear(map(Recording, sources)):
-        if isinstance(one, AudioError):
-            raise one
-        results.append(one)
-    return results
+def _gap(ours: Heard | AudioError, theirs: Heard | AudioError, what: str) -> float:
+    assert isinstance(ours, Heard) and isinstance(theirs, Heard)
+    gaps = {
+        "a probability": (np.abs(ours.probabilities - theirs.probabilities).max(), TOLERANCE),
+        "familiarity": (abs(ours.familiarity - theirs.familiarity), FAMILIARITY_TOLERANCE),
+    }
+    if ours.embedding is not None and theirs.embedding is not None:
+        scale = max(np.abs(theirs.embedding).max(), 1e-3)
+        gaps["the embedding"] = np.abs(ours.embedding - theirs.embedding).max() / scale, TOLERANCE
+    for name, (gap, limit) in gaps.items():
+        if not gap <= limit:
+            raise ZooError(f"On {what} the export differs from torch by {gap:.2g} in {name}, so no file was written.")
+    return float(gaps["a probability"][0])
 
 
 def check_parity(original: Backend, exported: OnnxBackend) -> float:
-    """The largest difference in a probability. Raises if it, or one in the embedding's scale, passes the tolerance.
+    """The largest difference in a probability. Raises if any output is too far from the original's.
 
     The file is tried through the zoo's runtime and, where that adds nothing, by itself on a padded batch.
     """
-    clips = [
-        Samples(_test_sound(seconds, original.config.sample_rate), original.config.sample_rate) for seconds in LENGTHS_S
-    ]
-    expected, found = _heard(original, clips), _heard(exported, clips)
+    rate, names = original.config.sample_rate, [f"{seconds} s of audio" for seconds in LENGTHS_S]
+    waves = [_test_sound(seconds, rate) for seconds in LENGTHS_S]
+    expected, found = (list(one.hear(Recording(Samples(w, rate)) for w in waves)) for one in (original, exported))
+    gaps = list(map(_gap, found, expected, names))
     if not exported.exported.outside:
-        lengths = np.array([len(clip.wave) for clip in clips[:-1]], np.int64)
-        batch = np.stack([filled(clip.wave, lengths.max(), "zeros") for clip in clips[:-1]])
-        found += map(Heard, *exported.session.run(list(Heard._fields), {"waveform": batch, "lengths": lengths}))
-    worst = 0.0
-    for ours, theirs, seconds in zip(found, expected * 2, LENGTHS_S * 2, strict=False):
-        assert ours.embedding is not None and theirs.embedding is not None
-        gap = float(np.abs(ours.probabilities - theirs.probabilities).max())
-        drift = np.abs(ours.embedding - theirs.embedding).max() / max(np.abs(theirs.embedding).max(), 1e-3)
-        if not (gap <= TOLERANCE and drift <= TOLERANCE):
-            raise ZooError(
-                f"The export differs from torch on {seconds} s of audio, by {gap:.2g} in a probability and {drift:.2g} "
-                f"in the embedding. The limit is {TOLERANCE}, so no file was written."
-            )
-        worst = max(worst, gap)
-    return worst
+        lengths = np.array([len(wave) for wave in waves[:-1]], np.int64)
+        feed = {"waveform": np.stack([filled(w, lengths.max(), "zeros") for w in waves[:-1]]), "lengths": lengths}
+        gaps += map(_gap, map(Heard, *exported.session.run(list(Heard._fields), feed)), expected, names)
+        size, hop = exported.parts[0].size, exported.parts[0].hop
+        ours, theirs = (one.windows([waves[-1][: size + hop // 2]], size, hop) for one in (exported, original))
+        gaps += (_gap(a.heard, b.heard, "a timeline's window") for a, b in zip(ours, theirs, strict=True))
+    return max(gaps)
 
 
 @dataclass(frozen=True)
@@ -66,6 +65,8 @@ class Comparison:
 
     clips: int
     agreement: float
+    known_before: float
+    known_after: float
     mean_change: float
     speedup: float
 
@@ -81,4 +82,5 @@ def compare(before: Model, after: Model, clips: Sequence[Source]) -> Comparison:
     pairs = [(a, b) for a, b in zip(old, new, strict=True) if not a.error]
     agreement = np.mean([{a.label, *a.labels} == {b.label, *b.labels} for a, b in pairs])
     change = np.mean([np.abs(a.probabilities - b.probabilities).max() for a, b in pairs])
-    return Comparison(len(pairs), float(agreement), float(change), slow / fast)
+    known = np.mean([(a.known, b.known) for a, b in pairs], axis=0).tolist()
+    return Comparison(len(pairs), float(agreement), known[0], known[1], float(change), slow / fast)

@@ -50,7 +50,7 @@ def write_checkpoint(classifier: Classifier, out: Path) -> None:
         model.classifier.dense.weight.copy_(gains / temperature)
         model.classifier.dense.bias.copy_((head.layer.bias - gains @ head.mean) / temperature)
     extractor = ASTFeatureExtractor(num_mel_bins=bins, max_length=front.frames, mean=front.mean, std=front.std)
-    with replacing(out) as draft, quietly():
+    with replacing(out.resolve()) as draft, quietly():
         model.save_pretrained(draft)
         extractor.save_pretrained(draft)
         write_text(draft / "README.md", card(classifier.config.model_dump(), library="transformers"))

@@ -17,6 +17,7 @@ from torch.nn import functional
 from zoo.errors import ZooError
 from zoo.models.backbone import Backbone
 from zoo.models.classifier import Classifier
+from zoo.models.familiarity import Familiarity
 from zoo.models.heads.bilstm import BiLstm
 from zoo.models.heads.lstm import Lstm
 from zoo.models.hearing import listen
@@ -119,7 +120,7 @@ class _OnnxLstm(nn.Module):
         return states[:, 0].transpose(0, 1), None
 
 
-def _head(classifier: Classifier) -> onnx.ModelProto:
+def trace_head(classifier: Classifier, familiarity: Familiarity) -> onnx.ModelProto:
     head, shape = copy.deepcopy(classifier.head), classifier.config.shape
     for name, layer in list(head.named_modules()) if isinstance(head, BiLstm | Lstm) else ():
         if isinstance(layer, nn.LSTM):
@@ -128,15 +129,15 @@ def _head(classifier: Classifier) -> onnx.ModelProto:
     def decide(pooled: Tensor, sequence: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         lengths = torch.full(sequence.shape[:1], sequence.shape[1])
         probabilities = classifier.activate(head(pooled if head.needs == "pooled" else sequence, lengths))
-        return probabilities, classifier.familiarity(pooled), classifier.embedding(pooled)
+        return probabilities, familiarity(pooled), classifier.embedding(pooled)
 
     inputs = [torch.zeros(3, shape.pooled), torch.zeros(3, 101, 1 if head.needs == "pooled" else shape.width)]
-    return _traced(decide, inputs, [[0], [0, 1]], head, classifier.familiarity)
+    return _traced(decide, inputs, [[0], [0, 1]], head, familiarity)
 
 
 def trace(classifier: Classifier) -> Pieces:
     """The "head"; and for each backbone, numbered, its "front" and "network", and "resample" if its rate is lower."""
-    pieces, rate = {"head": _head(classifier)}, classifier.config.sample_rate
+    pieces, rate = {"head": trace_head(classifier, classifier.familiarity)}, classifier.config.sample_rate
     for index, backbone in enumerate(classifier.backbone.parts):
         if not backbone.front.handcrafted:
             own = _listening(backbone, classifier.head.needs)

@@ -7,14 +7,16 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from zoo.audio.decode import opening
 from zoo.audio.sources import Samples, Source
 from zoo.errors import AudioError, ZooError
 from zoo.export.check import Comparison, check_parity, compare
 from zoo.export.graph import join
-from zoo.export.pieces import Pieces, describe, trace
+from zoo.export.pieces import Pieces, describe, trace, trace_head
 from zoo.export.quantise import quantise
+from zoo.inference.backend import Recording
 from zoo.inference.model import Model
 from zoo.inference.onnx_backend import OnnxBackend
 from zoo.inference.torch_backend import TorchBackend
@@ -52,6 +54,10 @@ def _saved(pieces: Pieces, exported: Exported, path: Path) -> OnnxBackend:
     return OnnxBackend(path)
 
 
+def _pooled(backend: OnnxBackend, clips: Sequence[Source]) -> torch.Tensor:
+    return torch.tensor(np.array([backend.pooled(Recording(clip)) for clip in clips]))
+
+
 def write_onnx(classifier: Classifier, out: Path, int8_clips: Sequence[Source] | None = None) -> Written:
     original, backbone = TorchBackend(classifier, "cpu"), classifier.backbone
     if sum(p.nbytes for module in (backbone, classifier.head) for p in module.parameters()) > MAX_BYTES:
@@ -72,5 +78,9 @@ def write_onnx(classifier: Classifier, out: Path, int8_clips: Sequence[Source] |
         written = Written(check_parity(original, floats), exported.outside, exact.stat().st_size)
         if not clips:
             return written
-        small = _saved(quantise(pieces, classifier, clips[::2]), exported.model_copy(update={"int8": True}), draft)
+        rounded, exported.int8 = quantise(pieces, classifier, clips[::2]), True
+        small = _saved(rounded, exported, draft)
+        if rounded["head"] is pieces["head"] and classifier.familiarity.reference.any():
+            familiarity = classifier.familiarity.allowing_for(_pooled(floats, clips[::2]), _pooled(small, clips[::2]))
+            small = _saved(rounded | {"head": trace_head(classifier, familiarity)}, exported, draft)
         return replace(written, int8=compare(Model(floats), Model(small), clips[1::2]))

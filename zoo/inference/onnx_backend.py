@@ -78,28 +78,38 @@ class OnnxBackend(Backend):
             sequence,
         )
 
-    def _streamed(self, streams: Iterable[Iterable[Wave]]) -> Heard:
-        pools, sequential = [], self.exported.needs != "pooled"
-        unused = np.zeros(self.config.shape.pooled, np.float32)
-        scores = PiecewiseMean(lambda piece: self._judge(unused, given_sequence=piece).probabilities)
+    def _pool(self, streams: Iterable[Iterable[Wave]], sequences: PiecewiseMean | None = None) -> Vector:
+        """The pooled features of each backbone's stream, joined."""
+        pools = []
         for index, waves in enumerate(streams):
             pools.append(pool := RunningPool())
             stretches, means = ((index, wave) for _, wave in self._stretches(index, waves)), self.parts[index].means
             for count, pooled, sequence in thread_map(lambda s: self._features(*s), stretches, self.threads):
                 pool.add(pooled[:means] * count, pooled[means:], count)
-                if sequential:
-                    scores.add(sequence)
-        heard = self._judge(np.concatenate([pool.result() for pool in pools]))
-        return heard._replace(probabilities=scores.result()) if sequential else heard
+                if sequences:
+                    sequences.add(sequence)
+        return np.concatenate([pool.result() for pool in pools])
+
+    def _streamed(self, streams: Iterable[Iterable[Wave]]) -> Heard:
+        if self.exported.needs == "pooled":
+            return self._judge(self._pool(streams))
+        unused = np.zeros(self.config.shape.pooled, np.float32)
+        scores = PiecewiseMean(lambda piece: self._judge(unused, given_sequence=piece).probabilities)
+        return self._judge(self._pool(streams, scores))._replace(probabilities=scores.result())
+
+    def _streams(self, recording: Recording) -> Iterator[Iterator[Wave]]:
+        for part in self.parts:
+            waves = recording.waves(part.rate)
+            yield self._cleanup(waves, part.rate) if self._cleanup else waves
+
+    def pooled(self, recording: Recording) -> Vector:
+        return self._pool(self._streams(recording))
 
     def _hear(self, recording: Recording) -> Heard | AudioError:
-        def waves(rate: int) -> Iterator[Wave]:
-            return self._cleanup(recording.waves(rate), rate) if self._cleanup else recording.waves(rate)
-
         try:
             if not self._direct:
-                return self._streamed(waves(part.rate) for part in self.parts)
-            opening, rest = [], waves(self.config.sample_rate)
+                return self._streamed(self._streams(recording))
+            opening, [rest] = [], self._streams(recording)
             for wave in rest:
                 opening.append(wave)
                 if sum(map(len, opening)) > WHOLE_S * self.config.sample_rate:

@@ -1,5 +1,6 @@
 """How much a clip is like those that a model was trained on, whatever its head makes of it."""
 
+import copy
 from collections.abc import Mapping
 
 import torch
@@ -40,6 +41,18 @@ class Familiarity(nn.Module):
 
     def forward(self, pooled: Tensor) -> Tensor:
         return (self._likeness(pooled)[:, None] >= self.reference).float().mean(dim=1)
+
+    def allowing_for(self, exact: Tensor, rough: Tensor) -> "Familiarity":
+        """A copy for a quantised backbone, given both versions of some clips' pooled features.
+
+        Rounding makes noise in units that were all but silent, and every clip would look strange.
+        """
+        other = copy.deepcopy(self)
+        other.scale = (self.scale.square() + (rough - exact).square().mean(dim=0)).sqrt()
+        other.centres = functional.normalize(self.centres * self.scale / other.scale)
+        before, after = self._likeness(exact), other._likeness(rough)
+        other.reference = self.reference * (after / before).nanmedian().nan_to_num(1).clamp(min=0)
+        return other
 
     def _centre_on(self, pooled: Tensor, targets: Tensor) -> None:
         variance = pooled.var(dim=0, correction=0)

@@ -67,7 +67,7 @@ class Schedule:
         try:
             clips = [dataset.segment(clip) for clip in dataset.clips]
             entry["deployment"] = deployment_cost(folder / "model", folder / "model.onnx", clips, precision == "int8")
-        except ZooError as error:
+        except Exception as error:  # The exporter and the quantiser raise many kinds.
             entry["warnings"].append(f"The deployment cost of {entry['id']} is unmeasured. {error}")
             say(f"Warning: {entry['warnings'][-1]}")
 
