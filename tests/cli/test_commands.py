@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from support import command, noisy, write
 
 
@@ -38,6 +39,14 @@ def test_predict_prints_a_line_for_each_input_in_order(capsys, trained):
         (0, 0.6, "low"),
         (0.6, 1.2, "low"),
     ]
+
+
+def test_a_timeline_is_drawn_over_the_spectrogram(capsys, trained):
+    write("a.wav", np.concatenate([noisy(1966, 0.6, 3), np.zeros(9600, "float32")]))
+    status, out, _ = command(capsys, "predict", trained.best_model, "a.wav", "--timeline", "--picture", "a.png")
+    assert (status, ["nothing I know" in line for line in out.splitlines()]) == (0, [False, True])
+    strip = np.array(Image.open("a.png"))[20, :, 0]
+    assert strip[400] < 120 and strip[1100] > 220
 
 
 def test_embed_takes_folders(capsys, trained, clips):

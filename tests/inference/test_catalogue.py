@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import command, need_hub
 
@@ -16,7 +17,7 @@ def test_an_entry_is_a_small_head_with_an_honest_card(name, capsys):
     folder = ready_models()[name]
     config, card = read_config(folder), (folder / "README.md").read_text()
     assert (folder / "model.safetensors").stat().st_size < 2_000_000
-    assert all(key.startswith("head.") for key in read_weights(folder / "model.safetensors"))
+    assert not any(key.startswith("backbone.") for key in read_weights(folder / "model.safetensors"))
     for fact in (config.about["protocol"], config.about["data_licence"], f"{config.about['metrics']['accuracy']:.3f}"):
         assert fact in card
     assert ("non-commercial" in card and "3 of its 10 folds" in card) == ("urban" in name)
@@ -26,6 +27,20 @@ def test_an_entry_is_a_small_head_with_an_honest_card(name, capsys):
 @pytest.mark.parametrize("name", ["yamnet-esc10", "yamnet-urban"])
 def test_the_yamnet_models_know_a_dog(name, yamnet_weights, reference):
     assert load_model(name).predict(reference("urbansound8k-originals") / "100032-3-0-0.wav").label.startswith("dog")
+
+
+def test_the_urban_model_turns_away_silence_and_most_speech(yamnet_weights, real_data):
+    model = load_model("yamnet-urban")
+    speech, own = (
+        sorted(real_data(name).rglob(files))[::20] for name, files in (("emodb", "*.flac"), ("urbansound8k", "*.ogg"))
+    )
+    assert (
+        np.mean([one.known for one in model.predict(speech)])
+        < 0.5
+        < 0.9
+        < np.mean([one.known for one in model.predict(own)])
+    )
+    assert not model.predict(np.zeros(64_000, "float32"), 16_000).known
 
 
 def test_whisper_emodb_loads_and_labels_its_own_data(real_data):

@@ -10,7 +10,9 @@ import torch
 from support import RATE, noisy, write
 
 from zoo import load_model
+from zoo.audio.sources import Samples
 from zoo.errors import AudioError, ZooError
+from zoo.models.hearing import hear, inputs_of
 
 LOW, MID = 1966, 3633  # The pitches of two of the trained classes.
 
@@ -93,3 +95,14 @@ def test_a_wrong_name_gets_a_hint(trained):
         load_model("yamnett")
     with pytest.raises(ZooError, match=r"It holds: .*model"):
         load_model(trained.folder)
+
+
+def test_a_long_sequence_is_scored_in_pieces_in_training_and_in_use(trained, monkeypatch):
+    model = load_model(trained.folder / next(one["id"] for one in trained if one["head"] == "bilstm") / "model")
+    classifier, wave = model.backend.classifier, np.concatenate([noisy(LOW, 9), noisy(MID, 6)])
+    [heard] = hear(classifier.backbone, [[inputs_of(Samples(wave, RATE))]], ["sequence"])
+    for module in ("zoo.running", "zoo.models.classifier"):
+        monkeypatch.setattr(f"{module}.PIECE_VALUES", heard["sequence"].numel() // 2)
+    scores = model.predict(wave, RATE).probabilities
+    np.testing.assert_allclose(scores, classifier.probabilities([heard["sequence"]])[0], atol=1e-5)
+    np.testing.assert_allclose(scores, classifier.probabilities(heard["sequence"].chunk(2)).mean(axis=0), atol=1e-5)

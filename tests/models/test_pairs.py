@@ -54,3 +54,9 @@ def test_every_backbone_trains_and_reloads_with_its_tested_scores(name, tmp_path
             scores = model.predict(folder / path).scores
             np.testing.assert_allclose([scores[label] for label in model.labels], expected, atol=2e-3)
     assert str(tmp_path) not in (results.best_model / "config.json").read_text()
+
+
+def test_a_shared_scale_keeps_the_features_proportions():
+    head = heads.create({"name": "cnn", "scale": "shared"}, build_backbone("mfcc").shape(), 3)
+    head.standardise_on([torch.tensor([[-1.0], [1.0]]) * torch.tensor([1.0, 7.0]).repeat(20)])
+    torch.testing.assert_close(head.scale, torch.full([40], 5.0), atol=0.01, rtol=0)

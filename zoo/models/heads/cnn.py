@@ -1,6 +1,8 @@
 """Convolutions over the backbone's sequence, taken as an image of time against features."""
 
+from collections.abc import Iterable
 from itertools import pairwise
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +12,7 @@ from zoo.models.head import Dropout, Head, Width, Widths, mean_over_time, step_m
 from zoo.store.saved import Shape
 
 MAX_HEIGHT, MIN_STEPS, MAX_STEPS = 128, 8, 256
+Scale = Literal["own", "shared"]
 
 
 class _ImageHead(Head):
@@ -17,19 +20,33 @@ class _ImageHead(Head):
 
     needs = "sequence"
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, scale: Scale) -> None:
         super().__init__(shape.width)
+        self.shares_scale = scale == "shared"
         self.height = min(shape.width, MAX_HEIGHT)
         self.narrow = nn.Linear(shape.width, self.height) if shape.width > self.height else nn.Identity()
+
+    def standardise_on(self, batches: Iterable[Tensor]) -> None:
+        """A shared scale keeps the higher MFCCs as faint as they are, where their own would magnify their noise."""
+        super().standardise_on(batches)
+        if self.shares_scale:
+            self.scale.fill_(self.scale.square().mean().sqrt())
 
 
 class Cnn(_ImageHead):
     """Its dense layer needs a fixed size, so a sequence that is not one window long is averaged or repeated to that."""
 
     def __init__(
-        self, shape: Shape, classes: int, *, filters: Width = 32, units: Width = 128, dropout: Dropout = 0.3
+        self,
+        shape: Shape,
+        classes: int,
+        *,
+        filters: Width = 32,
+        units: Width = 128,
+        dropout: Dropout = 0.3,
+        scale: Scale = "own",
     ) -> None:
-        super().__init__(shape)
+        super().__init__(shape, scale)
         self.steps = min(max(shape.steps, MIN_STEPS), MAX_STEPS)
         flat = filters * -(-self.steps // 2) * -(-self.height // 2)
         self.convolution = nn.Conv2d(1, filters, 5, padding=2).to(memory_format=torch.channels_last)
@@ -54,8 +71,9 @@ class DeepCnn(_ImageHead):
         *,
         filters: Widths = [16, 32, 64, 128],  # noqa: B006
         dropout: Dropout = 0.2,
+        scale: Scale = "own",
     ) -> None:
-        super().__init__(shape)
+        super().__init__(shape, scale)
         self.convolutions = nn.ModuleList(nn.Conv2d(*sizes, 2) for sizes in pairwise([1, *filters]))
         self.dropout = nn.Dropout(dropout)
         self.layer = nn.Linear(filters[-1], classes)
