@@ -30,6 +30,14 @@ def test_logits_match_transformers_from_the_waveform(tmp_path, seconds):
     np.testing.assert_allclose([scores[label] for label in model.labels], expected.softmax(1)[0], atol=1e-4)
 
 
+def test_leaving_out_the_last_layers_other_tokens_changes_nothing(tmp_path):
+    save_small_ast(tmp_path / "ast")
+    backbone, x = ast(weights=str(tmp_path / "ast")), torch.randn(2, 1, 128, 98)
+    (short, pooled), (whole, expected) = backbone(x, sequence=False), backbone(x)
+    assert (short.shape[1], whole.shape[1]) == (2, 110)
+    torch.testing.assert_close(pooled, expected)
+
+
 def test_audiosets_classes_are_sigmoids(tmp_path):
     save_small_ast(tmp_path / "ast", labels=527)
     assert sum(load_model(tmp_path / "ast").predict(noisy(), RATE).scores.values()) > 100

@@ -167,13 +167,29 @@ class Ast(TransformersBackbone):
             grid = grid.transpose(1, axis)[torch.arange(len(x), device=x.device)[:, None], chosen].transpose(1, axis)
         return torch.cat([x[:, :SPECIAL_TOKENS], grid.flatten(1, 2)], dim=1)
 
+    def _thinned(self, index: int, x: Tensor) -> Tensor:
+        due = self.training and self.patchout and index == max(self.first_trainable, 1)
+        return self._patchout(x, self._kept_rows(index)) if due else x
+
     def run_block(self, index: int, x: Tensor) -> Tensor:
         if index == 0:
             return self._embed(x)
-        if self.training and self.patchout and index == max(self.first_trainable, 1):
-            x = self._patchout(x, self._kept_rows(index))
-        x = self.net.layers[index - 1](x)
+        x = self.net.layers[index - 1](self._thinned(index, x))
         return self.net.layernorm(x) if index == len(self.net.layers) else x
+
+    def run_for_pooling(self, index: int, x: Tensor) -> Tensor:
+        """Of the last layer only the special tokens are pooled, so the others need only be attended to."""
+        if index < len(self.net.layers):
+            return self.run_block(index, x)
+        layer, x = self.net.layers[-1], self._thinned(index, x)
+        own, normed = layer.attention, layer.layernorm_before(x)
+        projected = own.q_proj(normed[:, :SPECIAL_TOKENS]), own.k_proj(normed), own.v_proj(normed)
+        query, key, value = (part.unflatten(2, (-1, own.head_dim)).transpose(1, 2) for part in projected)
+        gathered = functional.scaled_dot_product_attention(
+            query, key, value, None, own.attention_dropout * self.training
+        )
+        x = x[:, :SPECIAL_TOKENS] + layer.dropout(own.o_proj(gathered.transpose(1, 2).flatten(2)))
+        return self.net.layernorm(x + layer.dropout(layer.mlp(layer.layernorm_after(x))))
 
     def _columns(self, index: int, x: Tensor) -> Tensor:
         return x[:, SPECIAL_TOKENS:].unflatten(1, (self._kept_rows(index), -1)).mean(dim=1)

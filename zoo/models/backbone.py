@@ -78,6 +78,10 @@ class Backbone(nn.Module):
     def run_block(self, index: int, x: Any) -> Any:
         return self.blocks[index](x)
 
+    def run_for_pooling(self, index: int, x: Any) -> Any:
+        """`run_block` where no sequence is wanted, which may let a backbone leave out work."""
+        return self.run_block(index, x)
+
     def steps(self, index: int, x: Any) -> Tensor:
         """A tapped block's output as [windows, time, width]. An image's frequency axis is averaged."""
         return x.mean(dim=2).mT if x.ndim == 4 else x
@@ -89,14 +93,16 @@ class Backbone(nn.Module):
     def tapped(self, index: int, x: Any) -> list[Tensor]:
         return [self.steps(index, x)] if index in self.taps else []
 
-    def forward(self, x: Any, start: int = 0, stop: int | None = None) -> tuple[Any, list[Tensor]]:
+    def forward(
+        self, x: Any, start: int = 0, stop: int | None = None, sequence: bool = True
+    ) -> tuple[Any, list[Tensor]]:
         """Runs blocks `start` to `stop`. Also gives each tap's statistics over time: [windows, 1 or 2, width]."""
-        depths = []
+        depths, run = [], self.run_block if sequence else self.run_for_pooling
         for index in range(len(self.blocks))[start:stop]:
             if self.checkpointing and self.training and index >= self.first_trainable:
-                x = checkpoint(self.run_block, index, x, use_reentrant=False)
+                x = checkpoint(run, index, x, use_reentrant=False)
             else:
-                x = self.run_block(index, x)
+                x = run(index, x)
             for steps in (tapped.float() for tapped in self.tapped(index, x)):
                 depths.append(torch.stack([steps.mean(1), steps.amax(1)] if self.pools_peaks else [steps.mean(1)], 1))
         return x, depths

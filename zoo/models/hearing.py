@@ -65,7 +65,7 @@ class _Clip:
 def listen(backbone: Backbone, x: Tensor, keep: Collection[str], cut: int = 0) -> Features:
     """Each window's "statistics", [windows, 1 or 2, width], and its share of what `hear` describes."""
     hidden, early = backbone(x.to(backbone.device), stop=cut)
-    output, late = backbone(hidden, start=cut)
+    output, late = backbone(hidden, start=cut, sequence="sequence" in keep)
     statistics = torch.cat(early + late, dim=2)
     made = {
         "sequence": lambda: backbone.sequence(output),

@@ -39,7 +39,8 @@ class Learner(nn.Module):
 
     def _features(self, backbone: Backbone, examples: Sequence[Example]) -> list[Tensor]:
         counts, device = [len(example["x"]) for example in examples], backbone.device
-        output, depths = backbone(torch.cat([example["x"] for example in examples]).to(device), start=self.start)
+        x = torch.cat([example["x"] for example in examples]).to(device)
+        output, depths = backbone(x, start=self.start, sequence=self.head.needs == "sequence")
         if self.head.needs == "sequence":
             return [clip.flatten(0, 1) for clip in backbone.sequence(output).float().split(counts)]
         earlier = [torch.cat([example["summary"] for example in examples]).to(device)] if self.start else []
