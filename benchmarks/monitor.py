@@ -1,7 +1,8 @@
 """The monitor, with YAMNet and a linear head trained on UrbanSound8K's folds 1 and 2 and exported.
 
 unknown: fold 10's clips against sounds of other kinds: speech, ESC-10 without its dogs, and digital silence.
-stream: fold 10's clips of 4 s, with 4 to 8 s of silence between them, so that they fall anywhere among the windows.
+stream: fold 10's clips of 4 s, with 4 to 8 s of silence between them, so that they fall anywhere among the windows;
+then the same over white noise at -70 dBFS.
 speed: that stream over and over on standard input, on one thread, for one hour and for ten.
 
 Usage: python benchmarks/monitor.py
@@ -21,6 +22,7 @@ from zoo import datasets, load_model, run
 from zoo.audio.decode import read
 
 RATE, CLIPS = 16_000, 200
+HISS = 10 ** (-70 / 20)
 
 
 def unknown(model, urban, tested):
@@ -79,8 +81,10 @@ def main(work):
     results = {"clip accuracy": trained[0]["metrics"]["accuracy"], "unknown": unknown(load_model(model), urban, tested)}
     wave, truth = scene(urban, tested)
     soundfile.write(work / "scene.wav", wave, RATE)
-    for name, options in {"default": [], "1 s windows": ["--window-s", 1]}.items():
-        output = timed(*ZOO, "monitor", model, "--input", work / "scene.wav", "--known-only", *options).output
+    soundfile.write(work / "hiss.wav", wave + np.random.default_rng(0).normal(0, HISS, len(wave)), RATE)
+    streams = {"default": ["scene"], "--hop-s 2": ["scene", "--hop-s", 2], "default, with hiss": ["hiss"]}
+    for name, (file, *options) in streams.items():
+        output = timed(*ZOO, "monitor", model, "--input", work / f"{file}.wav", "--known-only", *options).output
         results[f"stream, {name}"] = matched(output, truth)
     for hours in (1, 10):
         with (work / "pcm").open("w+b") as pcm:

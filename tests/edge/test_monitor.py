@@ -67,6 +67,14 @@ def test_windows_merge_into_events_in_utc(events):
     assert (len({row["id"] for row in table}), table[0]["place"], table[0]["device"]) == (5, "'=Main St", "pole 7")
 
 
+def test_an_events_edges_and_level_leave_out_the_quiet_ends_of_its_windows(events):
+    quiet = np.zeros(RATE // 2, "float32")
+    write("a.wav", np.concatenate([quiet, noisy(LOW, 2.5), quiet, quiet, quiet, quiet]))
+    [event] = events("--input", "a.wav", "--window-s", 2, "--known-only")
+    assert outline([event]) == [("low", "08:00:00.500", "08:00:03.000")]
+    assert event["level_db"] == pytest.approx(-4.8, abs=0.2)
+
+
 def test_pcm_at_another_rate_in_stereo(events, monkeypatch):
     pcm = (soxr.resample(SCENE, RATE, 48_000) * 32767).astype("<i2").repeat(2).tobytes() + b"\0"
     Path("pcm").write_bytes(pcm)
@@ -94,7 +102,7 @@ def test_events_do_not_overlap_and_outlive_a_failing_input(exported):
 
     monitor = Monitor(load_model(exported[1]), "a", "", RATE, RATE)
     ending = [np.zeros(2 * RATE, "float32"), noisy(LOW, 0.9)]
-    monitor._heard = lambda wave: {"sound" if wave.any() else None: 1.0}
+    monitor._heard = lambda wave, _: {"sound" if wave.any() else None: 1.0}
     assert [one.offset_s for one in monitor.events([capture.Stretch(0, 0, iter(ending))])] == [0, 2]
     events = monitor.events([capture.Stretch(0, 0, failing())])
     assert next(events).end.timestamp() == 3

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Annotated
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from zoo.audio.sources import Wave
@@ -34,10 +35,11 @@ def min_max(wave: Wave) -> Wave:
     return 2 * (wave - wave.min()) / spread - 1 if spread > 1e-6 else wave
 
 
-def without_silence(wave: Wave, rate: int) -> Wave:
+def audible(wave: Wave, rate: int) -> NDArray[np.bool_]:
+    """For each sample, whether its frame is within SILENCE_BELOW_DB of the loudest."""
     size = round(SILENCE_FRAME_S * rate)
     power = np.pad(wave, (0, -len(wave) % size), mode="edge").reshape(-1, size).var(axis=1)
-    return wave[(power >= power.max() / 10 ** (SILENCE_BELOW_DB / 10)).repeat(size)[: len(wave)]]
+    return (power >= power.max() / 10 ** (SILENCE_BELOW_DB / 10)).repeat(size)[: len(wave)]
 
 
 def _pieces(blocks: Iterable[Wave], size: int) -> Iterator[Wave]:
@@ -63,7 +65,7 @@ class Cleanup(Strict):
     def _cleaned(self, wave: Wave, rate: int) -> Wave:
         wave = spectral_gate(wave) if self.spectral_gate else wave
         wave = min_max(wave) if self.min_max else wave
-        return without_silence(wave, rate) if self.remove_silence else wave
+        return wave[audible(wave, rate)] if self.remove_silence else wave
 
     def __call__(self, blocks: Iterable[Wave], rate: int) -> Iterator[Wave]:
         skip, room = round(self.start_s * rate), self.duration_s and round(self.duration_s * rate)

@@ -1,6 +1,6 @@
 """Cutting a stream of samples into windows that together cover all of it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
 
 import numpy as np
@@ -17,11 +17,13 @@ def filled(wave: Wave, least: int, fill: Fill) -> Wave:
     return np.pad(wave, (0, max(least - len(wave), 0)), "wrap" if fill == "repeat" else "constant")
 
 
-def spans(blocks: Iterable[Wave], rate: int, size: int, hop: int, most: int = 1) -> Iterator[tuple[int, Wave]]:
+def spans(
+    blocks: Iterable[Wave], rate: int, size: int, hop: int, most: int = 1, cut: Callable[[Wave], int] | None = None
+) -> Iterator[tuple[int, Wave]]:
     """Yields (first sample, samples) for runs of up to `most` whole windows.
 
     The last window ends where the recording ends, so nothing is padded. A recording shorter than one window comes as
-    it is.
+    it is. Where `cut` gives a number for a window, it ends after that many samples, and the next one starts there.
     """
     held = np.zeros(0, np.float32)  # The recording from sample `offset` on.
     offset = start = covered = 0
@@ -30,6 +32,8 @@ def spans(blocks: Iterable[Wave], rate: int, size: int, hop: int, most: int = 1)
         nonlocal start, covered
         first, covered = start, start + size + (count - 1) * hop
         start += count * hop
+        if cut and (early := cut(held[first - offset : covered - offset])):
+            start = covered = first + early
         return first, held[first - offset : covered - offset]
 
     for block in blocks:

@@ -2,12 +2,13 @@
 
 import uuid
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from statistics import fmean
 
+from zoo.audio.cleanup import audible
 from zoo.audio.level import a_weighted_power, decibels
-from zoo.audio.sources import Wave
+from zoo.audio.sources import SILENCE, Wave, peak
 from zoo.audio.windows import spans
 from zoo.edge.capture import Stretch
 from zoo.edge.messages import UNKNOWN, Event
@@ -15,16 +16,27 @@ from zoo.errors import ZooError
 from zoo.inference.model import Model
 
 MAX_EVENT_S = 60  # A sound that goes on is reported this often.
+PARTLY_FILLED, DYING_AWAY = 0.8, 0.5  # Shares of a window.
+Labels = dict[str | None, float]
 
 
 @dataclass
 class _Open:
-    """An event so far, in seconds from the start of its stretch, with each window's confidence and power."""
+    """An event so far, in seconds from the start of its stretch, with each window's confidence and power.
+
+    Its windows reach `lead` before it and `trail` after it, where they are quiet.
+    """
 
     start: float
-    end: float
-    confidences: list[float]
-    powers: list[float]
+    lead: float
+    end: float = 0.0
+    trail: float = 0.0
+    confidences: list[float] = field(default_factory=list)
+    powers: list[float] = field(default_factory=list)
+
+    @property
+    def power(self) -> float:
+        return fmean(self.powers) * (1 + (self.lead + self.trail) / (self.end - self.start))
 
 
 @dataclass
@@ -50,32 +62,54 @@ class Monitor:
             label=UNKNOWN if label is None else label,
             known=label is not None,
             confidence=None if label is None else round(fmean(sound.confidences), 3),
-            level_db=round(decibels(fmean(sound.powers)) + (self.calibration_db or 0), 1),
+            level_db=round(decibels(sound.power) + (self.calibration_db or 0), 1),
             level_unit="dBFS" if self.calibration_db is None else "dB SPL",
         )
         # The id follows from the content, so a recording that is played again from the same start doubles nothing.
         event.id = str(uuid.uuid5(uuid.NAMESPACE_OID, event.model_dump_json()))
         return event
 
-    def _heard(self, wave: Wave) -> dict[str | None, float]:
-        """Each label's confidence, or None's if there is no label."""
+    def _heard(self, wave: Wave, loud: Wave) -> Labels:
+        """Each label's confidence, or None's if there is no label.
+
+        A sound that fills only part of a window can look strange for that alone, so the `loud` part gets a second look.
+        """
         prediction = self.model.predict(wave, self.model.config.sample_rate)
+        if not prediction.known and len(loud) < PARTLY_FILLED * len(wave):
+            prediction = self.model.predict(loud, self.model.config.sample_rate)
         scores = {label: prediction.probability(label) for label in prediction.labels if prediction.known}
         return {label: p for label, p in scores.items() if p >= self.min_confidence} or {None: 0.0}
 
     def _ended(self, waves: Iterable[Wave], sounds: dict[str | None, _Open]) -> Iterator[tuple[str | None, _Open]]:
         """Keeps `sounds` up to date, and yields each that leaves it."""
         rate = self.model.config.sample_rate
-        for number, (first, wave) in enumerate(spans(waves, rate, self.window, self.hop)):
+
+        def onset(wave: Wave) -> int:
+            """A new sound gets a window that starts with it, as its training clips did."""
+            lead, pause = int(audible(wave, rate).argmax()), DYING_AWAY if sounds.keys() - {None} else 1 - PARTLY_FILLED
+            return lead if lead > pause * len(wave) else 0
+
+        due = 0
+        for first, wave in spans(waves, rate, self.window, self.hop, cut=onset):
             # The last window steps back to be whole, and speaks only for what is new in it.
-            start, end = number * self.hop / rate, (first + len(wave)) / rate
-            if end <= start:
+            if (old := due - first) >= len(wave):
                 return
-            heard, power = self._heard(wave), a_weighted_power(wave, rate)
+            due += self.hop if len(wave) == self.window else len(wave)
+            new = wave[old:]
+            loud = audible(new, rate)
+            lead, trail = int(loud.argmax()), int(loud[::-1].argmax())
+            going = {label: fmean(sound.confidences) for label, sound in sounds.items() if label is not None}
+            # The last of a sound says less about it than the windows before did.
+            fading = not lead and trail > (1 - DYING_AWAY) * len(new) and peak(new) >= SILENCE
+            heard: Labels = dict(going.items()) if going and fading else self._heard(wave, new[lead : len(new) - trail])
+            power = a_weighted_power(new, rate)
+            lead, trail = (0, 0) if None in heard else (lead, trail)
+            end = (first + len(wave)) / rate
             yield from [(label, sounds.pop(label)) for label in list(sounds) if label not in heard]
             for label, confidence in heard.items():
-                sound = sounds.setdefault(label, _Open(start, end, [], []))
-                sound.end = end
+                sound = sounds.setdefault(label, _Open((first + old + lead) / rate, lead / rate))
+                sound.end = max(sound.end, end - trail / rate)
+                sound.trail = end - sound.end
                 sound.confidences.append(confidence)
                 sound.powers.append(power)
                 if round(end + self.hop / rate - sound.start, 3) > MAX_EVENT_S or self.hop > self.window:
