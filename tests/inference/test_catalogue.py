@@ -40,7 +40,8 @@ def test_the_urban_model_turns_away_silence_and_most_speech(yamnet_weights, real
         < 0.9
         < np.mean([one.known for one in model.predict(own)])
     )
-    assert not model.predict(np.zeros(64_000, "float32"), 16_000).known
+    hiss = np.random.default_rng(0).normal(0, 3e-4, 64_000).astype("float32")
+    assert [one.familiarity for one in model.predict([0 * hiss, hiss], 16_000)] == [0, 0]
 
 
 def test_whisper_emodb_loads_and_labels_its_own_data(real_data):

@@ -36,8 +36,12 @@ class Facts:
 
     digest: str
     seconds: float
-    silent: bool
+    peak: float
     file: str = ""  # A digest of the whole file's bytes.
+
+    @property
+    def silent(self) -> bool:
+        return self.peak < SILENCE
 
 
 class Scratch:
@@ -76,7 +80,7 @@ def _listen(segment: Segment, file: str, scratch: Scratch) -> Facts:
             kept.append(block.wave)
     if length <= SCRATCH_CLIP_SAMPLES and segment.path.suffix.lower() not in UNCOMPRESSED:
         scratch.keep(segment, kept[0] if len(kept) == 1 else np.concatenate(kept), block.rate)
-    return Facts(digest(content.hexdigest(), block.rate), length / block.rate, loudest < SILENCE, file)
+    return Facts(digest(content.hexdigest(), block.rate), length / block.rate, loudest, file)
 
 
 class Scan(ExitStack):

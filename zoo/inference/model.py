@@ -75,7 +75,7 @@ class Model:
         top = int(scores.argmax())
         present = np.flatnonzero(scores >= self._thresholds).tolist() if self.config.multi_label else [top]
         labels = [names[i] for i in sorted(present, key=lambda i: -scores[i])]
-        familiarity = round(heard.familiarity, 3) if loudest >= SILENCE else 0.0
+        familiarity = round(heard.familiarity, 3) if loudest >= max(SILENCE, self.config.silent_below) else 0.0
         start_s, end_s = times or (None, None)
         return Prediction(names[top], labels, familiarity, start_s, end_s, None, names, scores)
 

@@ -42,6 +42,7 @@ class ModelConfig(Strict):
     multi_label: bool = False
     temperature: float = Field(default=1.0, gt=0)
     thresholds: list[float] | None = None
+    silent_below: float = 0.0  # A peak under this is quieter than the training clips, and counts as silence.
     about: dict[str, Any] = {}  # Data, protocol, scores and licences, as on the card.
 
 

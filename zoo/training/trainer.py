@@ -31,6 +31,7 @@ from zoo.training.supply import Supply
 INNER_FOLDS = 4
 # Familiarity is learnt from about this many clips at most, shared evenly among the classes.
 FAMILIAR_CLIPS, FAMILIAR_EACH_AT_LEAST = 3000, 10
+LOUDEST_SILENCE = 0.005  # -46 dBFS, however loud the training clips are: a microphone's hiss, and no more.
 
 
 @dataclass
@@ -159,6 +160,8 @@ class Trainer:
         rows = np.unique(np.concatenate([shuffled[members][:each] for members in targets[shuffled].T]))
         parts = inner_parts(self.corpus, rows, [1] * INNER_FOLDS, self.seed)
         pooled = torch.stack(list(self._features(classifier, rows, "pooled")))
+        quiet = np.quantile([self.corpus.facts[row].peak for row in train], 0.01) / 2
+        classifier.config.silent_below = min(float(quiet), LOUDEST_SILENCE)
         classifier.familiarity.fit(pooled, torch.from_numpy(targets[rows]), torch.from_numpy(parts))
 
     def _features(self, classifier: Classifier, rows: Rows, needs: str) -> Iterator[torch.Tensor]:
