@@ -22,7 +22,7 @@ from zoo.errors import ZooError
 def unheard(clips):
     """A corpus from its table alone."""
     clips = list(clips)
-    return Corpus(Dataset("d", Path(), clips), [Facts(str(i), 1, False) for i in range(len(clips))], Scratch())
+    return Corpus(Dataset("d", Path(), clips), [Facts(str(i), 1, 0.5) for i in range(len(clips))], Scratch())
 
 
 def split(corpus, **settings):
