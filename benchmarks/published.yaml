@@ -32,7 +32,7 @@ findings: |-
   Our copy of UrbanSound8K has 30% of its clips and nothing above 8 kHz, so only the ESC-10 and EMODB rows share their paper's data.
   Under a random split the test clips' own recordings or speakers are in training, and the rows beside show what that is worth.
 
-  - **Paper E's CNN** is 11 points short under a random split. The cause is our choice to standardise each MFCC by its own spread,
+  - **Paper E's CNN** is 11 points short under a random split. Most of that is our choice to standardise each MFCC by its own spread,
     which magnifies the noisy higher ones for a network that memorises its training clips in seven epochs. With
     `head.scale=shared` it scored 67.0, 74.5 and 69.8 on three other random splits, against 56.6, 67.0 and 61.3 (12 epochs,
     split seeds 1 to 3). What is left is within the spread of 106 test clips. The recipes keep the choice that was made before any test.

@@ -26,8 +26,8 @@ WHOLE_S = 30
 def open_session(model: Path | bytes, threads: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
-    # A spinning thread would take a core from one that decodes, and keep a sensor hot between windows.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # A spinning thread would take a core from another clip, and keep a sensor hot between windows.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
         return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors share no base of their own.
