@@ -27,7 +27,7 @@ from zoo.progress import progress
 from zoo.store.digest import digest, file_digest
 from zoo.training.cache import FeatureCache
 
-MEMORY_BYTES = 512 << 20
+MEMORY_BYTES = 320 << 20
 Item = tuple[int, int]  # A row of the corpus, and a view of it. View 0 is the clip as it is.
 
 
