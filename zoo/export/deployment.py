@@ -12,7 +12,7 @@ from typing import Any
 from zoo.audio.sources import Source
 from zoo.errors import ZooError
 from zoo.export.check import compare
-from zoo.export.write import COMPARISON_CLIPS, excerpts, write_onnx
+from zoo.export.write import SAMPLE_CLIPS, excerpts, write_onnx
 from zoo.inference.model import Model
 from zoo.inference.onnx_backend import OnnxBackend
 from zoo.inference.torch_backend import TorchBackend
@@ -25,7 +25,7 @@ def deployment_cost(model: Path, out: Path, clips: Sequence[Source], int8: bool)
     classifier = load_classifier(model, trust_remote_code=True)  # This run has just trained it.
     write_onnx(classifier, out, clips if int8 else None)
     # The odd ones set none of int8's ranges.
-    sample = list(islice(excerpts(clips, classifier.config.sample_rate), 1, 2 * COMPARISON_CLIPS, 2))
+    sample = list(islice(excerpts(clips, classifier.config.sample_rate), 1, SAMPLE_CLIPS, 2))
     comparison = compare(Model(TorchBackend(classifier, "cpu")), Model(OnnxBackend(out)), sample)
     with tempfile.TemporaryDirectory() as folder:
         write_arrays(waves := Path(folder, "waves.npz"), {str(i): clip.wave for i, clip in enumerate(sample)})

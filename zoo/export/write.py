@@ -26,7 +26,7 @@ from zoo.store.atomic import replacing
 from zoo.store.exported import Exported
 
 MAX_BYTES = 2_000_000_000  # Protocol Buffers cannot hold more in one file.
-CALIBRATION_CLIPS, COMPARISON_CLIPS = 100, 100
+SAMPLE_CLIPS = 200  # The even ones set int8's ranges, and the odd ones are for comparing.
 EXCERPT_S = 30
 
 
@@ -62,7 +62,7 @@ def write_onnx(classifier: Classifier, out: Path, int8_clips: Sequence[Source] |
     original, backbone = TorchBackend(classifier, "cpu"), classifier.backbone
     if sum(p.nbytes for module in (backbone, classifier.head) for p in module.parameters()) > MAX_BYTES:
         raise ZooError("This model has over 2 GB of weights, which is more than one ONNX file holds.")
-    clips = list(islice(excerpts(int8_clips or [], original.config.sample_rate), CALIBRATION_CLIPS + COMPARISON_CLIPS))
+    clips = list(islice(excerpts(int8_clips or [], original.config.sample_rate), SAMPLE_CLIPS))
     if int8_clips is not None and len(clips) < 2:
         raise ZooError("int8 needs two clips or more: some to set its ranges, and others to show what it changes.")
     exported = Exported(
