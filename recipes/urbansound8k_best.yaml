@@ -2,6 +2,7 @@
 data: urbansound8k
 select: nested
 grid:
+  head: [linear, ridge]
   backbone:
     - yamnet
     - resnet50

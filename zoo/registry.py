@@ -163,6 +163,7 @@ heads = Registry(
     "head",
     {
         "linear": Entry("zoo.models.heads.linear:Linear", "Logistic regression on several depths of the backbone"),
+        "ridge": Entry("zoo.models.heads.linear:Ridge", "The same layer, fitted by least squares"),
         "bilstm": Entry("zoo.models.heads.bilstm:BiLstm", "A bidirectional LSTM over the backbone's time steps"),
         "mlp": Entry("zoo.models.heads.mlp:Mlp", "Dense layers on the pooled features"),
         "lstm": Entry("zoo.models.heads.lstm:Lstm", "Three stacked LSTMs over the time steps"),

@@ -179,7 +179,9 @@ def test_a_class_absent_from_a_fold_and_a_single_training_group(clips, head):
     assert any("not calibrated" in warning for warning in result["warnings"])
 
 
-@pytest.mark.parametrize("overrides", [[], ["head=bilstm", "train.lr=0.01", "train.epochs=40", "train.validation=0.3"]])
+@pytest.mark.parametrize(
+    "overrides", [[], ["head=ridge"], ["head=bilstm", "train.lr=0.01", "train.epochs=40", "train.validation=0.3"]]
+)
 def test_overlapping_sounds_through_to_predict(overrides):
     sounds, rows = {"hum": 200, "beep": 1500, "whine": 5000}, []
 

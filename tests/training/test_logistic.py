@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 import torch
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from zoo.models.heads.linear import Linear
+from zoo.registry import heads
 from zoo.store.saved import Shape
 from zoo.training import probe
 from zoo.training.logistic import Problems, solve
@@ -23,13 +24,27 @@ def test_each_problem_gets_scikit_learns_solution(multi_label):
         np.random.default_rng(1).integers(3, size=(2, 90)).astype("float32"),
         np.eye(3, dtype="f")[labels].T,
     )
-    solutions = solve(Problems(x, targets, weights, penalties, multi_label), (x**2).sum(axis=0), 1e-7)
+    solutions = solve(
+        Problems(x, targets, weights, penalties, "sigmoid" if multi_label else "softmax"), (x**2).sum(axis=0), 1e-7
+    )
     for solution, penalty, weight in zip(solutions, penalties, weights, strict=True):
         model = LogisticRegression(C=1 / float(penalty), fit_intercept=False, tol=1e-9, max_iter=5000)
         expected = np.vstack(
             [model.fit(x.astype(float), y, weight).coef_ for y in (targets if multi_label else [labels])]
         )
         np.testing.assert_allclose(solution, expected, atol=0.02)
+
+
+@pytest.mark.parametrize("inner_rows", [50, 3000])
+@pytest.mark.parametrize("width", [10, 300])
+def test_the_ridge_head_is_scikit_learns(monkeypatch, width, inner_rows):
+    (x, labels), ones = blobs(200, width), np.ones(200, "float32")
+    head = heads.create({"name": "ridge", "l2": 0.3}, Shape(pooled=width, last=[], steps=1, width=1), 3)
+    rows = ProbeRows(np.arange(200), np.c_[x, ones], np.eye(3, dtype="f")[labels], ones, np.arange(200) % 4, ones > 0)
+    monkeypatch.setattr(probe, "MAX_INNER_ROWS", inner_rows)
+    probe.fit_probe(head, rows, False, 0)
+    expected = Ridge(0.3 * width).fit(x, probe.MARGIN * (2 * rows.targets - 1)).predict(x)
+    np.testing.assert_allclose(head.of_clips(list(torch.tensor(x))).detach(), expected, atol=0.15)
 
 
 @pytest.mark.parametrize("width", [10, 300])

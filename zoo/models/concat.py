@@ -24,7 +24,9 @@ class Concat(Backbone):
     @classmethod
     def checked(cls, options: dict[str, Any], needs: str, frozen: bool) -> dict[str, Any]:
         if needs != "pooled" or not frozen:
-            raise ZooError("concat joins frozen, pooled features, so it takes linear or mlp, and train.unfreeze: none.")
+            raise ZooError(
+                "concat joins frozen, pooled features, so it takes ridge, linear or mlp, and no fine-tuning."
+            )
         parts = [backbones.resolve(spec) for spec in options["of"]]
         if any(part["name"] == options["name"] for part in parts):
             raise ZooError("List every backbone in one concat, not one concat inside another.")

@@ -1,4 +1,4 @@
-"""L2-penalised logistic regressions that share their inputs, solved side by side.
+"""L2-penalised logistic or least-squares regressions that share their inputs, solved side by side.
 
 Choosing a penalty takes some twenty fits. Run as one batched L-BFGS they share every matrix product, which is what
 makes that choice affordable inside each fold.
@@ -6,31 +6,35 @@ makes that choice affordable inside each fold.
 
 from collections import deque
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float32]
+Loss = Literal["softmax", "sigmoid", "squared"]
 MEMORY, MAX_STEPS = 6, 200
 
 
 @dataclass
 class Problems:
-    """Minimise, for each problem, the weighted sum of cross-entropies plus penalty / 2 x the squared coefficients."""
+    """Minimise, for each problem, the weighted sum of losses plus penalty / 2 x the squared coefficients."""
 
     x: Array  # [rows, features]
     targets: Array  # [classes, rows]
     weights: Array  # [problems, rows]
     penalties: Array  # [problems]
-    multi_label: bool
+    loss: Loss
 
     def logits(self, coefficients: Array) -> Array:
         """[problems, classes, features] to [problems, classes, rows]."""
         return (coefficients.reshape(-1, self.x.shape[1]) @ self.x.T).reshape(*coefficients.shape[:2], -1)
 
     def evaluate(self, coefficients: Array, logits: Array) -> tuple[Array, Array]:
-        """Each problem's objective, and the predicted probabilities."""
-        if self.multi_label:
+        """Each problem's objective, and what it predicts for the targets."""
+        if self.loss == "squared":
+            losses, probabilities = np.square(logits - self.targets).sum(axis=1) / 2, logits
+        elif self.loss == "sigmoid":
             softplus = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
             losses, probabilities = (softplus - self.targets * logits).sum(axis=1), np.exp(logits - softplus)
         else:
@@ -63,7 +67,8 @@ def solve(problems: Problems, energy: Array, tolerance: float, start: Array | No
     gradient = problems.gradient(coefficients, probabilities)
     history: deque[tuple[Array, Array, Array]] = deque(maxlen=MEMORY)
     for _ in range(MAX_STEPS):
-        curvature = np.vecdot((probabilities * (1 - probabilities)).mean(axis=1), problems.weights) / len(problems.x)
+        spread = np.ones_like(probabilities) if problems.loss == "squared" else probabilities * (1 - probabilities)
+        curvature = np.vecdot(spread.mean(axis=1), problems.weights) / len(problems.x)
         inverse = 1 / (curvature[:, None, None] * energy + problems.penalties[:, None, None])
         direction = _direction(gradient, inverse, history)
         slope, along = _dot(gradient, direction).ravel(), problems.logits(direction)

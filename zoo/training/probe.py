@@ -8,16 +8,16 @@ from numpy.typing import NDArray
 
 from zoo.evaluation.calibration import fit_temperature
 from zoo.models.heads.linear import Linear
-from zoo.training.logistic import Array, Problems, solve
+from zoo.training.logistic import Array, Loss, Problems, solve
 from zoo.training.probe_rows import ProbeRows
 
-# For features of unit length on average, so the same range suits any width.
-PENALTIES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 # The inner folds use at most this many rows, so their cost stops growing with the data. The final fit uses all.
 MAX_INNER_ROWS = 3000
 ROUGH, FINE = 1e-3, 1e-5
 # The constant feature. A large one leaves the intercept all but unpenalised.
 BIAS = 2.0
+# Least squares aims at logits of plus and minus this, so that they are of a usual size before calibration.
+MARGIN = 5.0
 
 
 def _rotate(x: Array) -> tuple[Array, Array, Callable[[Array], Array]]:
@@ -46,23 +46,25 @@ def fit_probe(head: Linear, rows: ProbeRows, multi_label: bool, seed: int) -> tu
     ranks = np.random.default_rng(seed).random(rows.clips.max() + 1)[rows.clips]
     inner = np.sort(np.argsort(ranks)[:MAX_INNER_ROWS])
     rotated, energy, unrotate = _rotate(x if every else x[inner])
-    parts, weights, targets = rows.parts[inner], rows.weights[inner], np.ascontiguousarray(rows.targets[inner].T)
-    penalties = np.array([head.l2] if head.l2 else PENALTIES, np.float32)
+    loss: Loss = "squared" if head.least_squares else "sigmoid" if multi_label else "softmax"
+    aims = MARGIN * (2 * rows.targets - 1) if head.least_squares else rows.targets
+    parts, weights, targets = rows.parts[inner], rows.weights[inner], np.ascontiguousarray(aims[inner].T)
+    penalties = np.array([head.l2] if head.l2 else head.penalties, np.float32)
     folds, scored = np.unique(parts[parts >= 0]), np.flatnonzero((parts >= 0) & rows.clean[inner])
     best, held_out, start = len(penalties) // 2, np.zeros((len(penalties), 0, len(targets)), np.float32), None
     if len(scored):
         masks = np.tile(weights * (parts != folds[:, None]), (len(penalties), 1))
-        problems = Problems(rotated, targets, masks, penalties.repeat(len(folds)), multi_label)
+        problems = Problems(rotated, targets, masks, penalties.repeat(len(folds)), loss)
         solutions = solve(problems, energy, ROUGH)
         logits = problems.logits(solutions).reshape(len(penalties), len(folds), len(targets), -1)
         held_out = logits[:, np.searchsorted(folds, parts[scored]), :, scored].swapaxes(0, 1)
-        losses = [fit_temperature(z, targets.T[scored] > 0.5, multi_label)[1] for z in held_out]
+        losses = [fit_temperature(z, rows.targets[inner[scored]] > 0.5, multi_label)[1] for z in held_out]
         best = int(np.argmin(losses))
         start = solutions.reshape(len(penalties), len(folds), *solutions.shape[1:])[best].mean(axis=0, keepdims=True)
-    final = Problems(rotated, targets, weights[None], penalties[[best]], multi_label)
+    final = Problems(rotated, targets, weights[None], penalties[[best]], loss)
     coefficients = unrotate(solve(final, energy, FINE, start)[0])
     if not every:
-        final = Problems(x, np.ascontiguousarray(rows.targets.T), rows.weights[None], final.penalties, multi_label)
+        final = Problems(x, np.ascontiguousarray(aims.T), rows.weights[None], final.penalties, loss)
         coefficients = solve(final, np.einsum("rf,rf->f", x, x), ROUGH / 10, coefficients[None])[0]
     layer = {"weight": coefficients[:, :width] * unit, "bias": coefficients[:, width] * BIAS}
     head.layer.load_state_dict({name: torch.from_numpy(value) for name, value in layer.items()})

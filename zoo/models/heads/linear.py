@@ -1,4 +1,4 @@
-"""Logistic regression on pooled features."""
+"""Logistic and ridge regression on pooled features."""
 
 from typing import Annotated, Literal
 
@@ -26,6 +26,10 @@ class PoolingHead(Head):
 class Linear(PoolingHead):
     """`l2` fixes the penalty, which is otherwise chosen on inner folds of the training clips."""
 
+    least_squares = False
+    # For features of unit length on average, so the same range suits any width.
+    penalties = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+
     def __init__(
         self, shape: Shape, classes: int, *, depths: Depths = "all", l2: Annotated[float, Field(gt=0)] | None = None
     ) -> None:
@@ -35,3 +39,8 @@ class Linear(PoolingHead):
 
     def logits(self, x: Tensor, lengths: Tensor) -> Tensor:
         return self.layer(x)
+
+
+class Ridge(Linear):
+    least_squares = True
+    penalties = (1e-2, 1e-1, 0.3, 1.0, 10.0)
