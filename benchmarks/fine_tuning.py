@@ -22,8 +22,6 @@ from zoo.allocator import reuse_freed_memory
 from zoo.models.device import has_fast_bf16, pick_device
 from zoo.runner.plan import experiments
 from zoo.runner.recipe import read_grid
-from zoo.training.cache import FeatureCache
-from zoo.training.features import Ledger
 from zoo.training.supply import Supply
 from zoo.training.trainer import Trainer
 
@@ -35,7 +33,7 @@ def zoo_training(recipe, batch, steps, seconds):
     [experiment] = experiments(read_grid(recipe))
     corpus, combination = experiment.corpus, experiment.combination
     rows = np.flatnonzero(np.abs(corpus.seconds - seconds) < 0.01)[: batch * steps]
-    supply = Supply(corpus, combination.parts, combination.train, 0, Ledger(FeatureCache()))
+    supply = Supply(corpus, combination.parts, combination.train, 0)
     loop, examples = Trainer(supply, combination.parts["head"]).rehearsal(rows)
     return lambda number: loop.epoch(examples, rows, number), len(rows)
 

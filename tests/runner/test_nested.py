@@ -4,6 +4,8 @@ from support import noisy, probabilities, write
 
 from zoo import load_model, run
 from zoo.errors import ZooError
+from zoo.evaluation.cost import Cost
+from zoo.training.features import FeatureBank
 
 
 def test_each_fold_is_scored_by_the_winner_of_its_training_clips(clips):
@@ -19,6 +21,13 @@ def test_each_fold_is_scored_by_the_winner_of_its_training_clips(clips):
         sum(one["cost"]["wall_s"] for one in results if one is not nested), abs=0.02
     )
     assert load_model(results.folder / "nested-selection/model").predict(clips / "mid/0.wav").label == "mid"
+
+
+def test_a_shared_pass_counts_for_each_combination_and_once_for_the_selection(clips, monkeypatch):
+    listen = FeatureBank.listen
+    monkeypatch.setattr(FeatureBank, "listen", lambda *given: dict.fromkeys(listen(*given), Cost(wall_s=1000)))
+    results = run("clips", backbone="mfcc", select="nested", seed=[0, 1], grid={"head.depths": ["all", "last"]})
+    assert [one["cost"]["wall_s"] // 1000 for one in results] == [24] * 3
 
 
 def test_on_noise_the_top_of_the_grid_flatters_and_nested_selection_does_not():

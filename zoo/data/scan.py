@@ -53,6 +53,10 @@ class Scratch:
         self._places: dict[Segment, tuple[int, int, int]] = {}
         self._size, self._lock = 0, threading.Lock()
 
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """Another process decodes the clips for itself."""
+        return Scratch, ()
+
     def keep(self, segment: Segment, wave: Wave, rate: int) -> None:
         with self._lock, suppress(OSError):  # On a full disk the clip is decoded again.
             if self._size + wave.nbytes <= SCRATCH_BYTES:

@@ -17,6 +17,7 @@ from zoo.evaluation.cost import Cost, Meter
 from zoo.evaluation.held_out import decide
 from zoo.store.atomic import DAMAGED_ARRAYS, write_arrays
 from zoo.store.saved import is_whole
+from zoo.training.ledger import Bill
 from zoo.training.trainer import Lessons, Trainer
 
 
@@ -32,12 +33,16 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Job:
-    """`place` is where its result goes; `model`, if given, is where it saves what it fitted."""
+    """`place` is where its result goes; `model`, if given, is where it saves what it fitted.
+
+    The final model has no held-out clips, and takes its lessons from the `teachers`, which must be done first.
+    """
 
     title: str
     fold: Fold
     place: Path
     model: Path | None
+    teachers: tuple["Job", ...] = ()
 
     def outcome(self) -> Outcome:
         with self.place.open("rb") as file, np.load(file) as stored:
@@ -54,7 +59,7 @@ class Job:
         return self.model is None or is_whole(self.model)
 
 
-def pooled_lessons(folds: Sequence[Outcome]) -> Lessons:
+def _pooled_lessons(folds: Sequence[Outcome]) -> Lessons:
     """The median of what the folds learnt from their validation clips."""
 
     def median(name: str) -> Any:
@@ -65,24 +70,30 @@ def pooled_lessons(folds: Sequence[Outcome]) -> Lessons:
     return Lessons(median("temperature"), median("thresholds"), epoch and round(epoch))
 
 
-def run_job(job: Job, trainer: Trainer, meter: Meter, borrowed: Lessons | None) -> None:
+def run_job(job: Job, trainer: Trainer, meter: Meter, features: Bill) -> None:
     checkpoints, supply = job.place.with_suffix(".checkpoints"), trainer.supply
-    cost = supply.prepare(job.fold, trainer.head_class.needs, meter)
-    with meter.measuring() as own, torch.random.fork_rng(devices=[]):
+    borrowed = _pooled_lessons([teacher.outcome() for teacher in job.teachers]) if job.teachers else None
+    supply.fit_window(job.fold.train)
+    with meter.measuring() as cost, torch.random.fork_rng(devices=[]):
         fitted = trainer.fit(job.fold, checkpoints, job.title, borrowed)
         probabilities = trainer.predict(fitted.classifier, job.fold.test)
         if job.model:
             trainer.familiarise(fitted.classifier, job.fold.train)
+        if not trainer.team.leads:
+            return
+        if job.model:
             fitted.classifier.save(job.model)
-    cost.add(own)
+    cost.add(features.cost)
     cost.wall_s += fitted.resumed_s
     config, truth = fitted.classifier.config, trainer.corpus.dataset.targets[fitted.inner]
+    device = torch.cuda.get_device_name(supply.device) if supply.device.type == "cuda" else supply.device.type
     notes = {
         **asdict(fitted.lessons),
         "window_s": config.window_s,
         "cached_views": supply.views,
-        "cache_hit": supply.bank.reused,
-        "device": torch.cuda.get_device_name(supply.device) if supply.device.type == "cuda" else supply.device.type,
+        "cache_hit": features.reused,
+        "shared_s": features.shared_s,
+        "device": device if trainer.team.size == 1 else f"{trainer.team.size} x {device}",
         "history": fitted.history,
         "cost": asdict(cost),
     }

@@ -48,7 +48,7 @@ def select(candidates: Sequence[Finished], extras: Sequence[Extra], folder: Path
     index = int(np.mean([loss.mean(axis=1) for seed in losses for loss in seed], axis=0).argmin())
     best, cost = candidates[index], Cost()
     for candidate in candidates:
-        cost.add(candidate.cost)
+        cost.add(replace(candidate.cost, wall_s=candidate.cost.wall_s - candidate.shared_s))
     with replacing(folder / NESTED_ID / "model") as draft:
         shutil.copytree(folder / names[index] / "model", draft)
     combination = replace(

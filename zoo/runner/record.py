@@ -21,6 +21,8 @@ from zoo.store.text import write_csv
 from zoo.store.weights import hub_id
 from zoo.training.examples import MAX_STEP_S
 
+SUMMED_NOTES = "cache_hit", "shared_s", "device"  # These go into the cost, not into each fold.
+
 
 def heading(experiment: Experiment, status: str) -> Run:
     """What is known of a combination whether or not it ran."""
@@ -93,7 +95,7 @@ def record(finished: Finished, extras: Sequence[Extra], folder: Path, method: st
         for seed, outcomes, scores in zip(
             held.seeds, seeds, score_seeds(held.where(held.folds == fold.name)), strict=True
         ):
-            notes = {key: value for key, value in outcomes[index].notes.items() if key not in ("cache_hit", "device")}
+            notes = {key: value for key, value in outcomes[index].notes.items() if key not in SUMMED_NOTES}
             run["folds"].append(
                 {"fold": fold.name, "seed": int(seed), "clips": len(fold.test), "metrics": scores, **notes}
             )

@@ -1,14 +1,12 @@
 """Every combination in turn, with the results brought up to date after each."""
 
 import errno
-import gc
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from zoo.errors import ZooError
-from zoo.evaluation.cost import settled_ram_mib
 from zoo.evaluation.held_out import HeldOut
 from zoo.evaluation.metrics import load_extra
 from zoo.progress import duration, say
@@ -17,18 +15,17 @@ from zoo.report.results import Results, Run, main_metric, ranked, write_results
 from zoo.report.wording import METRIC_NAMES, percent
 from zoo.runner import nested
 from zoo.runner.combination import NESTED_ID
-from zoo.runner.experiment import Finished, run_experiment
+from zoo.runner.crew import Crew
+from zoo.runner.experiment import Finished
 from zoo.runner.plan import Experiment
 from zoo.runner.recipe import Grid
 from zoo.runner.record import heading, record
 from zoo.store.atomic import write_text
-from zoo.training.cache import FeatureCache
-from zoo.training.features import Ledger
 
 
 class Schedule:
     def __init__(self, grid: Grid, planned: list[Experiment]) -> None:
-        self.grid, self.planned, self.ledger = grid, planned, Ledger(FeatureCache())
+        self.grid, self.planned = grid, planned
         self.extras = [[load_extra(spec) for spec in experiment.combination.metrics] for experiment in planned]
         self.runs: list[Run] = []
         self.held_out: dict[str, HeldOut] = {}
@@ -47,8 +44,6 @@ class Schedule:
                 message = f"{type(error).__name__}: {error} (the traceback is in {log})"
             say(f"  failed: {message}")
             self.runs.append(failed | {"error": message})
-        finally:
-            self.ledger.cache.trim()
 
     def _add(self, entry: Run, held: HeldOut) -> None:
         self.runs.append(entry)
@@ -71,19 +66,17 @@ class Schedule:
             entry["warnings"].append(f"The deployment cost of {entry['id']} is unmeasured. {error}")
             say(f"Warning: {entry['warnings'][-1]}")
 
-    def run(self, folder: Path) -> Results:
-        idle_mib, names = settled_ram_mib(), [experiment.combination.id for experiment in self.planned]
+    def run(self, folder: Path, crew: Crew) -> Results:
+        names = [experiment.combination.id for experiment in self.planned]
         finished: list[Finished] = []
         for done, (experiment, extras) in enumerate(zip(self.planned, self.extras, strict=True)):
             if done:
                 write_results(Results(folder, ranked(self.runs, {})), keep=names[done:])
-                gc.collect()  # The last combination's networks may be held in reference cycles.
             say(f"[{done + 1}/{len(names)}] {names[done]}")
             with self._isolated(heading(experiment, "failed"), folder):
-                inherited, own = max(0, settled_ram_mib() - idle_mib), folder / names[done]
-                result = run_experiment(experiment, own, self.ledger, inherited, len(names) - done - 1)
-                self._add(*record(result, extras, own))
-                self._deploy(experiment, own)
+                result = crew.finish(done)
+                self._add(*record(result, extras, folder / names[done]))
+                self._deploy(experiment, folder / names[done])
                 finished += [result] * self.grid.nested
         if finished:
             say(f"Choosing among {len(finished)} combinations inside each fold")

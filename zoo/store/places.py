@@ -7,7 +7,7 @@ from platformdirs import user_cache_path, user_state_path
 
 
 def cache_dir() -> Path:
-    return Path(os.environ.get("ZOO_CACHE_DIR") or user_cache_path("sound-zoo")).expanduser()
+    return Path(os.environ.get("ZOO_CACHE_DIR") or user_cache_path("sound-zoo")).expanduser().absolute()
 
 
 def state_dir() -> Path:
@@ -18,7 +18,7 @@ def state_dir() -> Path:
 def provided(variable: str, name: str) -> Path | None:
     """`name` in the folder that an environment variable points to, if it is there."""
     if folder := os.environ.get(variable):
-        path = Path(folder).expanduser() / name
+        path = Path(folder).expanduser().absolute() / name
         return path if path.exists() else None
     return None
 

@@ -27,7 +27,6 @@ class FeatureCache:
             self.limit = float(os.environ.get("ZOO_CACHE_GIB") or DEFAULT_LIMIT_GIB) * 2**30
         except ValueError:
             raise ZooError("ZOO_CACHE_GIB must be a number.") from None
-        self._grown = False
 
     def _path(self, key: str) -> Path:
         return self.folder / key[0] / f"{key}.npz"
@@ -47,13 +46,10 @@ class FeatureCache:
 
     def put(self, key: str, features: Mapping[str, Tensor]) -> None:
         write_arrays(self._path(key), {name: value.contiguous().numpy() for name, value in features.items()})
-        self._grown = True
 
     def trim(self) -> None:
         """Deletes the entries that were used longest ago, down to the limit, and drafts that a crash left."""
-        if not self._grown:
-            return
-        self._grown, entries = False, []
+        entries = []
         for path in self.folder.glob("*/*"):
             with suppress(OSError):  # Another run may be trimming too.
                 entries.append((path.stat(), path))

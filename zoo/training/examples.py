@@ -1,7 +1,7 @@
 """What the training loop is fed: cached features, or windows made afresh for each epoch."""
 
 import multiprocessing
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,6 @@ from torch.utils.data import DataLoader, Dataset
 from zoo.augment.pipeline import Example
 from zoo.data.splits import Rows
 from zoo.models.hearing import inputs_of
-from zoo.parallel import chunks
 from zoo.training.features import FeatureBank, augmented
 
 # While the backbone trains, a longer clip gives a different stretch of up to this length in each epoch.
@@ -45,12 +44,12 @@ class Examples(Dataset[Example]):
             example = {name: value[first : first + most] for name, value in example.items()}
         return example | {"target": torch.tensor(bank.corpus.dataset.targets[row], dtype=torch.float32)}
 
-    def batches(self, rows: Rows, epoch: int, size: int, workers: int) -> Iterator[list[Example]]:
+    def batches(self, batches: Iterable[Rows], epoch: int, workers: int) -> Iterator[list[Example]]:
         # Workers inherit the decoded audio's open file, so they must be forked.
         workers *= "fork" in multiprocessing.get_all_start_methods()
         loader = DataLoader(
             self,
-            batch_sampler=list(chunks(((int(row), epoch) for row in rows), size)),
+            batch_sampler=[[(int(row), epoch) for row in rows] for rows in batches],
             # Arrays come back through a pipe. Tensors would take files and shared memory, which containers ration.
             collate_fn=lambda batch: [{name: x.numpy() for name, x in example.items()} for example in batch],
             num_workers=workers,

@@ -1,10 +1,6 @@
 """A frozen backbone's features for a corpus: computed once, then shared by folds, heads and runs."""
 
-import inspect
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -12,50 +8,23 @@ import torch
 import xxhash
 from torch import Tensor
 
-from zoo import running
-from zoo.audio import cleanup, decode, handcrafted, windows
+from zoo.audio import decode
 from zoo.augment import overlap_add
 from zoo.augment.pipeline import Pipeline
 from zoo.data.audit import Corpus
 from zoo.errors import AudioError, ZooError
 from zoo.evaluation.cost import Cost, Meter
-from zoo.models import hearing
 from zoo.models.backbone import Backbone
 from zoo.models.hearing import Features, Inputs, clips_per_group, hear, inputs_of
 from zoo.parallel import chunks
 from zoo.progress import progress
-from zoo.store.digest import digest, file_digest
+from zoo.store.digest import digest
 from zoo.training.cache import FeatureCache
+from zoo.training.keys import code_digest, identity
+from zoo.training.ledger import Costs
 
 MEMORY_BYTES = 320 << 20
 Item = tuple[int, int]  # A row of the corpus, and a view of it. View 0 is the clip as it is.
-
-
-def _outline(value: object) -> object:
-    """What a function's code does, without the addresses that differ between processes."""
-    if isinstance(value, CodeType):
-        return value.co_code.hex(), value.co_names, [_outline(constant) for constant in value.co_consts]
-    return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)
-
-
-def code_digest(*things: object) -> str:
-    """A key for the source of modules, classes and objects' classes, so that edited code never meets old results."""
-    keys = set()
-    for thing in things:
-        for owner in (
-            [thing] if inspect.ismodule(thing) else (thing if isinstance(thing, type) else type(thing)).__mro__
-        ):
-            try:
-                keys.add(file_digest(Path(inspect.getfile(owner))))
-            except (TypeError, OSError):  # Built in, or typed in a notebook.
-                keys.add(digest([_outline(m.__code__) for m in vars(owner).values() if inspect.isfunction(m)]))
-    return digest(sorted(keys))
-
-
-def identity(backbone: Backbone) -> str:
-    """A key for all that a frozen backbone does to audio."""
-    code = code_digest(backbone, backbone.front, cleanup, decode, handcrafted, windows, hearing, running)
-    return digest(backbone.weights_digest, backbone.blueprint, code, backbone.front.size, backbone.front.cleanup)
 
 
 def augmented(corpus: Corpus, row: int, pipeline: Pipeline, draw: Sequence[int]) -> Inputs:
@@ -69,30 +38,24 @@ def augmented(corpus: Corpus, row: int, pipeline: Pipeline, draw: Sequence[int])
     return inputs
 
 
-@dataclass
-class Ledger:
-    """What each cache entry cost in this run, so that a shared pass counts for every combination that uses it."""
-
-    cache: FeatureCache
-    costs: dict[str, Cost] = field(default_factory=dict)
-
-
 class FeatureBank:
     """Serves the output of the whole frozen backbone and, with `cut`, the input of that block as well."""
 
     def __init__(
-        self, corpus: Corpus, backbone: Backbone, cut: int, pipeline: Pipeline, seed: int, ledger: Ledger
+        self, corpus: Corpus, backbone: Backbone, cut: int, pipeline: Pipeline, seed: int, cache: FeatureCache
     ) -> None:
         self.corpus, self.backbone, self.cut, self.pipeline, self.seed = corpus, backbone, cut, pipeline, seed
-        self._ledger = ledger
+        self._cache = cache
         self._clean = digest(identity(backbone), cut)
         self._viewed = digest(self._clean, pipeline.specs, code_digest(overlap_add, pipeline, *pipeline.steps), seed)
-        self._charged: set[str] = set()
         self._memory: dict[tuple[Item, str], Tensor] = {}
         self._held = 0
-        self.reused = False  # Whether anything came from an earlier run.
 
-    def _key(self, item: Item) -> str:
+    @property
+    def parts(self) -> list["FeatureBank"]:
+        return [self]
+
+    def key(self, item: Item) -> str:
         row, view = item
         return xxhash.xxh3_128_hexdigest(
             f"{self._viewed if view else self._clean}{self.corpus.facts[row].digest}{view}".encode()
@@ -112,30 +75,22 @@ class FeatureBank:
                 raise features
             if not torch.isfinite(features["pooled"]).all():
                 raise ZooError(f"The backbone's features of {self.corpus.dataset.clips[item[0]]} are not finite.")
-            self._ledger.cache.put(self._key(item), features)
-            self._ledger.costs.setdefault(self._key(item), Cost())
+            self._cache.put(self.key(item), features)
             yield item, features
 
-    def prepare(self, items: Sequence[Item], needs: str, meter: Meter) -> Cost:
-        """Computes what the cache lacks. Returns what these features cost this run, counting each only once."""
-        fresh = {key: item for item in items if (key := self._key(item)) not in self._charged}
-        missing = {item: key for key, item in fresh.items() if not self._ledger.cache.has(key)}
-        if missing:
-            # Grouping before filtering gives a resumed pass the same batches, and so the very same numbers.
-            groups = chunks(fresh.values(), clips_per_group(self.backbone))
-            task = f"{self.backbone.blueprint['name']} is listening"
-            with meter.measuring() as cost, progress(task, len(missing)) as advance:
-                for item, features in self._compute([item for item in group if item in missing] for group in groups):
-                    self._remember(item, needs, features[needs])
-                    advance(1)
-            share = Cost(cost.wall_s / len(missing), cost.peak_ram_mib, cost.peak_gpu_mib)
-            self._ledger.costs.update(dict.fromkeys(missing.values(), share))
-        total = Cost()
-        for key in fresh:
-            total.add(self._ledger.costs.get(key, Cost()))
-            self.reused |= key not in self._ledger.costs
-        self._charged.update(fresh)
-        return total
+    def listen(self, items: Sequence[Item], needs: str, meter: Meter) -> Costs:
+        """Computes what the cache lacks. Returns what each new entry cost."""
+        missing = {item: key for item in items if not self._cache.has(key := self.key(item))}
+        if not missing:
+            return {}
+        # Grouping before filtering gives a resumed pass the same batches, and so the very same numbers.
+        groups = chunks(items, clips_per_group(self.backbone))
+        task = f"{self.backbone.blueprint['name']} is listening"
+        with meter.measuring() as cost, progress(task, len(missing)) as advance:
+            for item, features in self._compute([item for item in group if item in missing] for group in groups):
+                self._remember(item, needs, features[needs])
+                advance(1)
+        return dict.fromkeys(missing.values(), Cost(cost.wall_s / len(missing), cost.peak_ram_mib, cost.peak_gpu_mib))
 
     def _remember(self, item: Item, name: str, value: Tensor) -> None:
         if self._held + value.nbytes <= MEMORY_BYTES:
@@ -144,7 +99,7 @@ class FeatureBank:
     def get(self, item: Item, name: str) -> Tensor:
         value = self._memory.get((item, name))
         if value is None:
-            value = self._ledger.cache.get(self._key(item), name)
+            value = self._cache.get(self.key(item), name)
             if value is None:  # Damaged, or trimmed by another run.
                 [(_, features)] = self._compute([[item]])
                 value = features[name]
@@ -159,12 +114,9 @@ class JoinedBank(FeatureBank):
         super().__init__(corpus, backbone, *rest)
         self._banks = [FeatureBank(corpus, part, *rest) for part in backbone.parts]
 
-    def prepare(self, items: Sequence[Item], needs: str, meter: Meter) -> Cost:
-        total = Cost()
-        for bank in self._banks:
-            total.add(bank.prepare(items, needs, meter))
-            self.reused |= bank.reused
-        return total
+    @property
+    def parts(self) -> list[FeatureBank]:
+        return self._banks
 
     def get(self, item: Item, name: str) -> Tensor:
         return torch.cat([bank.get(item, name) for bank in self._banks])

@@ -1,11 +1,12 @@
 """The one training loop, for a head alone and for any number of backbone blocks."""
 
 import io
-import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from zoo.training.examples import Examples
 from zoo.training.learner import Learner
 from zoo.training.optimisers import optimiser_for, rate_factor
 from zoo.training.settings import TrainSettings
+from zoo.training.team import Team
 
 # Epochs of a small head take less time than a checkpoint would.
 SAVE_EVERY_S = 2.0
@@ -43,23 +45,30 @@ class Progress:
     seconds: float = 0.0
 
 
+def _on_cpu(named: Iterable[tuple[str, Tensor]]) -> dict[str, Tensor]:
+    return {name: value.to("cpu", copy=True) for name, value in named}
+
+
 def _check_finite(loss: Tensor) -> None:
     if not torch.isfinite(loss).all():
         raise ZooError("The loss is no longer finite. Try a lower train.lr, or train.precision=fp32.")
 
 
 class Loop:
-    def __init__(
-        self, learner: Learner, settings: TrainSettings, class_weights: NDArray[np.float32], multi_label: bool
-    ) -> None:
-        from accelerate import Accelerator
+    """Each process of a `team` takes a share of every batch, and all make the same update."""
 
-        self.learner, self.settings, self.multi_label = learner, settings, multi_label
+    def __init__(
+        self,
+        learner: Learner,
+        settings: TrainSettings,
+        class_weights: NDArray[np.float32],
+        multi_label: bool,
+        team: Team,
+    ) -> None:
+        self.learner, self.settings, self.multi_label, self.team = learner, settings, multi_label, team
         self.device = learner.head.mean.device
         self.class_weights = torch.from_numpy(class_weights).to(self.device)
-        # accelerate keeps one device and precision for a whole process, and each combination may have its own.
-        self.accelerator = Accelerator(device_placement=False, mixed_precision="no")
-        self.model, self.optimiser = self.accelerator.prepare(learner, optimiser_for(learner, settings))
+        self.optimiser = optimiser_for(learner, settings)
         self.micro_batch = settings.micro_batch or settings.batch_size
         if learner.backbone and not settings.micro_batch and not learner.learns_batch_statistics:
             roomy = 2 if self.device.type == "cpu" else ACCELERATOR_BATCHES
@@ -87,7 +96,7 @@ class Loop:
         """Each micro-batch's positions in the batch, logits and targets."""
         for group in of_similar_length([example["x"].numel() for example in batch], self.micro_batch):
             with self._precision():
-                logits = self.model([batch[i] for i in group])
+                logits = self.learner([batch[i] for i in group])
             yield group, logits, torch.stack([batch[i]["target"] for i in group]).to(self.device)
 
     def _right(self, logits: Tensor, targets: Tensor) -> Tensor:
@@ -95,12 +104,12 @@ class Loop:
             return ((logits > 0) == (targets > 0.5)).all(dim=1).sum()
         return (logits.argmax(dim=1) == targets.argmax(dim=1)).sum()
 
-    def _accumulate(self, batch: Sequence[Example]) -> Tensor:
+    def _accumulate(self, batch: Sequence[Example], whole: int) -> Tensor:
         self.optimiser.zero_grad()
         totals = torch.zeros(2, device=self.device)
-        for _, logits, targets in self._pieces(batch):
+        for _, logits, targets in self._pieces(batch) if batch else ():
             loss = self._losses(logits, targets).sum()
-            self.accelerator.backward(loss / len(batch))
+            (loss / whole).backward()
             totals += torch.stack([loss.detach(), self._right(logits, targets)])
         return totals.cpu()
 
@@ -111,26 +120,33 @@ class Loop:
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
-                if min(self.micro_batch, len(batch)) == 1:
+                if min(self.micro_batch, len(batch)) <= 1:
                     advice = "Try train.checkpointing=true, or unfreeze less."
                     raise ZooError(f"One clip does not fit in the device's memory. {advice}") from None
             self.micro_batch = min(self.micro_batch, len(batch)) // 2
             say(f"Out of memory: going on with micro-batches of {self.micro_batch}, and the same effective batch.")
 
-    def step(self, batch: Sequence[Example]) -> Tensor:
-        """One update from the whole batch, in as many micro-batches as memory asks. Returns its loss and hits."""
-        totals = self._within_memory(self._accumulate, batch)
+    def _step(self, batch: Sequence[Example], whole: int) -> Tensor:
+        """One update from `whole` clips, in as many micro-batches as memory asks. Returns their loss and hits."""
+        own = self._within_memory(partial(self._accumulate, whole=whole), batch)
+        totals = torch.tensor(self.team.gathered(own.tolist())).sum(dim=0)
         _check_finite(totals)
+        self.team.add_gradients(self.learner.parameters())
         if self.settings.clip_norm:
-            self.accelerator.clip_grad_norm_(self.learner.parameters(), self.settings.clip_norm)
+            torch.nn.utils.clip_grad_norm_(self.learner.parameters(), self.settings.clip_norm)
         self.optimiser.step()
         return totals
 
-    def _batches(self, examples: Examples, rows: Rows, epoch: int) -> Iterator[list[Example]]:
+    def _batched(self, rows: Rows) -> list[Rows]:
+        return [
+            rows[first : first + self.settings.batch_size] for first in range(0, len(rows), self.settings.batch_size)
+        ]
+
+    def _loaded(self, examples: Examples, batches: list[Rows], epoch: int) -> Iterator[list[Example]]:
         workers = self.settings.workers
-        if workers is None:
-            workers = min(cores() - 1, 8) if self.device.type == "cuda" and examples.feeds == "windows" else 0
-        return examples.batches(rows, epoch, self.settings.batch_size, workers)
+        if workers is None and self.device.type == "cuda" and examples.feeds == "windows":
+            workers = min(cores() // min(self.team.size, torch.cuda.device_count()) - 1, 8)
+        return examples.batches(batches, epoch, max(workers or 0, 0))
 
     def _logits(self, batch: Sequence[Example]) -> Tensor:
         by_place = {i: z for group, logits, _ in self._pieces(batch) for i, z in zip(group, logits, strict=True)}
@@ -139,8 +155,10 @@ class Loop:
     def validate(self, examples: Examples, rows: Rows) -> tuple[Tensor, dict[str, float]]:
         """The logits of `rows`, and their scores."""
         self.learner.eval()
+        batches = self._loaded(examples, self._batched(self.team.share(rows)), 0)
         with torch.no_grad():
-            logits = torch.cat([self._within_memory(self._logits, batch) for batch in self._batches(examples, rows, 0)])
+            own = [self._within_memory(self._logits, batch).cpu() for batch in batches]
+        logits = torch.cat(list(chain.from_iterable(self.team.gathered(own)))).to(self.device)
         targets = torch.from_numpy(examples.bank.corpus.dataset.targets[rows]).to(logits)
         loss, right = self._losses(logits, targets).mean(), self._right(logits, targets)
         _check_finite(loss)
@@ -148,15 +166,20 @@ class Loop:
 
     def epoch(self, examples: Examples, rows: Rows, number: int, advance: Any = lambda _: None) -> dict[str, float]:
         rng = np.random.default_rng([examples.bank.seed, number])
-        torch.manual_seed(int(rng.integers(2**62)))
+        torch.manual_seed(int(rng.integers(2**62)) + self.team.rank)
         self.learner.train()
-        steps, totals = math.ceil(len(rows) / self.settings.batch_size), torch.zeros(2)
-        for step, batch in enumerate(self._batches(examples, rng.permutation(rows), number)):
-            factor = rate_factor(self.settings, (number - 1) * steps + step, steps)
+        batches, totals = self._batched(rng.permutation(rows)), torch.zeros(2)
+        pipeline, share = examples.bank.pipeline, self.team.share
+        # A clip may be mixed with any other of its batch, so then each process loads them all.
+        loaded = self._loaded(examples, batches if pipeline.mixes else list(map(share, batches)), number)
+        for step, (batch, whole) in enumerate(zip(loaded, map(len, batches), strict=True)):
+            factor = rate_factor(self.settings, (number - 1) * len(batches) + step, len(batches))
             for group in self.optimiser.param_groups:
                 group["lr"] = group["peak_lr"] * factor
-            totals += self.step(examples.bank.pipeline.batch(batch, rng))
-            advance(len(batch))
+            totals += self._step(share(pipeline.batch(batch, rng)) if pipeline.mixes else batch, whole)
+            advance(whole)
+        if self.team.size > 1 and self.learner.learns_batch_statistics:
+            self.learner.load_state_dict(self.team.from_leader(_on_cpu(self.learner.named_buffers())), strict=False)
         loss, accuracy = (totals / len(rows)).tolist()
         return {"epoch": number, "train_loss": loss, "train_accuracy": accuracy}
 
@@ -172,9 +195,14 @@ class Loop:
             draft.write_bytes(buffer.getbuffer())
 
     def _restore(self, checkpoint: Path) -> Progress:
-        if not checkpoint.exists():
+        """Every process starts from the first one's checkpoint, or else from its weights."""
+        stored = None
+        if self.team.leads and checkpoint.exists():
+            stored = torch.load(checkpoint, map_location="cpu", weights_only=True)
+        if not (stored := self.team.from_leader(stored)):
+            if self.team.size > 1:
+                self.learner.load_state_dict(self.team.from_leader(_on_cpu(self._changing().items())), strict=False)
             return Progress()
-        stored = torch.load(checkpoint, map_location="cpu", weights_only=True)
         self.learner.load_state_dict(stored.pop("weights"), strict=False)
         self.optimiser.load_state_dict(stored.pop("optimiser"))
         say(f"Continuing after epoch {len(stored['history'])}.")
@@ -195,8 +223,8 @@ class Loop:
                 state.history.append(record | (self.validate(examples, validation)[1] if len(validation) else {}))
                 if patience and min(state.history, key=lambda past: past["validation_loss"]) is state.history[-1]:
                     state.best_epoch = number
-                    state.best = {name: value.to("cpu", copy=True) for name, value in self._changing().items()}
-                if time.monotonic() - saved >= SAVE_EVERY_S:
+                    state.best = _on_cpu(self._changing().items())
+                if self.team.leads and time.monotonic() - saved >= SAVE_EVERY_S:
                     state.seconds = self.resumed_s + time.monotonic() - started
                     self._save(checkpoint, state)
                     saved = time.monotonic()

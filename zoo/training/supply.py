@@ -9,25 +9,23 @@ from zoo.audio.cleanup import Cleanup
 from zoo.augment.pipeline import Pipeline
 from zoo.data.audit import Corpus
 from zoo.data.splits import NO_ROWS, Fold, Rows
-from zoo.evaluation.cost import Cost, Meter
 from zoo.models.backbone import build_backbone
 from zoo.models.device import pick_device
 from zoo.store.saved import Shape
-from zoo.training.features import FeatureBank, JoinedBank, Ledger
+from zoo.training.cache import FeatureCache
+from zoo.training.features import FeatureBank, Item, JoinedBank
 from zoo.training.settings import TrainSettings
 
 
 class Supply:
-    """`bank`, `shape` and `views` are those of the fold that was last prepared."""
+    """`bank`, `shape` and `views` are those of the fold whose window was last fitted."""
 
     bank: FeatureBank
     shape: Shape
     views: int
 
-    def __init__(
-        self, corpus: Corpus, parts: dict[str, Any], settings: TrainSettings, seed: int, ledger: Ledger
-    ) -> None:
-        self.corpus, self.settings, self.seed, self.ledger = corpus, settings, seed, ledger
+    def __init__(self, corpus: Corpus, parts: dict[str, Any], settings: TrainSettings, seed: int) -> None:
+        self.corpus, self.settings, self.seed, self.cache = corpus, settings, seed, FeatureCache()
         self.device, self.pipeline = pick_device(settings.device), Pipeline(parts["augment"])
         self.backbone = build_backbone(parts["backbone"], seed).to(self.device)
         self.backbone.clean_with(Cleanup(**parts["cleanup"]))
@@ -39,7 +37,7 @@ class Supply:
         if windows != self._windows:
             self._windows, self.shape, cut = windows, self.backbone.shape(), self._cacheable_prefix()
             kind = JoinedBank if len(windows) > 1 else FeatureBank
-            self.bank = kind(self.corpus, self.backbone, cut, self.pipeline, self.seed, self.ledger)
+            self.bank = kind(self.corpus, self.backbone, cut, self.pipeline, self.seed, self.cache)
             # A backbone that trains from its input sees a new view in each epoch instead.
             self.views = self.settings.views * (self.pipeline.changes_input and (self.settings.frozen or cut > 0))
 
@@ -54,14 +52,13 @@ class Supply:
         hidden, _ = self.backbone(front(torch.zeros(front.size)).to(self.device), stop=cut)
         windows = sum(front.windows_in(seconds) for seconds in self.corpus.seconds)
         size = hidden.nbytes * windows * (1 + self.settings.views * self.pipeline.changes_input)
-        return cut if size <= self.ledger.cache.limit else 0
+        return cut if size <= self.cache.limit else 0
 
-    def prepare(self, fold: Fold, needs: str, meter: Meter) -> Cost:
-        """Has the backbone hear what fitting and testing will ask for."""
+    def wanted(self, fold: Fold) -> list[Item]:
+        """What fitting and testing will ask of the bank."""
         self.fit_window(fold.train)
         if not (self.settings.frozen or self.backbone.pretrained or self.bank.cut):
-            return Cost()
+            return []
         # The clips are independent, so hearing the held-out ones in the same pass tells the model nothing.
         rows = np.sort(np.concatenate([fold.train, fold.validation, fold.test if self.settings.frozen else NO_ROWS]))
-        items = [(int(row), 0) for row in rows] + [(int(r), v + 1) for r in fold.train for v in range(self.views)]
-        return self.bank.prepare(items, needs, meter)
+        return [(int(row), 0) for row in rows] + [(int(r), v + 1) for r in fold.train for v in range(self.views)]

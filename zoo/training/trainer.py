@@ -4,6 +4,7 @@ import copy
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from zoo.training.probe import fit_probe
 from zoo.training.probe_rows import gather
 from zoo.training.settings import TrainSettings
 from zoo.training.supply import Supply
+from zoo.training.team import ALONE, Team
 
 INNER_FOLDS = 4
 # Familiarity is learnt from about this many clips at most, shared evenly among the classes.
@@ -56,12 +58,12 @@ class Fitted:
 
 
 class Trainer:
-    """One combination and seed. The supply's backbone stays frozen; fine-tuning works on a copy."""
+    """One combination and seed. The supply's backbone stays frozen; fine-tuning works on a copy, with the `team`."""
 
-    def __init__(self, supply: Supply, head: dict[str, Any]) -> None:
+    def __init__(self, supply: Supply, head: dict[str, Any], team: Team = ALONE) -> None:
         self.supply, self.head_spec, self.head_class = supply, head, heads.component(head["name"])
         self.corpus, self.settings, self.seed = supply.corpus, supply.settings, supply.seed
-        self.multi_label = self.corpus.dataset.multi_label
+        self.multi_label, self.team = self.corpus.dataset.multi_label, ALONE if self.settings.frozen else team
 
     def _new_head(self) -> Head:
         torch.manual_seed(self.seed)
@@ -90,9 +92,9 @@ class Trainer:
         scored, logits = fit_probe(head, rows, self.multi_label, self.seed)
         return rows.clips[scored], logits
 
-    def _loop(self, learner: Learner, settings: TrainSettings, train: Rows) -> tuple[Loop, Examples]:
+    def _loop(self, learner: Learner, settings: TrainSettings, train: Rows, team: Team) -> tuple[Loop, Examples]:
         feeds = learner.head.needs if learner.backbone is None else "hidden" if learner.start else "windows"
-        loop = Loop(learner, settings, self._class_weights(train), self.multi_label)
+        loop = Loop(learner, settings, self._class_weights(train), self.multi_label, team)
         return loop, Examples(self.supply.bank, feeds, self.supply.views)
 
     def _tuner(self, head: Head) -> Learner:
@@ -113,8 +115,8 @@ class Trainer:
         )
         fitted = Fitted(Classifier(backbone, head, config), NO_ROWS, np.zeros((0, len(labels)), np.float32))
 
-        def train_with(learner: Learner, settings: TrainSettings, stage: str) -> None:
-            loop, examples = self._loop(learner, settings, train)
+        def train_with(learner: Learner, settings: TrainSettings, stage: str, team: Team) -> None:
+            loop, examples = self._loop(learner, settings, train, team)
             last = borrowed.best_epoch if borrowed and settings.patience else None
             state = loop.run(examples, train, validation, checkpoints / f"{stage}.pt", task, last)
             fitted.history, fitted.lessons.best_epoch = state.history, state.best_epoch or None
@@ -124,7 +126,7 @@ class Trainer:
                 fitted.inner_logits = loop.validate(examples, validation)[0].numpy()
 
         # A head that starts at random would tear up a pretrained backbone, so it is fitted first.
-        if frozen or backbone.pretrained:
+        if (frozen or backbone.pretrained) and self.team.leads:
             clips = chunks((self.supply.bank.get((int(row), 0), head.needs) for row in train), 64)
             head.standardise_on(torch.cat([x.reshape(-1, x.shape[-1]) for x in some]) for some in clips)
             if isinstance(head, Linear):
@@ -132,10 +134,10 @@ class Trainer:
             else:
                 shared = self.settings.model_dump(include={"class_weights", "device"})
                 settings = self.settings if frozen else TrainSettings(**head.frozen_training, **shared)
-                train_with(Learner(head), settings, "head")
+                train_with(Learner(head), settings, "head", ALONE)
         if not frozen:
             learner = self._tuner(head)
-            train_with(learner, self.settings, "backbone")
+            train_with(learner, self.settings, "backbone", self.team)
             fitted.classifier.backbone = learner.backbone or backbone
         self._calibrate(fitted, borrowed or Lessons())
         fitted.classifier.to(self.supply.device)
@@ -159,7 +161,8 @@ class Trainer:
         each = max(FAMILIAR_CLIPS // targets.shape[1], FAMILIAR_EACH_AT_LEAST)
         rows = np.unique(np.concatenate([shuffled[members][:each] for members in targets[shuffled].T]))
         parts = inner_parts(self.corpus, rows, [1] * INNER_FOLDS, self.seed)
-        pooled = torch.stack(list(self._features(classifier, rows, "pooled")))
+        own = list(self._features(classifier, self.team.share(rows), "pooled"))
+        pooled = torch.stack(list(chain.from_iterable(self.team.gathered(own))))
         quiet = np.quantile([self.corpus.facts[row].peak for row in train], 0.01) / 2
         classifier.config.silent_below = min(float(quiet), LOUDEST_SILENCE)
         classifier.familiarity.fit(pooled, torch.from_numpy(targets[rows]), torch.from_numpy(parts))
@@ -178,8 +181,10 @@ class Trainer:
 
     def predict(self, classifier: Classifier, rows: Rows) -> Array:
         """[rows, classes]"""
+        rows = self.team.share(rows)
         batches = chunks(self._features(classifier, rows, classifier.head.needs), HEAD_BATCH) if len(rows) else [[]]
-        probabilities = np.concatenate([classifier.probabilities(batch) for batch in batches])
+        own = np.concatenate([classifier.probabilities(batch) for batch in batches])
+        probabilities = np.concatenate(self.team.gathered(own))
         if not np.isfinite(probabilities).all():
             raise ZooError("The model's scores are not finite. Try a lower train.lr, or train.precision=fp32.")
         return probabilities
@@ -187,7 +192,7 @@ class Trainer:
     def rehearsal(self, train: Rows) -> tuple[Loop, Examples]:
         """A fine-tuning of a copy that is thrown away, for timing."""
         self.supply.fit_window(train)
-        return self._loop(self._tuner(self._new_head()), self.settings, train)
+        return self._loop(self._tuner(self._new_head()), self.settings, train, ALONE)
 
     def seconds_per_clip(self, train: Rows) -> float:
         loop, examples = self.rehearsal(train)

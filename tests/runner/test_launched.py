@@ -1,0 +1,86 @@
+"""Two real processes on the CPU, joined over loopback."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+from support import ROOT, probabilities, read_rows
+
+from zoo import run
+from zoo.report.results import read_results
+
+# Each process notes the clips that it scores and the files that it writes. The second fails at one learning rate.
+SCRIPT = """
+import json, os, sys
+import support, zoo
+from zoo.store import atomic
+from zoo.training.loop import Loop
+from zoo.training.trainer import Trainer
+
+zoo.backbones.register("tiny")(support.Tiny)
+rank, scored, written = os.environ["RANK"], [], []
+features, accumulate = Trainer._features, Loop._accumulate
+Trainer._features = lambda self, model, rows, needs: scored.append(rows.tolist()) or features(self, model, rows, needs)
+Loop._accumulate = lambda self, *a, **k: 1 / (rank == "0" or self.settings.lr != 0.5) and accumulate(self, *a, **k)
+sys.addaudithook(lambda event, given: event == "os.rename" and written.append(str(given[1])))
+results = zoo.run(json.loads(sys.argv[1]), out="two")
+json.dump({"scored": scored, "written": written, "ids": [one["id"] for one in results]}, open(f"{rank}.json", "w"))
+"""
+
+
+def launch(launcher, *words):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    start = {
+        "torchrun": ["torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"],
+        "accelerate": ["accelerate.commands.launch", "--multi_gpu", "--num_processes=2", f"--main_process_port={port}"],
+    }[launcher]
+    variables = {"PYTHONPATH": str(ROOT / "tests"), "CUDA_VISIBLE_DEVICES": "", "ZOO_CACHE_DIR": "cache of two"}
+    variables["GLOO_SOCKET_IFNAME"] = socket.if_nameindex()[0][1]
+    command = [sys.executable, "-m", *start, *words]
+    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, timeout=300)
+
+
+def test_two_processes_fine_tune_as_one_does(clips):
+    # Batches of 5 divide unevenly, and the last, of one clip, leaves a process with none.
+    train = {"epochs": 3, "batch_size": 5, "lr": 0.003, "eps": 1e-3, "precision": "fp32", "device": "cpu"}
+    recipe = {"data": str(clips), "backbone": "tiny", "split": {"test": 0.25}, "train": train}
+    varied = {"train.unfreeze": ["all", 1, "none"], "augment": [["noise"], ["mixup"]]}
+    Path("script.py").write_text(SCRIPT)
+    done = launch("torchrun", "script.py", json.dumps(recipe | {"grid": varied | {"train.lr": [0.5, 0.003]}}))
+    assert done.returncode == 0, done.stderr
+    one, two = run(recipe, grid=varied), read_results(Path("two"))
+    ids = [entry["id"] for entry in two]
+    for index, alone in enumerate(one):
+        shared, folders = two[ids.index(alone["id"])], [results.folder / alone["id"] for results in (one, two)]
+        np.testing.assert_allclose(probabilities(two, ids.index(alone["id"])), probabilities(one, index), atol=1e-3)
+        expected, weights = (load_file(folder / "model/model.safetensors") for folder in folders)
+        for name in expected.keys() - {"familiarity.reference"}:
+            np.testing.assert_allclose(weights[name], expected[name], rtol=1e-2, atol=1e-4, err_msg=name)
+        for ours, theirs in zip(*(entry["folds"][0]["history"] for entry in (shared, alone)), strict=True):
+            assert ours == pytest.approx(theirs, abs=1e-3)
+        assert shared["cost"]["device"] == ("cpu" if alone["unfreeze"] == "none" else "2 x cpu")
+        assert len({row["path"] for row in read_rows(folders[1] / "predictions.csv")}) == 6
+
+    first, second = (json.loads(Path(f"{rank}.json").read_text()) for rank in "01")
+    held_out = [*first["scored"][0], *second["scored"][0]]
+    assert (len(second["scored"][0]), len(held_out), len(set(held_out))) == (3, 6, 6)
+    assert {Path(name).resolve().relative_to(Path.cwd()).parts[0] for name in second["written"]} == {"cache of two"}
+    assert first["ids"] == second["ids"] == ids
+    failures = [entry["error"] for entry in two if entry["status"] == "failed"]
+    assert failures == ["In process 1: ZeroDivisionError: division by zero"] * 4
+
+
+def test_the_command_under_accelerate_reports_once(clips):
+    network = "backbone={name: timm:test_resnet, weights: none}"  # It learns batch statistics.
+    done = launch(
+        "accelerate", "-m", "zoo", "run", "clips", network, "split.test=0.25", "train={unfreeze: all, epochs: 1}"
+    )
+    assert (done.returncode, done.stdout.count("Best model"), done.stderr.count("[1/1]")) == (0, 1, 1), done.stderr
+    assert read_results(Path("runs/clips"))[0]["cost"]["device"] == "2 x cpu"

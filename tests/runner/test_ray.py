@@ -1,0 +1,156 @@
+"""Real Ray nodes, on loopback, with usage reporting off."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from support import ROOT, command, probabilities, read_rows, wait_until, write_classes
+
+from zoo import run
+from zoo.runner.cluster import job_size
+from zoo.runner.ray_session import private_environment
+
+pytest.importorskip("ray", reason="the ray extra is not installed")
+
+# The head is defined in the script, as a user's would be. It notes each process that fits it, and waits on a signal.
+DRIVER = """
+import json, os, pathlib, sys, time
+import support, zoo
+from zoo.models.heads.mlp import Mlp
+
+zoo.backbones.register("tiny")(support.Tiny)
+NOTES = pathlib.Path("notes").resolve()
+
+@zoo.heads.register("noted")
+class Noted(Mlp):
+    def standardise_on(self, batches):
+        if "ray" in sys.modules:
+            import ray
+            (NOTES / f"{os.getpid()}.{time.time_ns()}").write_text(ray.get_runtime_context().get_node_id())
+            while len(list(NOTES.iterdir())) > 3 and (NOTES.parent / "hold").exists():
+                time.sleep(0.05)
+        super().standardise_on(batches)
+
+zoo.run(json.loads(sys.argv[1]), out=sys.argv[2], ray=sys.argv[3] or None)
+"""
+
+
+def drive(recipe, out, address=""):
+    Path("driver.py").write_text(DRIVER)
+    Path("notes").mkdir(exist_ok=True)
+    variables = os.environ | {"PYTHONPATH": str(ROOT / "tests"), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    words = [sys.executable, "driver.py", json.dumps(recipe), out, address]
+    return subprocess.Popen(words, env=variables, stderr=subprocess.PIPE, text=True)
+
+
+def finish(driver):
+    _, told = driver.communicate(timeout=300)
+    assert driver.returncode == 0, told
+    return told
+
+
+@pytest.fixture
+def two_nodes(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    variables = os.environ | private_environment(tmp_path) | {"PYTHONPATH": str(ROOT / "tests")}
+    start = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--num-cpus=1", "--num-gpus=0"]
+    start += ["--node-ip-address=127.0.0.1", "--object-store-memory=100000000", "--min-worker-port=0"]
+    start += ["--max-worker-port=0", "--dashboard-agent-listen-port=0"]
+    nodes, logs = [], tempfile.mkdtemp(prefix="ray")  # A socket's path must be short.
+    try:
+        head = ["--head", f"--port={port}", "--include-dashboard=false", "--disable-usage-stats", f"--temp-dir={logs}"]
+        for own in (head, [f"--address=127.0.0.1:{port}"]):
+            with (log := tmp_path / f"node{len(nodes)}.log").open("w") as file:
+                nodes.append(subprocess.Popen([*start, *own], env=variables, stdout=file, stderr=file))
+            wait_until(lambda log=log: "runtime started" in log.read_text() or nodes[-1].poll() is not None)
+            assert nodes[-1].poll() is None, log.read_text()
+        yield f"127.0.0.1:{port}"
+    finally:
+        for node in nodes:
+            with suppress(psutil.Error):
+                for process in [psutil.Process(node.pid), *psutil.Process(node.pid).children(recursive=True)]:
+                    with suppress(psutil.Error):
+                        process.kill()
+            node.wait()
+        shutil.rmtree(logs, ignore_errors=True)
+
+
+def test_a_grid_on_two_nodes_survives_a_killed_worker_and_driver_and_predicts_as_one_process(two_nodes, monkeypatch):
+    recipe = {"data": str(write_classes(Path("clips").resolve(), each=24)), "backbone": "tiny", "split": {"folds": 3}}
+    recipe |= {"augment": "noise", "train": {"epochs": 2, "views": 1, "device": "cpu"}, "select": "nested"}
+    recipe["grid"] = {"head": ["noted", "linear"], "train.unfreeze": ["none", 1]}
+    Path("hold").touch()
+    driver = drive(recipe, "spread", two_nodes)
+
+    def notes():
+        assert driver.poll() is None, driver.stderr.read()
+        return sorted(Path("notes").iterdir(), key=lambda note: note.suffix)
+
+    wait_until(lambda: len(notes()) == 5)  # Both workers are held in the middle of a job.
+    victim = notes()[-1]
+    os.kill(int(victim.stem), signal.SIGKILL)
+    wait_until(lambda: len(notes()) == 6)
+    assert notes()[-1].stem != victim.stem
+    Path("hold").unlink()
+    wait_until(lambda: Path("spread/results.json").exists())
+    driver.kill()
+    driver.communicate()
+    assert "4 of 4 fits are already done" in finish(drive(recipe, "spread", two_nodes))
+    assert len({note.read_text() for note in Path("notes").iterdir()}) == 2
+
+    monkeypatch.setenv("ZOO_CACHE_DIR", "another cache")
+    finish(drive(recipe, "alone"))
+    spread, alone = (json.loads(Path(out, "results.json").read_text())["runs"] for out in ("spread", "alone"))
+    assert [(one["id"], one["status"]) for one in spread] == [(one["id"], "ok") for one in alone]
+    for one in alone:
+        assert read_rows(f"spread/{one['id']}/predictions.csv") == read_rows(f"alone/{one['id']}/predictions.csv")
+
+
+def test_a_local_cluster_listens_on_loopback_alone_and_isolates_a_failure(clips):
+    grid = "grid.train.lr=[1e30, 0.01]"
+    words = ["clips", "backbone=mfcc", "head=mlp", "split.folds=2", "train={device: cpu, warmup: 0, epochs: 3}", grid]
+    driver = subprocess.Popen([sys.executable, "-m", "zoo", "run", *words, "--ray", "local", "--out", "spread"])
+    wait_until(lambda: Path("spread/results.json").exists() or driver.poll() is not None)
+    family, hosts = psutil.Process(driver.pid).children(recursive=True), set()
+    for process in family:
+        with suppress(psutil.Error):
+            hosts |= {one.laddr.ip for one in process.net_connections() if one.status == "LISTEN"}
+    assert driver.wait(300) == 1
+    assert {"127.0.0.1"} <= {host.removeprefix("::ffff:") for host in hosts} <= {"127.0.0.1", "::1"}
+    assert psutil.wait_procs(family, 30)[1] == []
+    good, bad = json.loads(Path("spread/results.json").read_text())["runs"]
+    assert (bad["status"], bad["error"][:29]) == ("failed", "The loss is no longer finite.")
+    assert not good["cost"]["cache_hit"]
+    alone = run(words[0], words[1:])
+    np.testing.assert_allclose(
+        np.load(f"spread/{good['id']}/held_out.npz")["probabilities"], probabilities(alone), 0, 1e-5
+    )
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:{port}", "127.0.0.1"])
+def test_an_address_where_nothing_answers_is_refused_at_once(clips, capsys, address):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = address.format(port=closed.getsockname()[1])
+        status, _, told = command(capsys, "run", "clips", "backbone=tiny", "--ray", address)
+    assert (status, f"No Ray cluster answers at {address}" in told) == (1, True)
+
+
+def test_each_job_asks_for_a_gpu_where_there_are_any_and_for_cores_with_enough_memory():
+    plain, cramped = {"CPU": 16, "memory": 128 << 30}, {"CPU": 16, "memory": 16 << 30}
+    mixed = [{"memory": 1}, plain, plain | {"GPU": 4}]
+    assert job_size(mixed, True, 100) == ({"num_gpus": 1, "num_cpus": 4}, 4)
+    assert job_size(mixed, False, 100) == ({"num_cpus": 1}, 32)
+    assert job_size([plain, plain], True, 4) == ({"num_cpus": 8}, 4)
+    assert job_size([cramped], True, 100) == ({"num_cpus": 4}, 4)

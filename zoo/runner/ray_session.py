@@ -1,0 +1,71 @@
+"""Reaching a Ray cluster, or starting a private one."""
+
+import logging
+import os
+import secrets
+import site
+import socket
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+from urllib.parse import urlsplit
+
+from zoo.errors import ZooError
+from zoo.parallel import cores
+
+CONNECT_S = 10
+
+
+def private_environment(home: Path) -> Mapping[str, str]:
+    """For starting nodes that listen on loopback alone, and call no one.
+
+    Even with usage reporting off, a head node asks the clouds' metadata addresses where it is, unless its home folder
+    holds a cluster's description.
+    """
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    return {
+        "HOME": str(home),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name, it keeps Linux to loopback too.
+    }
+
+
+def _knock(address: str) -> None:
+    """Ray itself tries a wrong address for many minutes."""
+    try:
+        place = urlsplit(address if "://" in address else f"//{address}")
+        if not (place.hostname and place.port):
+            raise ValueError("give HOST:PORT, auto or local")
+        socket.create_connection((place.hostname, place.port), CONNECT_S).close()
+    except (OSError, ValueError) as error:
+        raise ZooError(f"No Ray cluster answers at {address}: {getattr(error, 'strerror', None) or error}.") from None
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Any]:
+    """Yields the `ray` module. A program that has called `ray.init` itself keeps its connection."""
+    with ExitStack() as stack:
+        options: dict[str, Any] = {"logging_level": logging.ERROR}
+        variables: Mapping[str, str] = {}
+        if address == "local":
+            options |= {"include_dashboard": False, "num_cpus": cores()}
+            # The token keeps the machine's other users from running code on it.
+            variables = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+            stack.enter_context(patch.dict(os.environ, variables))
+            variables = private_environment(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        with patch.dict(os.environ, variables):
+            import ray
+
+            if not ray.is_initialized():
+                if address not in ("local", "auto"):
+                    _knock(address)
+                stack.callback(ray.shutdown)
+                try:
+                    ray.init(address, **options)
+                except Exception as error:  # ConnectionError, ValueError, RuntimeError and Ray's own.
+                    raise ZooError(f"Ray could not start or connect at '{address}': {error}") from None
+        yield ray

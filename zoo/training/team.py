@@ -1,0 +1,103 @@
+"""The processes that `torchrun` or `accelerate launch` started, or this one alone."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed
+
+from zoo.errors import ZooError
+
+Value = TypeVar("Value")
+# The others wait while the first process audits, or fits a frozen grid. The launcher notices one that dies.
+PATIENCE = timedelta(days=30)
+
+
+class _ToldError(ZooError):
+    """Another process's failure, of which all have heard."""
+
+
+@dataclass(frozen=True)
+class Team:
+    """Every process must make the same calls in the same order. `group` carries what is not on a CUDA device."""
+
+    rank: int = 0
+    size: int = 1
+    group: Any = None
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def share(self, items: Any) -> Any:
+        """This process's slice. In order, the slices are `items`."""
+        return items[len(items) * self.rank // self.size : len(items) * (self.rank + 1) // self.size]
+
+    def _exchange(self, value: Any) -> list[Any]:
+        values = [value] * self.size
+        if self.size > 1:
+            distributed.all_gather_object(values, value, self.group)
+        return values
+
+    def gathered(self, value: Value) -> list[Value]:
+        """Each process's value, in order."""
+        values = self._exchange(value)
+        for one in values:
+            if isinstance(one, _ToldError):
+                raise one
+        return values
+
+    def from_leader(self, value: Value) -> Value:
+        holder = [value]
+        if self.size > 1:
+            self.gathered(None)
+            distributed.broadcast_object_list(holder, 0, self.group)
+        return holder[0]
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """An error in one process is raised in all: it answers their next `gathered`, so that none waits for ever."""
+        try:
+            yield
+            self.gathered(None)
+        except _ToldError:
+            raise
+        except Exception as error:
+            kind = "" if isinstance(error, ZooError) else f"{type(error).__name__}: "
+            self._exchange(_ToldError(f"In process {self.rank}: {kind}{error}"))
+            raise
+
+    def add_gradients(self, parameters: Iterable[Tensor]) -> None:
+        """Sums them over the processes.
+
+        DistributedDataParallel needs the same backward passes everywhere. Here their number follows each process's
+        clips and free memory, and may be none.
+        """
+        if self.size == 1:
+            return
+        trained = [p for p in parameters if p.requires_grad]
+        used = zip(*self.gathered([p.grad is not None for p in trained]), strict=True)
+        trained = [p for p, anywhere in zip(trained, used, strict=True) if any(anywhere)]
+        flat = torch.cat([(torch.zeros_like(p) if p.grad is None else p.grad).flatten() for p in trained])
+        flat = flat if flat.is_cuda else flat.cpu()
+        distributed.all_reduce(flat, group=None if flat.is_cuda else self.group)
+        for p, total in zip(trained, flat.split([p.numel() for p in trained]), strict=True):
+            p.grad = (torch.empty_like(p) if p.grad is None else p.grad).copy_(total.view(p.shape))
+
+
+ALONE = Team()
+
+
+@contextmanager
+def join() -> Iterator[Team]:
+    from accelerate import PartialState
+
+    state = PartialState(cpu=not torch.cuda.is_available())  # It also gives each process its own GPU.
+    group = distributed.new_group(timeout=PATIENCE, backend="gloo")
+    try:
+        yield Team(state.process_index, state.num_processes, group)
+    finally:
+        distributed.destroy_process_group(group)
