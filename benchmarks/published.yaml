@@ -39,4 +39,3 @@ findings: |-
   - **Paper E's dense network** reaches its published figure only with shared speakers, though the paper's text says that they are separate.
   - **Paper C's CNN** has the same standardising, whose effect there is unmeasured. **Paper D's CNN** still underfits at 86% of its
     training clips, after 30% of the updates that the whole dataset would give it.
-  - **Paper C's LSTM** has run under the leak-free split alone.

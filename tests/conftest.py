@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 from support import Tiny, write_classes
 
@@ -77,4 +78,4 @@ def exported(trained, tmp_path_factory):
 
 def pytest_configure():
     """Workers start after this, and each keeps to one core."""
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    torch.set_num_threads(int(os.environ.setdefault("OMP_NUM_THREADS", "1")))

@@ -2,12 +2,11 @@
 
 import json
 import os
-import shutil
+import secrets
 import signal
 import socket
 import subprocess
 import sys
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,6 +21,18 @@ from zoo.runner.ray_session import private_environment
 
 pytest.importorskip("ray", reason="the ray extra is not installed")
 
+# They last until standard input closes.
+NODES = """
+import sys
+from ray.cluster_utils import Cluster
+
+cluster = Cluster()
+for own in ({"include_dashboard": False}, {}):
+    cluster.add_node(num_cpus=1, num_gpus=0, **own)
+print("address", cluster.address, flush=True)
+sys.stdin.read()
+cluster.shutdown()
+"""
 # The head is defined in the script, as a user's would be. It notes each process that fits it, and waits on a signal.
 DRIVER = """
 import json, os, pathlib, sys, time
@@ -60,30 +71,13 @@ def finish(driver):
 
 
 @pytest.fixture
-def two_nodes(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+def two_nodes(tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
     variables = os.environ | private_environment(tmp_path) | {"PYTHONPATH": str(ROOT / "tests")}
-    start = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", "--num-cpus=1", "--num-gpus=0"]
-    start += ["--node-ip-address=127.0.0.1", "--object-store-memory=100000000", "--min-worker-port=0"]
-    start += ["--max-worker-port=0", "--dashboard-agent-listen-port=0"]
-    nodes, logs = [], tempfile.mkdtemp(prefix="ray")  # A socket's path must be short.
-    try:
-        head = ["--head", f"--port={port}", "--include-dashboard=false", "--disable-usage-stats", f"--temp-dir={logs}"]
-        for own in (head, [f"--address=127.0.0.1:{port}"]):
-            with (log := tmp_path / f"node{len(nodes)}.log").open("w") as file:
-                nodes.append(subprocess.Popen([*start, *own], env=variables, stdout=file, stderr=file))
-            wait_until(lambda log=log: "runtime started" in log.read_text() or nodes[-1].poll() is not None)
-            assert nodes[-1].poll() is None, log.read_text()
-        yield f"127.0.0.1:{port}"
-    finally:
-        for node in nodes:
-            with suppress(psutil.Error):
-                for process in [psutil.Process(node.pid), *psutil.Process(node.pid).children(recursive=True)]:
-                    with suppress(psutil.Error):
-                        process.kill()
-            node.wait()
-        shutil.rmtree(logs, ignore_errors=True)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", NODES], env=variables, text=True, **pipes) as nodes:
+        yield next(line.split()[1] for line in nodes.stdout if line.startswith("address "))
 
 
 def test_a_grid_on_two_nodes_survives_a_killed_worker_and_driver_and_predicts_as_one_process(two_nodes, monkeypatch):
