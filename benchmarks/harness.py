@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +30,24 @@ class Timed:
     output: str
 
 
+@dataclass
+class Row:
+    """A line of the table of ratios."""
+
+    task: str
+    through: str
+    input: str
+    zoo_s: float
+    zoo_mib: float
+    peer: str | None
+    peer_s: float | None
+    note: str
+
+    @classmethod
+    def of(cls, task, through, shown, ours, peer=None, theirs=None, note=""):
+        return cls(task, through, shown, ours.seconds, ours.peak_mib, peer, theirs and theirs.seconds, note)
+
+
 def timed(*command, stdin=None, **environment):
     """Runs a command to its end. Its peak memory is the kernel's own count."""
     with tempfile.NamedTemporaryFile("r") as figures:
@@ -41,6 +60,21 @@ def timed(*command, stdin=None, **environment):
     return Timed(seconds, peak / (2**20 if sys.platform == "darwin" else 2**10), done.stdout)
 
 
+def timed_python(python, setup, call, **environment):
+    """The time of `call` alone, in a process that has run `setup`."""
+    program = f"import time; {setup}; started = time.perf_counter(); {call}; print(time.perf_counter() - started)"
+    done = timed(python, "-c", program, **environment)
+    return Timed(float(done.output.split()[-1]), done.peak_mib, "")
+
+
+def in_turns(*routes, budget_s=40):
+    """The routes take three turns, or one if three would pass the budget. Each gives its turn of median time."""
+    started, turns = time.monotonic(), [[route() for route in routes]]
+    if 3 * (time.monotonic() - started) <= budget_s:
+        turns += [[route() for route in routes] for _ in range(2)]
+    return [sorted(own, key=lambda one: one.seconds)[len(own) // 2] for own in zip(*turns, strict=True)]
+
+
 def hardware():
     info = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     name = re.search(r"model name\s*: (.*)", info)
@@ -48,8 +82,9 @@ def hardware():
     return {"processor": name[1] if name else platform.processor(), "cores": os.cpu_count(), "has": abilities}
 
 
-def record(name, results):
+def record(name, results, show=True):
     rounded = json.loads(json.dumps(results), parse_float=lambda text: round(float(text), 4))
     text = json.dumps({"hardware": hardware(), **rounded}, indent=1)
     (HERE / "results" / f"{name}.json").write_text(text + "\n")
-    print(text)
+    if show:
+        print(text)

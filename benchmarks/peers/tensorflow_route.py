@@ -1,7 +1,7 @@
 """ESC-10 by the method of TensorFlow's transfer-learning tutorial: librosa, YAMNet as a SavedModel, and a Keras head of
 512 units trained on each window for 20 epochs.
 
-Usage: tensorflow_route.py ESC10_FOLDER SAVED_MODEL
+Usage: tensorflow_route.py TABLE SAVED_MODEL
 """
 
 import csv
@@ -12,11 +12,11 @@ import librosa
 import numpy as np
 import tensorflow as tf
 
-root, yamnet = Path(sys.argv[1]), tf.saved_model.load(sys.argv[2])
-rows = [row for row in csv.DictReader((root / "meta/esc50.csv").open()) if row["esc10"] == "True"]
-clips = [yamnet(librosa.load(root / "audio" / row["filename"], sr=16000)[0]).numpy() for row in rows]
+table, yamnet = Path(sys.argv[1]), tf.saved_model.load(sys.argv[2])
+rows = list(csv.DictReader(table.open()))
+clips = [yamnet(librosa.load(row["path"], sr=16000)[0]).numpy() for row in rows]
 x, clip_of = np.concatenate(clips), np.repeat(np.arange(len(clips)), [len(clip) for clip in clips])
-labels = np.unique([row["category"] for row in rows], return_inverse=True)[1]
+labels = np.unique([row["label"] for row in rows], return_inverse=True)[1]
 folds, right = np.array([row["fold"] for row in rows]), 0
 for fold in np.unique(folds):
     train = folds[clip_of] != fold

@@ -1,0 +1,18 @@
+"""The comparisons, in the table's order. Each takes the `Inputs` and yields `Row`s."""
+
+from cases import shipping, training, tuning, using
+
+CASES = {
+    "esc10": training.esc10,
+    "own_data": training.own_data,
+    "spread": training.spread,
+    "race": tuning.race,
+    "equal_settings": tuning.equal_settings,
+    "ast_tuning": tuning.ast,
+    "predict": using.predict,
+    "embed": using.embed,
+    "timeline": using.timeline,
+    "transformers": using.transformers,
+    "monitor": shipping.monitor,
+    "deliver": shipping.deliver,
+}
