@@ -3,14 +3,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.special import expit, softmax
 from sklearn import metrics as sk
 
 from zoo.evaluation.calibration import calibration_error, fit_temperature, fit_thresholds
 from zoo.evaluation.cost import Meter, settled_ram_mib
 from zoo.evaluation.held_out import HeldOut, decide
-from zoo.evaluation.metrics import score_seeds
-from zoo.evaluation.uncertainty import clip_credit, intervals, p_against_first, weighted_scores
+from zoo.evaluation.metrics import per_class, score_seeds, weighted_scores
+from zoo.evaluation.uncertainty import clip_credit, intervals, p_against_first
 
 
 def held_out(classes=4, clips=200, skill=2.0, multi_label=False, seed=0, group_size=1):
@@ -37,7 +39,8 @@ def scikit_learns(held, weights=None):
         "auc": sk.roc_auc_score(truth, scores, **options),
         "mcc": np.mean([sk.matthews_corrcoef(*pair, **options) for pair in pairs]),
         "uar": sk.recall_score(true, said, average="macro", **options),
-        "macro_f1": sk.f1_score(true, said, average="macro", **options),
+        "precision": sk.precision_score(true, said, average="macro", **options),
+        **{f"{kind}_f1": sk.f1_score(true, said, average=kind, **options) for kind in ("macro", "weighted", "micro")},
         **({"map": sk.average_precision_score(truth, scores, **options)} if held.multi_label else {}),
     }
 
@@ -47,10 +50,29 @@ def test_scores_and_their_resamples_are_scikit_learns(options):
     held, weights = held_out(**options), np.random.default_rng(0).integers(4, size=200).astype("float32")
     [scores], expected = score_seeds(held), scikit_learns(held)
     assert {name: scores[name] for name in expected} == pytest.approx(expected)
-    with np.errstate(invalid="ignore"):
-        resampled = {name: value[0] for name, value in weighted_scores(held, 0, weights[:, None]).items()}
+    resampled = {name: value[0] for name, value in weighted_scores(held, 0, weights[:, None]).items()}
     assert resampled == pytest.approx(scikit_learns(held, weights), abs=1e-5)
     assert clip_credit(held).sum() == pytest.approx(expected.get("map", expected["accuracy"]))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@given(st.sets(st.integers(0, 199), min_size=1, max_size=9))
+def test_a_few_clips_with_absent_classes_score_as_in_scikit_learn(rows):
+    held = held_out(skill=1).where(np.array(sorted(rows)))
+    true, said = held.truth.argmax(1), held.decisions[0].argmax(1)
+    expected = {
+        "mcc": sk.matthews_corrcoef(true, said),
+        "uar": sk.balanced_accuracy_score(true, said),
+        "precision": sk.precision_score(true, said, average="macro"),
+        **{f"{kind}_f1": sk.f1_score(true, said, average=kind) for kind in ("macro", "weighted", "micro")},
+    }
+    [scores], classes = score_seeds(held), per_class(held)
+    assert {name: scores[name] for name in expected} == pytest.approx(expected)
+    ours = [classes[name] for name in ("precision", "recall", "f1", "support")]
+    np.testing.assert_allclose(ours, sk.precision_recall_fscore_support(true, said, labels=range(4)))
+    for i in np.flatnonzero(~np.isnan(classes["auc"])):
+        curve = sk.roc_curve(held.truth[:, i], held.probabilities[0][:, i], drop_intermediate=False)
+        np.testing.assert_allclose(classes["roc"][i], curve[:2])
 
 
 def test_auc_skips_absent_classes_and_is_null_for_one_class():

@@ -1,98 +1,113 @@
-"""Scores of held-out predictions, from scikit-learn."""
+"""Scores of held-out predictions, as scikit-learn defines them, for many weightings of the clips at once.
+
+An interval needs a thousand weightings, and scikit-learn takes one at a time.
+"""
 
 import warnings
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn import metrics as sk
 
-from zoo.errors import ZooError
-from zoo.evaluation.calibration import calibration_error
+from zoo.evaluation.calibration import Floats, Truth, calibration_error
+from zoo.evaluation.extras import Extra, Scores
 from zoo.evaluation.held_out import HeldOut
 
-Scores = dict[str, float | None]
-Extra = Callable[[Any, Any], Scores]
+
+def counts_from_top(scores: Floats, true: Truth, weights: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """For each positive clip: its weight, the positives scored at least as high, and the negatives strictly higher and
+    at least as high. Each is [positives, resamples], from `weights` of [clips, resamples]."""
+
+    def above(chosen: Truth) -> tuple[Floats, Floats]:
+        order = np.flatnonzero(chosen)[np.argsort(-scores[chosen])]
+        total = np.concatenate([np.zeros_like(weights[:1]), weights[order].cumsum(axis=0)])
+        strictly, at_least = (np.searchsorted(-scores[order], -scores[true], side) for side in ("left", "right"))
+        return total[strictly], total[at_least]
+
+    return weights[true], above(true)[1], *above(~true)
 
 
-def _mean(values: Any) -> float | None:
-    return float(np.mean(values)) if len(values) and None not in list(values) else None
+def _of_classes(held: HeldOut, seed: int, weights: Floats) -> dict[str, Floats]:
+    """Each is [classes, weightings], and NaN where it has no meaning."""
+    truth, said, total = held.truth, held.decisions[seed], weights.sum(axis=0, dtype=float)
+    hits, support, calls = ((x.T.astype(np.float32) @ weights).astype(float) for x in (truth & said, truth, said))
+    auc, average_precision = np.zeros_like(hits), np.zeros_like(hits)
+    for i, (true, scores) in enumerate(zip(truth.T, held.probabilities[seed].T, strict=True)):
+        own, peers, strictly, at_least = counts_from_top(scores, true, weights)
+        auc[i] = (own * (strictly + at_least)).sum(axis=0) / 2
+        if held.multi_label:
+            average_precision[i] = np.nansum(own * peers / (peers + at_least), axis=0)
+    with np.errstate(invalid="ignore"):
+        return {
+            "hits": hits,
+            "support": support,
+            "calls": calls,
+            "auc": 1 - auc / (support * (total - support)),
+            "average_precision": average_precision / support,
+            "precision": np.where(support + calls, np.nan_to_num(hits / calls), np.nan),
+            "recall": hits / support,
+            "f1": 2 * hits / (support + calls),
+        }
 
 
-def _as_sklearn(held: HeldOut, seed: int) -> tuple[Any, Any]:
-    truth, decisions = held.truth, held.decisions[seed]
-    return (truth.astype(int), decisions.astype(int)) if held.multi_label else (truth.argmax(1), decisions.argmax(1))
+def weighted_scores(held: HeldOut, seed: int, weights: Floats) -> dict[str, Floats]:
+    """Each metric under each column of `weights`, [clips, weightings]."""
+    classes, total = _of_classes(held, seed, weights), weights.sum(axis=0, dtype=float)
+    hits, support, calls = classes["hits"], classes["support"], classes["calls"]
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A fold or resample may lack a class.
+        if held.multi_label:
+            spread = np.sqrt(support * calls * (total - support) * (total - calls))
+            each = np.nan_to_num((hits * total - support * calls) / spread)
+            mcc = np.nanmean(np.where(support > 0, each, np.nan), axis=0)
+        else:
+            spread = np.sqrt((total**2 - (calls**2).sum(axis=0)) * (total**2 - (support**2).sum(axis=0)))
+            mcc = np.nan_to_num((hits.sum(axis=0) * total - (support * calls).sum(axis=0)) / spread)
+        return {
+            "accuracy": (held.truth == held.decisions[seed]).all(axis=1).astype(np.float32) @ weights / total,
+            **({"map": np.nanmean(classes["average_precision"], axis=0)} if held.multi_label else {}),
+            "auc": np.nanmean(classes["auc"], axis=0),
+            "mcc": mcc,
+            "uar": np.nanmean(classes["recall"], axis=0),
+            "precision": np.nanmean(classes["precision"], axis=0),
+            "macro_f1": np.nanmean(classes["f1"], axis=0),
+            "weighted_f1": np.nansum(classes["f1"] * support, axis=0) / np.maximum(support.sum(axis=0), 1),
+            "micro_f1": 2 * hits.sum(axis=0) / np.maximum((support + calls).sum(axis=0), 1),
+        }
 
 
-def per_class(held: HeldOut, seed: int = 0) -> dict[str, Any]:
-    """Arrays over the classes. AUC is NaN for a class without both positive and negative clips."""
-    true, said = _as_sklearn(held, seed)
-    # scikit-learn takes a single column for two classes, of which the second is the one that is present.
-    classes = [1] if held.truth.shape[1] == 1 else range(len(held.labels))
-    precision, recall, f1, support = sk.precision_recall_fscore_support(true, said, labels=classes, zero_division=0)
-    columns = zip(held.truth.T, held.probabilities[seed].T, strict=True)
-    curves = [sk.roc_curve(t, p)[:2] if 0 < t.sum() < len(t) else None for t, p in columns]
-    auc = np.array([sk.auc(*curve) if curve else np.nan for curve in curves])
-    return {"precision": precision, "recall": recall, "f1": f1, "support": support, "auc": auc, "roc": curves}
+def _roc(true: Truth, scores: Floats) -> tuple[Floats, Floats]:
+    """The false and true positive rates at each threshold."""
+    _, place = np.unique(-scores, return_inverse=True)
+    false, right = (np.r_[0, np.bincount(place, side).cumsum() / side.sum()] for side in (~true, true))
+    return false, right
+
+
+def per_class(held: HeldOut) -> dict[str, Any]:
+    """Arrays over the classes, for the first seed. AUC is NaN for a class without both positive and negative clips."""
+    classes = {name: values[:, 0] for name, values in _of_classes(held, 0, np.ones((len(held.truth), 1))).items()}
+    columns = zip(held.truth.T, held.probabilities[0].T, strict=True)
+    return {
+        **{name: np.nan_to_num(classes[name]) for name in ("precision", "recall", "f1")},
+        "support": classes["support"].astype(int),
+        "auc": classes["auc"],
+        "roc": [_roc(true, scores) if 0 < true.sum() < len(true) else None for true, scores in columns],
+    }
 
 
 def _one_seed(held: HeldOut, seed: int, extras: Sequence[Extra]) -> Scores:
-    true, said = _as_sklearn(held, seed)
-    classes, probabilities = per_class(held, seed), held.probabilities[seed]
-    present = classes["support"] > 0
-    involved = present | held.decisions[seed].any(axis=0)
-    scores: Scores = {"accuracy": float(sk.accuracy_score(true, said))}
-    if held.multi_label:
-        columns = np.flatnonzero(present)
-        scores["map"] = _mean([sk.average_precision_score(true[:, i], probabilities[:, i]) for i in columns])
-        mcc = _mean([sk.matthews_corrcoef(true[:, i], said[:, i]) for i in columns])
-        micro_f1 = float(sk.f1_score(true.ravel(), said.ravel(), zero_division=0))
-    else:
-        mcc, micro_f1 = float(sk.matthews_corrcoef(true, said)), scores["accuracy"] or 0.0
-    scores |= {
-        "auc": _mean(classes["auc"][~np.isnan(classes["auc"])]),
-        "mcc": mcc,
-        "uar": _mean(classes["recall"][present]),
-        "precision": _mean(classes["precision"][involved]),
-        "macro_f1": _mean(classes["f1"][involved]),
-        "weighted_f1": float(classes["f1"] @ classes["support"] / max(classes["support"].sum(), 1)),
-        "micro_f1": micro_f1,
-        "ece": calibration_error(probabilities, held.truth, held.multi_label),
-    }
+    values = weighted_scores(held, seed, np.ones((len(held.truth), 1)))
+    scores: Scores = {name: None if np.isnan(value) else float(value) for name, [value] in values.items()}
+    scores["ece"] = calibration_error(held.probabilities[seed], held.truth, held.multi_label)
+    true, said = (x.astype(int) if held.multi_label else x.argmax(axis=1) for x in (held.truth, held.decisions[seed]))
     for extra in extras:
         scores |= {f"evaluate_{k}" if k in scores else k: value for k, value in extra(true, said).items()}
     return scores
 
 
 def score_seeds(held: HeldOut, extras: Sequence[Extra] = ()) -> list[Scores]:
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # A fold may hold a single class.
-        return [_one_seed(held, seed, extras) for seed in range(len(held.seeds))]
+    return [_one_seed(held, seed, extras) for seed in range(len(held.seeds))]
 
 
 def averaged(each: Sequence[Scores]) -> Scores:
-    return {name: _mean([scores[name] for scores in each]) for name in each[0]}
-
-
-def load_extra(spec: dict[str, Any]) -> Extra:
-    """A metric of the evaluate library, by name or local script. Its other keys go to `compute`."""
-    try:
-        import evaluate
-    except ImportError:
-        raise ZooError("A recipe's metrics need the evaluate extra: install sound-zoo with [evaluate].") from None
-    options = dict(spec)
-    name = options.pop("name")
-    try:
-        metric = evaluate.load(name, options.pop("config", None), keep_in_memory=True)
-    except Exception as error:  # It fetches and imports a script, which can fail in any way.
-        raise ZooError(f"The metric '{name}' could not be loaded: {error}") from None
-
-    def extra(true: Any, said: Any) -> Scores:
-        try:
-            values = metric.compute(references=true.tolist(), predictions=said.tolist(), **options)
-        except Exception as error:
-            raise ZooError(f"The metric '{Path(name).stem}' failed: {error}") from None
-        numbers = {key: float(value) for key, value in values.items() if isinstance(value, int | float | np.number)}
-        return {key: value if np.isfinite(value) else None for key, value in numbers.items()}
-
-    return extra
+    columns: dict[str, Any] = {name: [scores[name] for scores in each] for name in each[0]}
+    return {name: None if None in values else float(np.mean(values)) for name, values in columns.items()}

@@ -8,50 +8,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from zoo.evaluation.calibration import Floats, Truth
+from zoo.evaluation.calibration import Floats
 from zoo.evaluation.held_out import HeldOut
+from zoo.evaluation.metrics import counts_from_top, weighted_scores
 
 RESAMPLES, SWAPS, AT_ONCE = 1000, 5000, 100
 Z95 = 1.959964
-
-
-def _counts_from_top(scores: Floats, true: Truth, weights: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """For each positive clip: its weight, the positives scored at least as high, and the negatives strictly higher and
-    at least as high. Each is [positives, resamples], from `weights` of [clips, resamples]."""
-
-    def above(chosen: Truth) -> tuple[Floats, Floats]:
-        order = np.flatnonzero(chosen)[np.argsort(-scores[chosen])]
-        total = np.concatenate([np.zeros_like(weights[:1]), weights[order].cumsum(axis=0)])
-        strictly, at_least = (np.searchsorted(-scores[order], -scores[true], side) for side in ("left", "right"))
-        return total[strictly], total[at_least]
-
-    return weights[true], above(true)[1], *above(~true)
-
-
-def weighted_scores(held: HeldOut, seed: int, weights: Floats) -> dict[str, Floats]:
-    """The main metrics under each column of clip weights: scikit-learn's `sample_weight`, for many at once."""
-    truth, said = held.truth, held.decisions[seed]
-    total = weights.sum(axis=0, dtype=float)
-    hits, support, calls = ((x.T.astype(np.float32) @ weights).astype(float) for x in (truth & said, truth, said))
-    auc, precision = [], []
-    for true, scores, positives in zip(truth.T, held.probabilities[seed].T, support, strict=True):
-        own, peers, strictly, at_least = _counts_from_top(scores, true, weights)
-        auc.append(1 - (own * (strictly + at_least)).sum(axis=0) / 2 / (positives * (total - positives)))
-        precision.append(np.nansum(own * peers / (peers + at_least), axis=0) / positives)
-    if held.multi_label:
-        spread = np.sqrt(support * calls * (total - support) * (total - calls))
-        mcc = np.nanmean(np.where(support > 0, np.nan_to_num((hits * total - support * calls) / spread), np.nan), 0)
-    else:
-        spread = np.sqrt((total**2 - (calls**2).sum(axis=0)) * (total**2 - (support**2).sum(axis=0)))
-        mcc = np.nan_to_num((hits.sum(axis=0) * total - (support * calls).sum(axis=0)) / spread)
-    return {
-        "accuracy": (truth == said).all(axis=1).astype(np.float32) @ weights / total,
-        **({"map": np.nanmean(precision, axis=0)} if held.multi_label else {}),
-        "auc": np.nanmean(auc, axis=0),
-        "mcc": mcc,
-        "uar": np.nanmean(hits / support, axis=0),
-        "macro_f1": np.nanmean(2 * hits / (support + calls), axis=0),
-    }
+WITH_INTERVALS = "accuracy", "map", "auc", "mcc", "uar", "macro_f1"
 
 
 def _wilson(share: float, count: int) -> tuple[float, float]:
@@ -75,7 +38,7 @@ def intervals(held: HeldOut) -> dict[str, list[float]]:
     # With no mistakes to resample, a bootstrap claims certainty. Wilson's interval is the least that the count allows.
     low, high = _wilson(float((held.truth == held.decisions).all(axis=2).mean()), len(member))
     ends["accuracy"] = np.clip([min(low, ends["accuracy"][0]), max(high, ends["accuracy"][1])], 0, 1)
-    return {name: pair.tolist() for name, pair in ends.items() if np.isfinite(pair).all()}
+    return {name: pair.tolist() for name, pair in ends.items() if name in WITH_INTERVALS and np.isfinite(pair).all()}
 
 
 def clip_credit(held: HeldOut) -> Floats:
@@ -85,7 +48,7 @@ def clip_credit(held: HeldOut) -> Floats:
     credit, ones = np.zeros(len(held.truth)), np.ones((len(held.truth), 1))
     for probabilities in held.probabilities:
         for true, scores in zip(held.truth.T, probabilities.T, strict=True):
-            _, peers, _, negatives = _counts_from_top(scores, true, ones)
+            _, peers, _, negatives = counts_from_top(scores, true, ones)
             credit[true] += (peers / (peers + negatives))[:, 0] / max(true.sum(), 1)
     return credit / len(held.seeds) / max(held.truth.any(axis=0).sum(), 1)
 

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from zoo.errors import ZooError
 from zoo.evaluation.cost import Cost
+from zoo.evaluation.extras import Extra
 from zoo.evaluation.held_out import HeldOut
-from zoo.evaluation.metrics import Extra
 from zoo.report.results import Run
 from zoo.runner.combination import NESTED_ID
 from zoo.runner.experiment import Finished

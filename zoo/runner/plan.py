@@ -2,7 +2,6 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 from zoo.data.audit import Corpus, audit
@@ -10,6 +9,7 @@ from zoo.data.clips import Dataset
 from zoo.data.hub import from_hugging_face
 from zoo.data.scan import Scan
 from zoo.data.splits import Protocol, plan
+from zoo.evaluation.extras import load_extra
 from zoo.registry import datasets
 from zoo.runner.combination import Combination, combinations
 from zoo.runner.recipe import Grid
@@ -38,7 +38,6 @@ def _load(spec: dict[str, Any], grid: Grid) -> Dataset:
 
 def check_resources(combination: Combination) -> None:
     """Raises if this machine lacks a device, local weights or a metric."""
-    from zoo.evaluation.metrics import load_extra
     from zoo.models.device import pick_device
 
     pick_device(combination.train.device)
@@ -57,7 +56,6 @@ def experiments(grid: Grid) -> list[Experiment]:
     at_hand = first.get("path") or provided("ZOO_DATA_DIR", first["name"])
     with Scan(_load(first, grid)) if at_hand else nullcontext() as early:
         resolved = combinations(grid)
-        import_module("zoo.evaluation.metrics")
         corpora = {key: audit(early.dataset, early)} if early else {}
     corpora |= {key: audit(_load(spec, grid)) for key, spec in specs.items() if key not in corpora}
     protocols: dict[str, Protocol] = {}

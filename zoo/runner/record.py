@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from zoo.data.audit import EXAMPLES
+from zoo.evaluation.extras import Extra
 from zoo.evaluation.held_out import HeldOut
-from zoo.evaluation.metrics import Extra, averaged, score_seeds
+from zoo.evaluation.metrics import averaged, score_seeds
 from zoo.evaluation.uncertainty import intervals
 from zoo.report.results import HELD_OUT_FILE, Run
 from zoo.runner.experiment import Finished

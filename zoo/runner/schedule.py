@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from zoo.errors import ZooError
+from zoo.evaluation.extras import load_extra
 from zoo.evaluation.held_out import HeldOut
-from zoo.evaluation.metrics import load_extra
 from zoo.progress import duration, say
 from zoo.report.page import write_report
 from zoo.report.results import Results, Run, main_metric, ranked, write_results
