@@ -80,7 +80,8 @@ class Handler(BaseHTTPRequestHandler):
         commit = list(repo["commits"])[-1] if revision == "main" else revision
         if commit not in repo["commits"]:
             return self.answer({"error": "Revision not found"}, 404, {"X-Error-Code": "RevisionNotFound"})
-        content = repo["commits"][commit][file]
+        if (content := repo["commits"][commit].get(file)) is None:
+            return self.answer({"error": "The download was cut short"}, 400)
         self.answer(content, 200, {"X-Repo-Commit": commit, "ETag": hashlib.sha256(content).hexdigest()})
 
     do_HEAD = do_GET

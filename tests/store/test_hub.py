@@ -49,6 +49,8 @@ def test_there_and_back_by_revision_and_offline(hub, clips, tmp_path):
     fetch = "from zoo.inference.loading import locate; print((locate('me/birds', %r) / 'config.json').read_text())"
     assert '"high"' in hub.python("-c", fetch % first).stdout
     assert '"top"' in hub.python("-c", fetch % None).stdout
+    hub.repos["me/birds"]["commits"]["f" * 40] = {"config.json": b"{}"}  # Its weights never arrive.
+    assert "could not be fetched" in hub.python("-c", fetch % None).stderr
     hub.shutdown()
     hub.server_close()
     scores = json.loads(hub.zoo("predict", "me/birds", "a.wav", "--json", "--revision", first).stdout)["scores"]

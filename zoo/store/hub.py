@@ -5,7 +5,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import CommitOperationAdd, HfApi, get_token, hf_hub_download
+from huggingface_hub import (
+    CommitOperationAdd,
+    HfApi,
+    get_hf_file_metadata,
+    get_token,
+    hf_hub_download,
+    hf_hub_url,
+    try_to_load_from_cache,
+)
 from huggingface_hub.errors import EntryNotFoundError, HFValidationError
 from huggingface_hub.utils import validate_repo_id
 
@@ -75,14 +83,25 @@ def push(folder: Path | None, repo_id: str, public: bool = False, token: str | N
         ).oid
 
 
+def _download(repo_id: str, revision: str | None) -> Path:
+    folder = Path(hf_hub_download(repo_id, "config.json", revision=revision)).parent
+    hf_hub_download(repo_id, "model.safetensors", revision=folder.name)
+    if "format_version" not in read_json(folder / "config.json"):
+        with suppress(EntryNotFoundError):
+            hf_hub_download(repo_id, "preprocessor_config.json", revision=folder.name)
+    return folder
+
+
 def fetch(repo_id: str, revision: str | None) -> Path:
     """The model's folder in the Hub's cache, all from one commit. Without a network, the copy that was last fetched."""
     with _explained(
         f"The model '{repo_id}' could not be fetched", "If it is private, run `hf auth login` or set HF_TOKEN."
     ):
-        folder = Path(hf_hub_download(repo_id, "config.json", revision=revision)).parent
-        hf_hub_download(repo_id, "model.safetensors", revision=folder.name)
-        if "format_version" not in read_json(folder / "config.json"):
-            with suppress(EntryNotFoundError):
-                hf_hub_download(repo_id, "preprocessor_config.json", revision=folder.name)
-    return folder
+        # The client moves a branch to its new commit before it downloads, so a broken download would hide the old copy.
+        if isinstance(try_to_load_from_cache(repo_id, "config.json", revision=revision), str):
+            commit = None
+            with suppress(Exception):  # Whatever is wrong, the client finds it again below, and knows what to do.
+                commit = get_hf_file_metadata(hf_hub_url(repo_id, "config.json", revision=revision)).commit_hash
+            if commit:
+                _download(repo_id, commit)
+        return _download(repo_id, revision)
