@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from zoo.registry import augmentations, backbones, datasets, heads
     from zoo.runner.start import run
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["ZooError", "augmentations", "backbones", "datasets", "heads", "load_model", "run"]
 
 _HOMES = {"ZooError": "zoo.errors", "load_model": "zoo.inference.loading", "run": "zoo.runner.start"}

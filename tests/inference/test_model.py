@@ -9,7 +9,7 @@ import soxr
 import torch
 from support import RATE, noisy, write
 
-from zoo import load_model
+from zoo import load_model, run
 from zoo.audio.sources import Samples
 from zoo.errors import AudioError, ZooError
 from zoo.models.hearing import hear, inputs_of
@@ -54,6 +54,17 @@ def test_a_clip_scores_the_same_beside_a_long_one_and_every_clip_is_scored(model
         assert batched.scores == pytest.approx(model.predict(wave, RATE).scores, abs=1e-4)
     assert model.embed(waves, RATE).shape == (5, 16)
     assert model.predict([]) == []
+
+
+@pytest.mark.parametrize("head", ["linear", "bilstm"])
+def test_a_backbones_own_windows_are_scored_as_clips_would_be(clips, head):
+    backbone = {"name": "yamnet", "weights": "none"}
+    model = load_model(run("clips", ["split.test=0.3", "train.epochs=1"], backbone=backbone, head=head).best_model)
+    for wave in (np.concatenate([noisy(LOW, 16), noisy(MID, 1.5)]), noisy(seconds=0.3)):
+        timeline = model.timeline(wave, RATE, window_s=0.975, hop_s=0.48)
+        alone = model.predict([wave[round(one.start_s * RATE) : round(one.end_s * RATE)] for one in timeline], RATE)
+        assert timeline[-1].end_s == len(wave) / RATE
+        np.testing.assert_allclose(*([one.probabilities for one in both] for both in (timeline, alone)), atol=1e-3)
 
 
 def test_a_timeline_covers_the_recording_with_right_times(model):

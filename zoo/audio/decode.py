@@ -9,7 +9,7 @@ import numpy as np
 import soundfile
 import soxr
 
-from zoo.audio.sources import Samples, Segment, Source, Wave, mix_down
+from zoo.audio.sources import Samples, Segment, Source, Wave, mix_down, peak
 from zoo.errors import AudioError, require
 
 MIN_RATE, MAX_RATE = 1_000, 768_000
@@ -54,6 +54,18 @@ def blocks(source: Source, rate: int | None = None) -> Iterator[Samples]:
         raise AudioError(f"{source}: {error.strerror}") from None
     except AudioError as error:
         raise AudioError(f"{source}: {error}") from None
+
+
+class Recording:
+    """A source that notes its peak while it is read."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.peak = source, 0.0
+
+    def waves(self, rate: int) -> Iterator[Wave]:
+        for block in blocks(self.source, rate):
+            self.peak = max(self.peak, peak(block.wave))
+            yield block.wave
 
 
 def read(source: Source, rate: int) -> Wave:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from statistics import fmean
+from typing import NamedTuple
 
 from zoo.audio.cleanup import audible
 from zoo.audio.level import a_weighted_power, decibels
@@ -37,6 +38,20 @@ class _Open:
     @property
     def power(self) -> float:
         return fmean(self.powers) * (1 + (self.lead + self.trail) / (self.end - self.start))
+
+
+Sounds = dict[str | None, _Open]
+
+
+class _Window(NamedTuple):
+    """In seconds: it is quiet for `lead` before `onset`, and for `trail` before its `end`."""
+
+    heard: Labels
+    power: float
+    onset: float
+    lead: float
+    end: float
+    trail: float
 
 
 @dataclass
@@ -80,16 +95,15 @@ class Monitor:
         scores = {label: prediction.probability(label) for label in prediction.labels if prediction.known}
         return {label: p for label, p in scores.items() if p >= self.min_confidence} or {None: 0.0}
 
-    def _ended(self, waves: Iterable[Wave], sounds: dict[str | None, _Open]) -> Iterator[tuple[str | None, _Open]]:
-        """Keeps `sounds` up to date, and yields each that leaves it."""
-        rate = self.model.config.sample_rate
+    def _windows(self, waves: Iterable[Wave], sounds: Sounds) -> Iterator[_Window]:
+        """What is heard in each window, given the `sounds` that are going on by then."""
+        rate, due = self.model.config.sample_rate, 0
 
         def onset(wave: Wave) -> int:
             """A new sound gets a window that starts with it, as its training clips did."""
             lead, pause = int(audible(wave, rate).argmax()), DYING_AWAY if sounds.keys() - {None} else 1 - PARTLY_FILLED
             return lead if lead > pause * len(wave) else 0
 
-        due = 0
         for first, wave in spans(waves, rate, self.window, self.hop, cut=onset):
             # The last window steps back to be whole, and speaks only for what is new in it.
             if (old := due - first) >= len(wave):
@@ -98,27 +112,32 @@ class Monitor:
             new = wave[old:]
             loud = audible(new, rate)
             lead, trail = int(loud.argmax()), int(loud[::-1].argmax())
-            going = {label: fmean(sound.confidences) for label, sound in sounds.items() if label is not None}
+            going: Labels = {label: fmean(sound.confidences) for label, sound in sounds.items() if label is not None}
             # The last of a sound says less about it than the windows before did.
             fading = not lead and trail > (1 - DYING_AWAY) * len(new) and peak(new) >= SILENCE
-            heard: Labels = dict(going.items()) if going and fading else self._heard(wave, new[lead : len(new) - trail])
-            power = a_weighted_power(new, rate)
+            heard = going if going and fading else self._heard(wave, new[lead : len(new) - trail])
             lead, trail = (0, 0) if None in heard else (lead, trail)
-            end = (first + len(wave)) / rate
-            yield from [(label, sounds.pop(label)) for label in list(sounds) if label not in heard]
-            for label, confidence in heard.items():
-                sound = sounds.setdefault(label, _Open((first + old + lead) / rate, lead / rate))
-                sound.end = max(sound.end, end - trail / rate)
-                sound.trail = end - sound.end
+            times = (samples / rate for samples in (first + old + lead, lead, first + len(wave), trail))
+            yield _Window(heard, a_weighted_power(new, rate), *times)
+
+    def _ended(self, waves: Iterable[Wave], sounds: Sounds) -> Iterator[tuple[str | None, _Open]]:
+        """Keeps `sounds` up to date, and yields each that leaves it."""
+        hop_s = self.hop / self.model.config.sample_rate
+        for window in self._windows(waves, sounds):
+            yield from [(label, sounds.pop(label)) for label in list(sounds) if label not in window.heard]
+            for label, confidence in window.heard.items():
+                sound = sounds.setdefault(label, _Open(window.onset, window.lead))
+                sound.end = max(sound.end, window.end - window.trail)
+                sound.trail = window.end - sound.end
                 sound.confidences.append(confidence)
-                sound.powers.append(power)
-                if round(end + self.hop / rate - sound.start, 3) > MAX_EVENT_S or self.hop > self.window:
+                sound.powers.append(window.power)
+                if round(window.end + hop_s - sound.start, 3) > MAX_EVENT_S or self.hop > self.window:
                     yield label, sounds.pop(label)
 
     def events(self, stretches: Iterable[Stretch]) -> Iterator[Event]:
         """Each event as soon as it has ended, as it does when the input fails. None spans audio that went unheard."""
         for stretch in stretches:
-            sounds: dict[str | None, _Open] = {}
+            sounds: Sounds = {}
             failure = None
             try:
                 yield from (self._event(stretch, *sound) for sound in self._ended(stretch.waves, sounds))

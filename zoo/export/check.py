@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from zoo.audio.decode import Recording
 from zoo.audio.sources import Samples, Source, Wave
 from zoo.audio.windows import filled
 from zoo.errors import AudioError, ZooError
-from zoo.inference.backend import Backend, Heard, Recording
+from zoo.inference.backend import Backend, Heard
 from zoo.inference.model import Model, Prediction
 from zoo.inference.onnx_backend import OnnxBackend
 

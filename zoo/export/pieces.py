@@ -18,6 +18,7 @@ from zoo.errors import ZooError
 from zoo.models.backbone import Backbone
 from zoo.models.classifier import Classifier
 from zoo.models.familiarity import Familiarity
+from zoo.models.head import columns
 from zoo.models.heads.bilstm import BiLstm
 from zoo.models.heads.lstm import Lstm
 from zoo.models.hearing import listen
@@ -129,7 +130,7 @@ def trace_head(classifier: Classifier, familiarity: Familiarity) -> onnx.ModelPr
     def decide(pooled: Tensor, sequence: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         lengths = torch.full(sequence.shape[:1], sequence.shape[1])
         probabilities = classifier.activate(head(pooled if head.needs == "pooled" else sequence, lengths))
-        return probabilities, familiarity(pooled), classifier.embedding(pooled)
+        return probabilities, familiarity(pooled), columns(pooled, shape.last)
 
     inputs = [torch.zeros(3, shape.pooled), torch.zeros(3, 101, 1 if head.needs == "pooled" else shape.width)]
     return _traced(decide, inputs, [[0], [0, 1]], head, familiarity)

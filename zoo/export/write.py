@@ -9,14 +9,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from zoo.audio.decode import opening
+from zoo.audio.decode import Recording, opening
 from zoo.audio.sources import Samples, Source
 from zoo.errors import AudioError, ZooError
 from zoo.export.check import Comparison, check_parity, compare
 from zoo.export.graph import join
 from zoo.export.pieces import Pieces, describe, trace, trace_head
 from zoo.export.quantise import quantise
-from zoo.inference.backend import Recording
 from zoo.inference.model import Model
 from zoo.inference.onnx_backend import OnnxBackend
 from zoo.inference.torch_backend import TorchBackend

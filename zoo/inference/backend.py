@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo.audio.decode import blocks
-from zoo.audio.sources import Samples, Source, Wave, peak
+from zoo.audio.decode import Recording
+from zoo.audio.sources import Samples, Wave
 from zoo.audio.windows import spans
 from zoo.errors import AudioError
 from zoo.parallel import paired
 from zoo.store.saved import ModelConfig
 
 Vector = NDArray[np.float32]
+WHOLE_S = 30  # A network hears about this much audio in one call.
 
 
 class Heard(NamedTuple):
@@ -28,30 +29,35 @@ class Window(NamedTuple):
     heard: Heard | AudioError
 
 
-class Recording:
-    """A source that notes its peak while it is read."""
-
-    def __init__(self, source: Source) -> None:
-        self.source, self.peak = source, 0.0
-
-    def waves(self, rate: int) -> Iterator[Wave]:
-        for block in blocks(self.source, rate):
-            self.peak = max(self.peak, peak(block.wave))
-            yield block.wave
+def stretches(waves: Iterable[Wave], rate: int, size: int, hop: int) -> Iterator[tuple[int, Wave]]:
+    return spans(waves, rate, size, hop, max(1, WHOLE_S * rate // size))
 
 
 class Backend:
     config: ModelConfig
     timeline_hop_s: float
+    # The size and hop of the backbone's own windows, if it can score many of those at once, from one spectrogram.
+    own_windows: tuple[int, int] | None = None
 
     def hear(self, recordings: Iterable[Recording]) -> Iterator[Heard | AudioError]:
         """One result for each recording, in order, or the reason that there is none."""
         raise NotImplementedError
 
+    def each_window(self, waves: Iterable[Wave]) -> Iterator[list[Heard]]:
+        """For each stretch of its own windows, in order, their results."""
+        raise NotImplementedError
+
     def windows(self, waves: Iterable[Wave], size: int, hop: int) -> Iterator[Window]:
         """Each window of a stream, heard as a clip of its own."""
         rate = self.config.sample_rate
-        results = paired(
-            spans(waves, rate, size, hop), lambda all: self.hear(Recording(Samples(w, rate)) for _, w in all)
+        if (size, hop) != self.own_windows:
+            alone = paired(
+                spans(waves, rate, size, hop), lambda cut: self.hear(Recording(Samples(w, rate)) for _, w in cut)
+            )
+            return (Window(*span, heard) for span, heard in alone)
+        together = paired(stretches(waves, rate, size, hop), lambda cut: self.each_window(w for _, w in cut))
+        return (
+            Window(first + i * hop, wave[i * hop :][:size], heard)
+            for (first, wave), results in together
+            for i, heard in enumerate(results)
         )
-        return (Window(*span, heard) for span, heard in results)

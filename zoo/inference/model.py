@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from zoo.audio.decode import Recording
 from zoo.audio.sources import SILENCE, Source, as_source, peak
 from zoo.errors import AudioError, ZooError
-from zoo.inference.backend import Backend, Heard, Recording, Vector
+from zoo.inference.backend import Backend, Heard, Vector
 from zoo.parallel import paired
 from zoo.store.saved import ModelConfig
 

@@ -1,6 +1,7 @@
 """Running an exported model in ONNX Runtime, with no torch."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -9,18 +10,16 @@ import numpy as np
 import onnxruntime
 
 from zoo.audio.cleanup import Cleanup
+from zoo.audio.decode import Recording
 from zoo.audio.handcrafted import handcrafted
 from zoo.audio.sources import Wave
-from zoo.audio.windows import filled, spans
+from zoo.audio.windows import filled
 from zoo.errors import AudioError, ZooError
-from zoo.inference.backend import Backend, Heard, Recording, Vector, Window
+from zoo.inference.backend import WHOLE_S, Backend, Heard, Vector, stretches
 from zoo.parallel import cores, thread_map
 from zoo.registry import validated
 from zoo.running import PiecewiseMean, RunningPool
 from zoo.store.exported import read_exported
-
-# A clip up to this long is one call. A longer one is heard a stretch at a time, and then judged.
-WHOLE_S = 30
 
 
 def open_session(model: Path | bytes, threads: int) -> Any:
@@ -45,6 +44,8 @@ class OnnxBackend(Backend):
         self.timeline_hop_s = self.exported.timeline_hop_s
         self._cleanup = validated(Cleanup, self.config.cleanup, "cleanup") if self.config.cleanup else None
         self._direct = len(self.parts) == 1 and not self.parts[0].handcrafted
+        if self._direct and not self._cleanup:
+            self.own_windows = self.parts[0].size, self.parts[0].hop
 
     def _run(self, outputs: list[str], wave: Wave, **inputs: Any) -> list[Any]:
         try:
@@ -59,10 +60,6 @@ class OnnxBackend(Backend):
     def _judge(self, pooled: Vector, **sequence: Vector) -> Heard:
         """Runs the head alone: no backbone has the number that `part` gives."""
         return self._decide(np.ones(1, np.float32), part=np.array(len(self.parts)), given_pooled=pooled, **sequence)
-
-    def _stretches(self, index: int, waves: Iterable[Wave]) -> Iterator[tuple[int, Wave]]:
-        part = self.parts[index]
-        return spans(waves, part.rate, part.size, part.hop, max(1, WHOLE_S * part.rate // part.size))
 
     def _features(self, index: int, wave: Wave) -> tuple[int, Vector, Vector]:
         """The number of windows in a stretch, their pooled features and their sequence."""
@@ -83,9 +80,10 @@ class OnnxBackend(Backend):
         pools = []
         for index, waves in enumerate(streams):
             pools.append(pool := RunningPool())
-            stretches, means = ((index, wave) for _, wave in self._stretches(index, waves)), self.parts[index].means
-            for count, pooled, sequence in thread_map(lambda s: self._features(*s), stretches, self.threads):
-                pool.add(pooled[:means] * count, pooled[means:], count)
+            part = self.parts[index]
+            cut = (wave for _, wave in stretches(waves, part.rate, part.size, part.hop))
+            for count, pooled, sequence in thread_map(partial(self._features, index), cut, self.threads):
+                pool.add(pooled[: part.means] * count, pooled[part.means :], count)
                 if sequences:
                     sequences.add(sequence)
         return np.concatenate([pool.result() for pool in pools])
@@ -121,15 +119,9 @@ class OnnxBackend(Backend):
     def hear(self, recordings: Iterable[Recording]) -> Iterator[Heard | AudioError]:
         return thread_map(self._hear, recordings, self.threads)
 
-    def windows(self, waves: Iterable[Wave], size: int, hop: int) -> Iterator[Window]:
-        """Where these are the backbone's own windows, the graph scores many at once, from one spectrogram."""
-        if self._cleanup or not self._direct or (size, hop) != (self.parts[0].size, self.parts[0].hop):
-            return super().windows(waves, size, hop)
-
-        def score(stretch: tuple[int, Wave]) -> list[Window]:
-            first, wave = stretch
+    def each_window(self, waves: Iterable[Wave]) -> Iterator[list[Heard]]:
+        def score(wave: Wave) -> list[Heard]:
             scores, familiarity = self._run(["window_scores", "window_familiarity"], wave)
-            heard = map(Heard, scores[0], familiarity[0].tolist())
-            return [Window(first + i * hop, wave[i * hop :][:size], one) for i, one in enumerate(heard)]
+            return list(map(Heard, scores[0], familiarity[0].tolist()))
 
-        return chain.from_iterable(thread_map(score, self._stretches(0, waves), self.threads))
+        return thread_map(score, waves, self.threads)

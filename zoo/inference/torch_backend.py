@@ -5,12 +5,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
+from zoo.audio.decode import Recording
+from zoo.audio.sources import Wave
+from zoo.audio.windows import filled
 from zoo.errors import AudioError
-from zoo.inference.backend import Backend, Heard, Recording
+from zoo.inference.backend import Backend, Heard, Vector
 from zoo.models.classifier import Classifier, load_classifier, tagger
-from zoo.models.device import pick_device
-from zoo.models.hearing import Features, Inputs, clips_per_group, hear
+from zoo.models.device import across_cores, pick_device
+from zoo.models.head import columns
+from zoo.models.hearing import Features, clips_per_group, hear, inputs_of, listen
 from zoo.parallel import chunks
 
 
@@ -19,22 +24,23 @@ def classifier_at(model: Path | dict[str, Any], trust_remote_code: bool = False)
     return load_classifier(model, trust_remote_code) if isinstance(model, Path) else tagger(model)
 
 
-def inputs_of(recording: Recording) -> Inputs:
-    return lambda backbone: backbone.front.inputs(recording.waves(backbone.front.rate), backbone.batch)
-
-
 class TorchBackend(Backend):
     def __init__(self, classifier: Classifier, device: str = "auto") -> None:
         self.classifier, self.config = classifier.to(pick_device(device)), classifier.config
         front = classifier.backbone.front
         self.timeline_hop_s = front.hop / front.rate if classifier.head.needs == "windows" else self.config.clip_s
+        if front.hop < front.size and not front.cleanup and len(classifier.backbone.parts) == 1:
+            self.own_windows = front.size, front.hop
+
+    def _heard(self, probabilities: Iterable[Vector], pooled: Tensor) -> Iterator[Heard]:
+        embeddings = columns(pooled, self.config.shape.last).numpy()
+        return map(Heard, probabilities, self.classifier.familiarity(pooled).tolist(), embeddings)
 
     def _decide(self, clips: list[Features]) -> Iterator[Heard]:
-        classifier, needs = self.classifier, self.classifier.head.needs
-        pooled = torch.stack([clip["pooled"] for clip in clips])
+        needs = self.classifier.head.needs
         own = [clip[needs] for clip in clips]  # A sequence has already been scored, as it arrived.
-        probabilities = classifier.probabilities(own) if needs == "pooled" else torch.stack(own).numpy()
-        return map(Heard, probabilities, classifier.familiarity(pooled).tolist(), classifier.embedding(pooled).numpy())
+        probabilities = self.classifier.probabilities(own) if needs == "pooled" else torch.stack(own).numpy()
+        return self._heard(probabilities, torch.stack([clip["pooled"] for clip in clips]))
 
     def hear(self, recordings: Iterable[Recording]) -> Iterator[Heard | AudioError]:
         backbone, needs = self.classifier.backbone, self.classifier.head.needs
@@ -43,3 +49,15 @@ class TorchBackend(Backend):
             clips = [one for one in group if isinstance(one, dict)]
             decided = self._decide(clips) if clips else iter(())
             yield from (one if isinstance(one, AudioError) else next(decided) for one in group)
+
+    def each_window(self, waves: Iterable[Wave]) -> Iterator[list[Heard]]:
+        backbone, needs = self.classifier.backbone, self.classifier.head.needs
+
+        @torch.no_grad()
+        def score(wave: Wave) -> list[Heard]:
+            front = backbone.front
+            heard = listen(backbone, front(torch.from_numpy(filled(wave, front.least, front.fill))), [needs])
+            pooled = heard["statistics"].flatten(1)
+            return list(self._heard(self.classifier.probabilities(heard.get(needs, pooled).unbind()), pooled))
+
+        return across_cores(score, waves)

@@ -43,9 +43,6 @@ class Classifier:
         scaled = logits / self.config.temperature
         return scaled.sigmoid() if self.config.multi_label else scaled.softmax(dim=-1)
 
-    def embedding(self, pooled: Tensor) -> Tensor:
-        return torch.cat([pooled[:, start:stop] for start, stop in self.config.shape.last], dim=1)
-
     def _scores(self, features: Sequence[Tensor]) -> NDArray[np.float32]:
         with torch.no_grad():
             return self.activate(self.head.of_clips(features)).cpu().numpy()

@@ -1,11 +1,15 @@
 """Where, and at what precision, the networks run."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import torch
 
 from zoo.errors import ZooError
+from zoo.parallel import Item, Result, cores, thread_map
+
+# Beyond this many, Python's own lock is the limit, and further cores serve better inside each network call.
+MAX_WORKERS = 8
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -21,6 +25,21 @@ def pick_device(name: str = "auto") -> torch.device:
     if not present[name.partition(":")[0]]():
         raise ZooError(f"The device '{name}' is not available on this machine.")
     return torch.device(name)
+
+
+def across_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map(work, items)` on threads that divide torch's cores among them."""
+    threads = torch.get_num_threads()
+    workers = min(threads, cores(), MAX_WORKERS)
+
+    def prepare() -> None:
+        torch.get_num_threads()  # Torch sets a thread up at its first call, which would undo the next line.
+        torch.set_num_threads(threads // workers)
+
+    try:
+        yield from thread_map(work, items, workers, prepare)
+    finally:
+        torch.set_num_threads(threads)
 
 
 def has_fast_bf16(device: torch.device) -> bool:

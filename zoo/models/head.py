@@ -58,6 +58,10 @@ class Head(nn.Module):
         self.scale.copy_((variance + 0.01 * variance[variance > 0].median().nan_to_num(100)).sqrt())
 
 
+def columns(x: Tensor, spans: Sequence[Sequence[int]]) -> Tensor:
+    return torch.cat([x[:, start:stop] for start, stop in spans], dim=1)
+
+
 def step_mask(x: Tensor, lengths: Tensor) -> Tensor:
     """[clips, time, 1]: true up to each clip's length."""
     return (torch.arange(x.shape[1], device=x.device) < lengths[:, None])[..., None]

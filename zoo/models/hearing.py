@@ -9,27 +9,23 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from zoo.audio.decode import blocks
+from zoo.audio.decode import Recording
 from zoo.audio.sources import Source
 from zoo.errors import AudioError
 from zoo.models.backbone import Backbone
-from zoo.models.device import is_out_of_memory
-from zoo.parallel import chunks, cores, thread_map
+from zoo.models.device import MAX_WORKERS, across_cores, is_out_of_memory
+from zoo.parallel import chunks
 from zoo.running import RunningPool
 
-# Beyond this many, Python's own lock is the limit, and further cores serve better inside each network call.
-MAX_WORKERS = 8
 ACCELERATOR_BATCHES = 8
 SEQUENCES = ("sequence", "windows")
 Features = dict[str, Tensor]
 Inputs = Callable[[Backbone], Iterable[Tensor]]
 
 
-def inputs_of(source: Source) -> Inputs:
-    def inputs(backbone: Backbone) -> Iterator[Tensor]:
-        return backbone.front.inputs((block.wave for block in blocks(source, backbone.front.rate)), backbone.batch)
-
-    return inputs
+def inputs_of(audio: Source | Recording) -> Inputs:
+    recording = audio if isinstance(audio, Recording) else Recording(audio)
+    return lambda backbone: backbone.front.inputs(recording.waves(backbone.front.rate), backbone.batch)
 
 
 def clips_per_group(backbone: Backbone) -> int:
@@ -146,15 +142,5 @@ def hear(
         for some in chunks(groups, 4 * MAX_WORKERS):
             yield from map(_joined, *[list(hear(part, some)) for part in backbone.parts])
         return
-    threads = torch.get_num_threads()
-    workers = min(threads, cores(), MAX_WORKERS)
-
-    def prepare() -> None:
-        torch.get_num_threads()  # Torch sets a thread up at its first call, which would undo the next line.
-        torch.set_num_threads(threads // workers)
-
-    try:
-        for results in thread_map(_Listener(backbone, keep, cut, collector), groups, workers, prepare):
-            yield from results
-    finally:
-        torch.set_num_threads(threads)
+    for results in across_cores(_Listener(backbone, keep, cut, collector), groups):
+        yield from results

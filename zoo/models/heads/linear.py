@@ -2,11 +2,10 @@
 
 from typing import Annotated, Literal
 
-import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from zoo.models.head import Head
+from zoo.models.head import Head, columns
 from zoo.store.saved import Shape
 
 Depths = Literal["all", "last"]
@@ -20,7 +19,7 @@ class PoolingHead(Head):
         super().__init__(sum(stop - start for start, stop in self.spans) if self.spans else shape.pooled)
 
     def select(self, x: Tensor) -> Tensor:
-        return torch.cat([x[:, start:stop] for start, stop in self.spans], dim=1) if self.spans else x
+        return columns(x, self.spans) if self.spans else x
 
 
 class Linear(PoolingHead):
