@@ -1,7 +1,8 @@
-# Our best for UrbanSound8K: frozen backbones, alone and joined, with the winner chosen inside each fold.
+# Our best for UrbanSound8K: frozen backbones, alone and joined, with and without augmented views, and the winner chosen inside each fold.
 data: urbansound8k
 select: nested
 grid:
+  augment: [[], [pitch_shift, time_stretch]]
   head: [linear, ridge]
   backbone:
     - yamnet

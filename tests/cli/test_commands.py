@@ -81,6 +81,30 @@ def test_a_mistake_is_one_message(capsys, arguments):
     assert (status, out, message.startswith("Error: ")) == (1, "", True)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [
+        ("check clips grid.backbone=[mfcc, tiny]", "Put quotes around"),
+        ("check clips grid.backbone=mfcc,tiny", "in brackets"),
+        ("check clip/", "Did you mean 'clips/'"),
+        ("predict clips/low/0.wav model", "The model comes first"),
+        ("predict model clips/low/0.wav", "needs the backbone 'mine'"),
+        ("push me/birds runs/out/model", "'runs/out/model' is not a Hub id"),
+        ("report runs", "It holds: runs/out"),
+    ],
+)
+def test_a_common_slip_gets_its_remedy(capsys, clips, trained, arguments, hint):
+    shutil.copytree(trained.folder, "runs/out")
+    config = Path(shutil.copytree(trained.best_model, "model"), "config.json")
+    config.write_text(config.read_text().replace('"tiny"', '"mine"'))
+    status, _, err = command(capsys, *arguments.split())
+    assert (status, hint in err) == (1, True), err
+
+
+def test_check_says_when_it_cannot_see_a_leak(capsys, clips):
+    assert "No groups are given" in command(capsys, "check", "clips", "backbone=tiny")[1]
+
+
 @pytest.mark.parametrize("verb", ["--help", "list"])
 def test_help_and_lists_import_no_torch(verb):
     done = subprocess.run([sys.executable, "-X", "importtime", "-m", "zoo", verb], capture_output=True, text=True)

@@ -93,7 +93,8 @@ def test_copies_within_a_group_do_not_narrow_the_interval():
 
 
 def test_a_perfect_score_is_not_certain():
-    assert intervals(held_out(clips=20, skill=20))["accuracy"] == pytest.approx([0.839, 1], abs=1e-3)
+    lows = {name: round(low, 2) for name, (low, high) in intervals(held_out(clips=20, skill=20)).items() if high == 1}
+    assert lows == {"accuracy": 0.84, "auc": 0.84, "mcc": 0.68, "uar": 0.84, "macro_f1": 0.84}
 
 
 def test_only_a_real_difference_is_significant():

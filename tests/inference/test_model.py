@@ -90,7 +90,7 @@ def test_all_of_a_long_recording_is_heard_in_flat_memory(trained):
     [
         ({"format_version": 99}, "Upgrade sound-zoo"),
         ({"labels": ["a"]}, "do not fit"),
-        ({"head": {"name": "os.system"}}, "Unknown head"),
+        ({"head": {"name": "os.system"}}, "needs the head"),
         ({"backbone": {"name": "resnet18", "weights": "./any.pth"}}, "outside"),
     ],
 )

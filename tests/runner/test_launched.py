@@ -15,20 +15,20 @@ from support import ROOT, probabilities, read_rows
 from zoo import run
 from zoo.report.results import read_results
 
-# Each process notes the clips that it scores and the files that it writes. The second fails at one learning rate.
+# Each process notes the clips that it scores and the files that it writes. At one learning rate the second fails,
+# just before the gradients are added.
 SCRIPT = """
 import json, os, sys
-import support, zoo
-from zoo.store import atomic
-from zoo.training.loop import Loop
+import support, torch, zoo
 from zoo.training.trainer import Trainer
 
 zoo.backbones.register("tiny")(support.Tiny)
 rank, scored, written = os.environ["RANK"], [], []
-features, accumulate = Trainer._features, Loop._accumulate
+features, cat = Trainer._features, torch.cat
 Trainer._features = lambda self, model, rows, needs: scored.append(rows.tolist()) or features(self, model, rows, needs)
-Loop._accumulate = lambda self, *a, **k: 1 / (rank == "0" or self.settings.lr != 0.5) and accumulate(self, *a, **k)
-sys.addaudithook(lambda event, given: event == "os.rename" and written.append(str(given[1])))
+doomed = lambda frame: frame.f_code.co_name == "add_gradients" and frame.f_back.f_locals["self"].settings.lr == 0.5
+torch.cat = lambda *given, **more: 1 / (rank == "0" or not doomed(sys._getframe(1))) and cat(*given, **more)
+sys.addaudithook(lambda event, of: event == "os.rename" and ".partial" in str(of[0]) and written.append(str(of[1])))
 results = zoo.run(json.loads(sys.argv[1]), out="two")
 json.dump({"scored": scored, "written": written, "ids": [one["id"] for one in results]}, open(f"{rank}.json", "w"))
 """

@@ -16,6 +16,7 @@ import pytest
 from support import ROOT, command, probabilities, read_rows, wait_until, write_classes
 
 from zoo import run
+from zoo.report.results import read_results
 from zoo.runner.cluster import job_size
 from zoo.runner.ray_session import private_environment
 
@@ -100,6 +101,7 @@ def test_a_grid_on_two_nodes_survives_a_killed_worker_and_driver_and_predicts_as
     wait_until(lambda: Path("spread/results.json").exists())
     driver.kill()
     driver.communicate()
+    first = read_results(Path("spread"))
     assert "4 of 4 fits are already done" in finish(drive(recipe, "spread", two_nodes))
     assert len({note.read_text() for note in Path("notes").iterdir()}) == 2
 
@@ -107,29 +109,36 @@ def test_a_grid_on_two_nodes_survives_a_killed_worker_and_driver_and_predicts_as
     finish(drive(recipe, "alone"))
     spread, alone = (json.loads(Path(out, "results.json").read_text())["runs"] for out in ("spread", "alone"))
     assert [(one["id"], one["status"]) for one in spread] == [(one["id"], "ok") for one in alone]
+    assert not any(one["cost"]["cache_hit"] for one in first)
     for one in alone:
         assert read_rows(f"spread/{one['id']}/predictions.csv") == read_rows(f"alone/{one['id']}/predictions.csv")
 
 
-def test_a_local_cluster_listens_on_loopback_alone_and_isolates_a_failure(clips):
-    grid = "grid.train.lr=[1e30, 0.01]"
-    words = ["clips", "backbone=mfcc", "head=mlp", "split.folds=2", "train={device: cpu, warmup: 0, epochs: 3}", grid]
-    driver = subprocess.Popen([sys.executable, "-m", "zoo", "run", *words, "--ray", "local", "--out", "spread"])
+def test_a_local_cluster_listens_on_loopback_alone_isolates_a_failure_and_starts_twice(clips):
+    settings = ["backbone=mfcc", "head=mlp", "split.folds=2", "train.epochs=3", "train.device=cpu"]
+    absent = "mps" if sys.platform == "linux" else "cuda"  # It fails while hearing the clips that the other needs too.
+    script = f"""
+import ray, zoo
+zoo.run("clips", {settings[:-1]}, grid={{"train.device": ["{absent}", "cpu"]}}, out="spread", ray="local")
+zoo.run("clips", {settings}, out="again", ray="local")
+"""
+    driver = subprocess.Popen([sys.executable, "-c", script])
     wait_until(lambda: Path("spread/results.json").exists() or driver.poll() is not None)
     family, hosts = psutil.Process(driver.pid).children(recursive=True), set()
-    for process in family:
+    for process in [*family, psutil.Process(driver.pid)]:
         with suppress(psutil.Error):
             hosts |= {one.laddr.ip for one in process.net_connections() if one.status == "LISTEN"}
-    assert driver.wait(300) == 1
+    assert driver.wait(300) == 0
     assert {"127.0.0.1"} <= {host.removeprefix("::ffff:") for host in hosts} <= {"127.0.0.1", "::1"}
     assert psutil.wait_procs(family, 30)[1] == []
-    good, bad = json.loads(Path("spread/results.json").read_text())["runs"]
-    assert (bad["status"], bad["error"][:29]) == ("failed", "The loss is no longer finite.")
-    assert not good["cost"]["cache_hit"]
-    alone = run(words[0], words[1:])
-    np.testing.assert_allclose(
-        np.load(f"spread/{good['id']}/held_out.npz")["probabilities"], probabilities(alone), 0, 1e-5
-    )
+    assert [one.get("error") for one in read_results(Path("spread"))] == [
+        None,
+        f"The device '{absent}' is not available on this machine.",
+    ]
+    for out in ("spread", "again"):
+        np.testing.assert_allclose(
+            probabilities(read_results(Path(out))), probabilities(run("clips", settings)), 0, 1e-4
+        )
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1:{port}", "127.0.0.1"])

@@ -71,7 +71,7 @@ def test_one_failure_does_not_lose_the_others(recipe):
     assert "absent" in results[1]["error"]
 
 
-def test_another_recipes_results_are_never_overwritten(recipe):
+def test_another_recipes_results_are_never_overwritten(recipe, capsys):
     first = run(recipe)
     before = (first.folder / "results.json").read_bytes()
     with pytest.raises(ZooError, match="another recipe"):
@@ -79,6 +79,7 @@ def test_another_recipes_results_are_never_overwritten(recipe):
     with pytest.raises(ZooError, match="another recipe"):
         run(recipe, ["data=demo"], out=first.folder)
     assert run(recipe, ["head.depths=last"]).folder != first.folder
+    assert "so this run goes to runs/recipe-" in capsys.readouterr().err
     assert (first.folder / "results.json").read_bytes() == before
     assert len(run(recipe, ["grid.head.depths=[all, last]"], out=first.folder)) == 2
 

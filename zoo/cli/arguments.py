@@ -7,11 +7,19 @@ import typer
 
 from zoo.errors import ZooError
 
+
+def _not_audio(model: str) -> str:
+    from zoo.audio.sources import AUDIO_SUFFIXES
+
+    if Path(model).suffix.lower() in AUDIO_SUFFIXES and Path(model).is_file():
+        raise ZooError(f"{model} is audio, not a model. The model comes first.")
+    return model
+
+
 Recipe = Annotated[str, typer.Argument(help="A recipe's path or shipped name, or a folder or table of labelled clips.")]
 Overrides = Annotated[list[str] | None, typer.Argument(help="Settings as key=value, such as train.epochs=5.")]
-ModelName = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A catalogue name, a saved folder, an .onnx file or a Hub id.")
-]
+MODEL = "A catalogue name, a saved folder, an .onnx file or a Hub id."
+ModelName = Annotated[str, typer.Argument(metavar="MODEL", help=MODEL, callback=_not_audio)]
 Audio = Annotated[list[str], typer.Argument(help="Audio files, or folders of them.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
 Threads = Annotated[int | None, typer.Option(min=1, help="Cores for an .onnx model. The default is all.")]

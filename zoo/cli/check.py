@@ -19,6 +19,8 @@ def check(recipe: Recipe, overrides: Overrides = None) -> None:
         print(
             printable(f"{dataset.name}: {size}, {len(dataset.labels)} classes{', multi-label' * dataset.multi_label}")
         )
+        if not any(clip.group for clip in dataset.clips) and not dataset.synthetic:
+            print("No groups are given. If some files share a recording or speaker, the scores will leak unseen.")
         counts = dataset.targets.sum(axis=0)
         print_table(["Class", "Clips"], zip(dataset.labels, map(str, counts), strict=True), numbers=True)
         print()

@@ -15,6 +15,7 @@ def push(
     from zoo.inference.loading import locate
     from zoo.store import hub
 
+    hub.check_push(repo_id)
     located = locate(name)
     revision = hub.push(located if isinstance(located, Path) else None, repo_id, public)
     print(f"Pushed {repo_id} at revision {revision}.")

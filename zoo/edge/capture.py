@@ -101,7 +101,7 @@ class Microphone:
             yield began, Samples(wave, self._rate)
 
     def stretches(self, rate: int) -> Iterator[Stretch]:
-        require("sounddevice", "Listening to a microphone", "Run: pip install sounddevice")
+        require("sounddevice", "Listening to a microphone", "Run: pip install sounddevice. Or give a file as --input.")
         try:
             import sounddevice
         except OSError:

@@ -38,6 +38,10 @@ def intervals(held: HeldOut) -> dict[str, list[float]]:
     # With no mistakes to resample, a bootstrap claims certainty. Wilson's interval is the least that the count allows.
     low, high = _wilson(float((held.truth == held.decisions).all(axis=2).mean()), len(member))
     ends["accuracy"] = np.clip([min(low, ends["accuracy"][0]), max(high, ends["accuracy"][1])], 0, 1)
+    for name in ends.keys() - {"accuracy"}:
+        if ends[name][0] > 1 - 1e-6:
+            perfect = _wilson(1.0, len(member))[0]
+            ends[name] = np.array([2 * perfect - 1 if name == "mcc" else perfect, 1])  # MCC runs from -1.
     return {name: pair.tolist() for name, pair in ends.items() if name in WITH_INTERVALS and np.isfinite(pair).all()}
 
 

@@ -16,7 +16,7 @@ from zoo.models.backbone import Backbone, build_backbone, with_prefix, within
 from zoo.models.familiarity import Familiarity
 from zoo.models.head import Head, of_similar_length
 from zoo.models.heads.tagger import Tagger
-from zoo.registry import backbones, heads, validated
+from zoo.registry import Registry, backbones, heads, named, validated
 from zoo.running import PIECE_VALUES, PiecewiseMean
 from zoo.store.catalogue import trusted_backbones
 from zoo.store.saved import ModelConfig, read_config, read_weights, write_model
@@ -80,8 +80,18 @@ def configure(backbone: Backbone, head: dict[str, Any], labels: list[str], **res
     return ModelConfig(labels=labels, backbone=backbone.blueprint, head=head, **listening | rest)
 
 
+def _check_registered(registry: Registry, spec: Any) -> None:
+    name = named(spec, registry.kind)["name"]
+    try:
+        registry.known(spec)
+    except ZooError:
+        advice = "Import the code that registers it, install the package that offers it, or upgrade sound-zoo."
+        raise ZooError(f"This model needs the {registry.kind} '{name}'. {advice}") from None
+
+
 def _check_source(spec: Any, config: ModelConfig, trust_remote_code: bool) -> None:
     """A config.json may come from anyone, so what it asks for is checked before anything is built."""
+    _check_registered(backbones, spec)
     options = backbones.resolve(spec)
     if options.get("trust_remote_code") and not trust_remote_code:
         raise ZooError(f"This model runs code from {options['name']}. If you trust that, pass trust_remote_code.")
@@ -94,6 +104,7 @@ def _check_source(spec: Any, config: ModelConfig, trust_remote_code: bool) -> No
 
 def load_classifier(folder: Path, trust_remote_code: bool = False) -> Classifier:
     config = read_config(folder)
+    _check_registered(heads, config.head)
     _check_source(config.backbone, config, trust_remote_code)
     backbone, head = build_backbone(config.backbone), heads.create(config.head, config.shape, len(config.labels))
     backbone.clean_with(validated(Cleanup, config.cleanup, "cleanup"))

@@ -28,8 +28,9 @@ def inputs_of(audio: Source | Recording) -> Inputs:
     return lambda backbone: backbone.front.inputs(recording.waves(backbone.front.rate), backbone.batch)
 
 
-def clips_per_group(backbone: Backbone) -> int:
-    return min(max(backbone.batch, 4), 16) * (1 if backbone.device.type == "cpu" else 4)
+def clips_per_group(backbone: Backbone, device: str | None = None) -> int:
+    """An accelerator's is a multiple of the CPU's."""
+    return min(max(backbone.batch, 4), 16) * (1 if (device or backbone.device.type) == "cpu" else 4)
 
 
 class Joined(list[Tensor]):

@@ -104,7 +104,10 @@ def write_results(results: Results, keep: Sequence[str] = ()) -> None:
 
 def read_results(folder: Path) -> Results:
     if not (folder / "results.json").exists():
-        raise ZooError(f"{folder} is not a run's folder: it has no results.json.")
+        inside = ", ".join(str(file.parent) for file in sorted(folder.glob("*/results.json"))[:10])
+        raise ZooError(
+            f"{folder} is not a run's folder: it has no results.json.{f' It holds: {inside}.' if inside else ''}"
+        )
     return Results(folder, read_versioned(folder / "results.json", RESULTS_VERSION)["runs"])
 
 

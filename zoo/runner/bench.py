@@ -72,8 +72,8 @@ class Bench:
         return parcels
 
     def divided(self, parcel: Parcel, most: int) -> list[Parcel]:
-        """Up to `most` parcels, cut between groups, so that each clip is heard in the batch that it would be anyway."""
-        group = clips_per_group(self.trainer.supply.backbone.parts[parcel.part])
+        """Up to `most` parcels, cut between groups, so that on any device each clip is heard in its usual batch."""
+        group = clips_per_group(self.trainer.supply.backbone.parts[parcel.part], "cuda")
         size = group * max(1, math.ceil(len(parcel.items) / (most * group)))
         return [Parcel(parcel.part, dict(some)) for some in chunks(parcel.items.items(), size)]
 

@@ -3,7 +3,8 @@
 import math
 import os
 from collections import defaultdict
-from functools import cache
+from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +19,15 @@ from zoo.runner.jobs import Job, run_job
 from zoo.runner.orders import Order, Storage, Worker
 from zoo.runner.plan import Experiment
 from zoo.runner.ray_session import connected
+from zoo.runner.steps import Step, Steps
 from zoo.store.places import cache_dir
-from zoo.training.ledger import Costs, bill
+from zoo.training.ledger import Bill, Costs
 
 RETRIES = 3
 JOB_BYTES = 4 << 30  # A job takes as many of a node's cores as come with this much of its memory.
-LEAST_PARCEL = 32  # Fewer clips do not repay a worker's loading of the backbone.
+# Fewer clips do not repay a worker's loading of the backbone. On a GPU, Ray also starts a process for each task.
+LEAST_PARCEL = {False: 32, True: 1024}
 REGISTRIES = backbones, heads, augmentations
-Task = Any  # A ray.ObjectRef.
 Packed = tuple[Experiment, list[dict[str, Entry]]]
 
 
@@ -58,15 +60,10 @@ def _listen(packed: Packed, order: Order, parcel: Parcel) -> Costs:
     return _bench(packed, order).listen(order.job, [parcel])
 
 
-def _fit(packed: Packed, order: Order, keys: list[str], own: int, *awaited: Costs) -> Costs:
-    """The first `own` of the tasks that it has `awaited` listened for this job, and the rest for earlier ones."""
+def _fit(packed: Packed, order: Order, features: Bill) -> None:
     if not order.job.done:  # A worker may be lost just after it has written.
         bench = _bench(packed, order)
-        costs = [
-            {key: cost for some in tasks for key, cost in some.items()} for tasks in (awaited[:own], awaited[own:])
-        ]
-        run_job(order.job, bench.trainer, bench.meter, bill(keys, *costs))
-    return {}
+        run_job(order.job, bench.trainer, bench.meter, features)
 
 
 def job_size(nodes: list[dict[str, float]], gpu: bool, jobs: int) -> tuple[dict[str, int], int]:
@@ -92,7 +89,8 @@ class Cluster(Crew):
         super().__init__(planned, folder)
         self._storage = Storage.marked(folder)
         self._ray = self.enter_context(connected(address))
-        self.callback(self._cancel)
+        self._steps = Steps(self._ray)
+        self.callback(self._steps.cancel)
         nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
         jobs = sum(len(one.protocol.folds) * len(one.combination.seeds) for one in planned)
         self._sizes = {gpu: job_size(nodes, gpu, jobs) for gpu in (True, False)}
@@ -101,81 +99,78 @@ class Cluster(Crew):
             self._variables["ZOO_WEIGHTS_DIR"] = str(Path(weights).expanduser().absolute())
         if address == "local":  # Its nodes were started with another.
             self._variables["HOME"] = str(Path.home())
-        self._started: list[Started | Exception] = []
-        self._fits: dict[int, list[Task]] = defaultdict(list)
-        self._hearing: dict[str, Task] = {}  # By the cache keys that each task fills.
-        self._pending: set[Task] = set()
+        self._started: list[Started] = []
+        self._fits: dict[int, list[Step]] = defaultdict(list)
+        self._hearing: dict[str, Step] = {}  # By the cache keys that each fills.
         slots = self._size(0)[1]
         say(f"Ray has {len(nodes)} node{'s' * (len(nodes) > 1)}, for {slots} job{'s' * (slots > 1)} at a time.")
-
-    def _cancel(self) -> None:
-        for task in self._pending:
-            self._ray.cancel(task, force=True)
 
     def _size(self, index: int) -> tuple[dict[str, int], int]:
         return self._sizes[self.planned[index].combination.train.device in ("auto", "cuda")]
 
-    def _submit(self, index: int, work: Any, *arguments: Any) -> Task:
+    def _submit(self, index: int, work: Any, *arguments: Any) -> Any:
         asked = self._size(index)[0]
         variables = self._variables | {"OMP_NUM_THREADS": str(asked["num_cpus"])}
         remote = self._ray.remote(**asked, max_retries=RETRIES, runtime_env={"env_vars": variables})
-        self._pending.add(task := remote(work).remote(*arguments))
-        return task
+        return remote(work).remote(*arguments)
 
-    def _spread(self, index: int, packed: Task, order: Order, parcel: Parcel) -> list[Task]:
-        """Starts the tasks that hear what is neither in the cache nor on its way there."""
-        tasks, most = [], max(1, min(2 * self._size(index)[1], len(parcel.items) // LEAST_PARCEL))
-        for piece in self.bench.divided(parcel, most):
-            if lacking := [
-                key for key in piece.items if not self.cache.has(key) and self._hearing.get(key) not in self._pending
-            ]:
-                tasks.append(self._submit(index, _listen, packed, order, piece))
-                self._hearing |= dict.fromkeys(lacking, tasks[-1])
-        return tasks
+    def _filling(self, keys: Iterable[str]) -> set[Step]:
+        return {step for key in keys if (step := self._hearing.get(key)) and not step.over}
+
+    def _spread(self, index: int, packed: Any, order: Order, parcel: Parcel) -> Iterator[Step]:
+        """Steps that hear what is neither in the cache nor on its way there."""
+        asked, slots = self._size(index)
+        least = LEAST_PARCEL["num_gpus" in asked]
+        for piece in self.bench.divided(parcel, max(1, min(2 * slots, len(parcel.items) // least))):
+            if lacking := [key for key in piece.items if not (self._filling([key]) or self.cache.has(key))]:
+                launch = partial(self._submit, index, _listen, packed, order, piece)
+                step = self._steps.add(Step(index, self._filling(piece.items), launch))
+                self._hearing |= dict.fromkeys(lacking, step)
+                yield step
+
+    def _launch_fit(self, index: int, packed: Any, order: Order, parcels: list[Parcel], own: list[Step]) -> Any:
+        heard = {key: cost for step in own for key, cost in step.result.items()}
+        return self._submit(index, _fit, packed, order, self.bill(parcels, heard))
 
     def hand_out(self, index: int, seed: int, jobs: list[Job]) -> None:
-        packed = self._ray.put(_packed(self.planned[index]))
-        fits: dict[Path, Task] = {}
+        packed, fits = self._ray.put(_packed(self.planned[index])), self._fits[index]
         for job in jobs:
             order, parcels = Order(seed, job, self.bench.holds, self._storage), self.bench.wanted(job, self.counted)
-            own = [task for parcel in parcels for task in self._spread(index, packed, order, parcel)]
-            earlier = {self._hearing[key] for key in self.counted & self._hearing.keys()} - set(own)
-            earlier |= {fits[teacher.place] for teacher in job.teachers if teacher.place in fits}
-            keys = [key for parcel in parcels for key in parcel.items]
-            fits[job.place] = self._submit(index, _fit, packed, order, keys, len(own), *own, *earlier)
-        self._fits[index] += fits.values()
+            own = [step for parcel in parcels for step in self._spread(index, packed, order, parcel)]
+            after = {*own, *self._filling(self.counted), *(fits if job.teachers else ())}
+            fits.append(
+                self._steps.add(Step(index, after, partial(self._launch_fit, index, packed, order, parcels, own)))
+            )
 
     def _start_next(self) -> None:
+        index = len(self._started)
         try:
-            self._started.append(self.start(len(self._started)))
+            self._started.append(self.start(index))
         except Exception as error:  # It is reported in its turn.
-            self._started.append(error)
-
-    def _wait(self, index: int) -> None:
-        while len(self._started) <= index:
-            self._start_next()
-        fits = self._pending & set(self._fits[index])
-        with progress(self.planned[index].combination.id, len(fits)) as advance:
-            while fits & self._pending:
-                if len(self._started) < len(self.planned) and len(self._pending) < 8 * self._size(index)[1]:
-                    self._start_next()
-                    continue
-                [done], _ = self._ray.wait(list(self._pending))
-                self._pending.remove(done)
-                self.grown |= bool(self._hearing)
-                advance(done in fits)
+            self._started.append(Started(self.planned[index]))
+            self._steps.errors[index] = error
 
     def complete(self, index: int) -> Started:
-        self._wait(index)
-        if isinstance(started := self._started[index], Exception):
-            raise started
-        try:
-            self._ray.get(self._fits.pop(index))
-        except self._ray.exceptions.RayTaskError as error:
-            raise error.cause from error
-        except self._ray.exceptions.RayError as error:
+        while len(self._started) <= index:
+            self._start_next()
+        fits = [step for step in self._fits[index] if not step.over]
+        with progress(self.planned[index].combination.id, left := len(fits)) as advance:
+            while left:
+                if len(self._started) < len(self.planned) and self._steps.running < 2 * self._size(index)[1]:
+                    self._start_next()
+                else:
+                    self._steps.wait(lambda heard: self.costs.update(heard or {}))
+                before, left = left, sum(not step.over for step in fits)
+                advance(before - left)
+        if error := self._steps.errors.get(index):
+            raise self._explained(error)
+        return self._started[index]
+
+    def _explained(self, error: Exception) -> Exception:
+        if isinstance(error, self._ray.exceptions.RayTaskError):
+            error.cause.add_note(str(error))  # The worker's traceback, for the log.
+            return error.cause
+        if isinstance(error, self._ray.exceptions.RayError):
             reason = str(error).partition("\n")[0]
-            raise ZooError(
-                f"A job lost its worker {RETRIES + 1} times. The same command tries again. {reason}"
-            ) from None
-        return started
+            return ZooError(f"Ray could not finish a job. The same command tries again. {reason}")
+        return error

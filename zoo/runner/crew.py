@@ -26,7 +26,7 @@ class Crew(ExitStack):
         super().__init__()
         self.planned, self.folder, self.bench, self.cache = planned, folder, Bench(team), FeatureCache()
         self.counted: set[str] = set()  # The features that the combination in hand has been billed for.
-        self.grown = False  # Whether the cache has been added to since it was trimmed.
+        self.costs: Costs = {}  # Of every entry that this run has added to the cache.
 
     def hand_out(self, index: int, seed: int, jobs: list[Job]) -> None:
         raise NotImplementedError
@@ -40,23 +40,23 @@ class Crew(ExitStack):
         """Returns once every job of a planned experiment is done."""
         return self.start(index)
 
+    def bill(self, parcels: list[Parcel], heard: Costs) -> Bill:
+        self.costs |= heard
+        return bill((key for parcel in parcels for key in parcel.items), heard, self.costs)
+
     def finish(self, index: int) -> Finished:
+        entries, started = len(self.costs), None
         try:
-            return self.complete(index).finished()
+            return (started := self.complete(index)).finished()
         finally:
-            if self.grown:
+            if len(self.costs) > entries or not started:  # A pass that failed has left entries too.
                 self.cache.trim()
-            self.grown = False
 
 
 Hire = Callable[[list[Experiment], Path], Crew]
 
 
 class Here(Crew):
-    def __init__(self, planned: list[Experiment], folder: Path, team: Team = ALONE) -> None:
-        super().__init__(planned, folder, team)
-        self._costs: Costs = {}
-
     def _estimate(self, index: int, jobs: list[Job]) -> None:
         combination, trainer, after = self.planned[index].combination, self.bench.trainer, len(self.planned) - index - 1
         examples = sum(len(job.fold.train) for job in jobs) * combination.train.epochs * len(combination.seeds)
@@ -71,12 +71,6 @@ class Here(Crew):
             self._estimate(index, jobs)
         for job in jobs:
             self.do(index, seed, job, self.bench.wanted(job, self.counted))
-
-    def bill(self, parcels: list[Parcel], heard: Costs) -> Bill:
-        total = bill((key for parcel in parcels for key in parcel.items), heard, self._costs)
-        self._costs |= heard
-        self.grown |= bool(heard)
-        return total
 
     def do(self, index: int, seed: int, job: Job, parcels: list[Parcel]) -> None:
         run_job(job, self.bench.trainer, self.bench.meter, self.bill(parcels, self.bench.listen(job, parcels)))

@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from zoo.errors import ZooError
+from zoo.progress import say
 from zoo.report.results import RESULTS_VERSION, Results, read_results, write_results
 from zoo.runner.combination import NESTED_ID, Combination
 from zoo.runner.recipe import Grid
@@ -45,8 +46,9 @@ def claim(out: Path | None, grid: Grid, combinations: Sequence[Combination]) -> 
     name, keys = grid.name, {one.id: one.key for one in combinations}
     keys |= {NESTED_ID: NESTED_ID} if grid.nested else {}
     folder = out or Path("runs") / name
-    if out is None and _conflict(folder, keys):
-        folder = folder.with_name(f"{name}-{digest(keys)[:6]}")
+    if out is None and (other := _conflict(folder, keys)):
+        taken, folder = folder, folder.with_name(f"{name}-{digest(keys)[:6]}")
+        say(f"{taken} holds {other}, so this run goes to {folder}.")
     if folder.is_file():
         raise ZooError(f"{folder} is a file, and a run needs a folder.")
     folder.mkdir(parents=True, exist_ok=True)

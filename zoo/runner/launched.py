@@ -49,7 +49,7 @@ def _follow(team: Team) -> Any:
             with suppress(Exception), team.together():  # The leader hears of any error, and reports it.
                 bench = worker.ready_for(experiment, order)
                 _listen(bench, order.job, shares)
-                if not experiment.combination.train.frozen:
+                if bench.trainer.team is team:
                     run_job(order.job, bench.trainer, bench.meter, Bill())
     return message
 

@@ -7,7 +7,8 @@ import site
 import socket
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -45,27 +46,38 @@ def _knock(address: str) -> None:
         raise ZooError(f"No Ray cluster answers at {address}: {getattr(error, 'strerror', None) or error}.") from None
 
 
+@cache
+def _token() -> str:
+    """It keeps the machine's other users from running code on a local cluster. Ray reads one token in a process."""
+    return secrets.token_hex(32)
+
+
+@contextmanager
+def _privately(lasting: ExitStack) -> Iterator[None]:
+    lasting.enter_context(patch.dict(os.environ, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=_token()))
+    home = Path(lasting.enter_context(tempfile.TemporaryDirectory()))
+    # This process has read the variable for loopback already, when it imported Ray.
+    with (
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        patch.dict(os.environ, private_environment(home)),
+    ):
+        yield
+
+
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
     """Yields the `ray` module. A program that has called `ray.init` itself keeps its connection."""
-    with ExitStack() as stack:
-        options: dict[str, Any] = {"logging_level": logging.ERROR}
-        variables: Mapping[str, str] = {}
-        if address == "local":
-            options |= {"include_dashboard": False, "num_cpus": cores()}
-            # The token keeps the machine's other users from running code on it.
-            variables = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-            stack.enter_context(patch.dict(os.environ, variables))
-            variables = private_environment(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-        with patch.dict(os.environ, variables):
-            import ray
+    import ray
 
-            if not ray.is_initialized():
-                if address not in ("local", "auto"):
-                    _knock(address)
+    with ExitStack() as stack:
+        if not ray.is_initialized():
+            if address not in ("local", "auto"):
+                _knock(address)
+            own = {"include_dashboard": False, "num_cpus": cores()} if address == "local" else {}
+            with _privately(stack) if own else nullcontext():
                 stack.callback(ray.shutdown)
                 try:
-                    ray.init(address, **options)
+                    ray.init(address, logging_level=logging.ERROR, **own)
                 except Exception as error:  # ConnectionError, ValueError, RuntimeError and Ray's own.
                     raise ZooError(f"Ray could not start or connect at '{address}': {error}") from None
         yield ray

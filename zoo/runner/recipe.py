@@ -21,6 +21,7 @@ from zoo.training.settings import TrainSettings
 
 MAX_COMBINATIONS = 1000
 LISTS = ("augment", "metrics")  # One entry may stand for a list of it.
+QUOTED = '"grid.head=[linear, mlp]"'
 Spec = str | dict[str, Any]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Overrides = Sequence[str] | Mapping[str, Any]
@@ -101,6 +102,8 @@ def _overrides(overrides: Overrides) -> Raw:
         key, equals, text = override.partition("=")
         if not (key.strip() and equals):
             raise ZooError(f"'{override}' is not an override. Write key=value, as in train.epochs=5.")
+        if text.startswith(("[", "{")) and not any(end in text for end in "]}"):
+            raise ZooError(f"'{override[:80]}' is cut short. Put quotes around a setting with spaces: {QUOTED}.")
         values[key.strip()] = parse(text, override[:80])
     return values
 
@@ -122,7 +125,7 @@ def read_grid(recipe: Any, overrides: Overrides = (), settings: Raw | None = Non
     axes |= {key.removeprefix("grid."): changes.pop(key) for key in list(changes) if key.startswith("grid.")}
     for key, values in axes.items():
         if not isinstance(values, list) or not values:
-            raise ZooError(f"grid.{key}: give a list of one or more values.")
+            raise ZooError(f"grid.{key}: give a list of one or more values, in brackets: {QUOTED}.")
     if (count := math.prod(map(len, axes.values()))) > MAX_COMBINATIONS:
         raise ZooError(f"The grid has {count:,} combinations, and the limit is {MAX_COMBINATIONS:,}.")
     recipes, points = [], [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]

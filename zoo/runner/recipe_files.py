@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +74,8 @@ def _find(name: str, folder: Path) -> Path:
     if path.is_file() or (path.exists() and (short not in known or name.endswith("/"))):
         return path
     if short not in known:
-        hint = suggest(short, known, otherwise="`zoo list recipes` shows the shipped ones.")
+        nearby = [f"{one.name}{'/' * one.is_dir()}" for one in islice(folder.glob("[!.]*"), 1000)]
+        hint = suggest(short, [*known, *nearby], otherwise="`zoo list recipes` shows the shipped ones.")
         raise ZooError(f"There is no recipe, folder or table '{name}'. {hint}")
     return known[short]
 

@@ -14,7 +14,7 @@ from huggingface_hub import (
     hf_hub_url,
     try_to_load_from_cache,
 )
-from huggingface_hub.errors import EntryNotFoundError, HFValidationError
+from huggingface_hub.errors import EntryNotFoundError, HFValidationError, RevisionNotFoundError
 from huggingface_hub.utils import validate_repo_id
 
 from zoo.errors import ZooError
@@ -37,6 +37,7 @@ def _explained(failure: str, if_refused: str) -> Iterator[None]:
         raise
     except Exception as error:  # The client raises its own errors, its HTTP library's, OSError and ValueError.
         reason = str(error).strip().partition("\n")[0]
+        reason = "it has no such revision" if isinstance(error, RevisionNotFoundError) else reason
         raise ZooError(f"{failure} ({reason}).{f' {if_refused}' if _status(error) in (401, 403) else ''}") from None
 
 
@@ -44,8 +45,10 @@ def check_push(repo_id: str, token: str | None = None) -> None:
     """What can be known to stop a push without asking the Hub."""
     try:
         validate_repo_id(repo_id)
-    except HFValidationError as error:
-        raise ZooError(str(error)) from None
+    except HFValidationError:
+        raise ZooError(
+            f"'{repo_id}' is not a Hub id, which is owner/name in letters, digits, '-', '_' and '.'."
+        ) from None
     if "/" not in repo_id:
         raise ZooError(f"A Hub id is owner/name, and '{repo_id}' has no owner.")
     if not (token or get_token()):
@@ -95,7 +98,8 @@ def _download(repo_id: str, revision: str | None) -> Path:
 def fetch(repo_id: str, revision: str | None) -> Path:
     """The model's folder in the Hub's cache, all from one commit. Without a network, the copy that was last fetched."""
     with _explained(
-        f"The model '{repo_id}' could not be fetched", "If it is private, run `hf auth login` or set HF_TOKEN."
+        f"The model '{repo_id}' could not be fetched",
+        "Check the name. If it is private, run `hf auth login` or set HF_TOKEN.",
     ):
         # The client moves a branch to its new commit before it downloads, so a broken download would hide the old copy.
         if isinstance(try_to_load_from_cache(repo_id, "config.json", revision=revision), str):

@@ -1,5 +1,6 @@
 """The processes that `torchrun` or `accelerate launch` started, or this one alone."""
 
+import atexit
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -83,6 +84,7 @@ class Team:
         trained = [p for p, anywhere in zip(trained, used, strict=True) if any(anywhere)]
         flat = torch.cat([(torch.zeros_like(p) if p.grad is None else p.grad).flatten() for p in trained])
         flat = flat if flat.is_cuda else flat.cpu()
+        self.gathered(None)  # That copy may not have fitted in some process.
         distributed.all_reduce(flat, group=None if flat.is_cuda else self.group)
         for p, total in zip(trained, flat.split([p.numel() for p in trained]), strict=True):
             p.grad = (torch.empty_like(p) if p.grad is None else p.grad).copy_(total.view(p.shape))
@@ -95,7 +97,11 @@ ALONE = Team()
 def join() -> Iterator[Team]:
     from accelerate import PartialState
 
-    state = PartialState(cpu=not torch.cuda.is_available())  # It also gives each process its own GPU.
+    try:
+        state = PartialState(cpu=not torch.cuda.is_available())  # It also gives each process its own GPU.
+    except NotImplementedError as advice:  # For cards that need NCCL set up another way.
+        raise ZooError(str(advice)) from None
+    atexit.register(state.destroy_process_group)
     group = distributed.new_group(timeout=PATIENCE, backend="gloo")
     try:
         yield Team(state.process_index, state.num_processes, group)
