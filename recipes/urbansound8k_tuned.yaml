@@ -1,7 +1,6 @@
-# YAMNet on UrbanSound8K with augmented views, with its top two blocks fine-tuned, and with both.
+# YAMNet on UrbanSound8K: frozen, and with its top two blocks fine-tuned.
 data: urbansound8k
 backbone: yamnet
-train: {epochs: 4, views: 2}
+train: {epochs: 4}
 grid:
   train.unfreeze: [none, 2]
-  augment: [[], [pitch_shift, time_stretch]]

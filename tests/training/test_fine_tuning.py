@@ -55,6 +55,13 @@ def test_the_head_is_fitted_before_the_backbone_moves(tune, head):
     assert history(tune(f"head={head}", "train.lr=1e-9"))[0]["train_accuracy"] == 1
 
 
+@pytest.mark.parametrize("head", ["{name: linear, l2: 1e-6}", "{name: linear, l2: 100}", "ridge"])
+def test_tuning_starts_from_a_head_as_sure_as_smoothed_labels_allow(tune, head):
+    smoothed = np.array([0.9, 0, 0]) + 0.1 / 3
+    first = history(tune(f"head={head}", "train.lr=1e-9"))[0]
+    assert first["train_loss"] == pytest.approx(-smoothed @ np.log(smoothed), abs=0.08)
+
+
 @pytest.mark.parametrize("optimizer", ["adam", "adamw", "adamax", "nadam"])
 def test_each_optimiser_lowers_the_loss(tune, optimizer):
     epochs = history(tune(f"train.optimizer={optimizer}", "train.epochs=6", "train.lr=0.0005"))

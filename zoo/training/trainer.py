@@ -92,6 +92,18 @@ class Trainer:
         scored, logits = fit_probe(head, rows, self.multi_label, self.seed)
         return rows.clips[scored], logits
 
+    def _soften(self, head: Linear, train: Rows) -> None:
+        """Makes a probe as sure as smoothed labels allow. Otherwise fine-tuning bends the backbone to that end."""
+        if self.settings.frozen or self.multi_label or not self.settings.label_smoothing:
+            return
+        with torch.no_grad():
+            clips = chunks((self.supply.bank.get((int(row), 0), "pooled") for row in train), HEAD_BATCH)
+            logits = torch.cat([head.of_clips(some) for some in clips]).cpu().numpy()
+            truth = self.corpus.dataset.targets[train]
+            temperature, _ = fit_temperature(logits, truth, False, self.settings.label_smoothing)
+            for parameter in head.layer.parameters():
+                parameter /= temperature
+
     def _loop(self, learner: Learner, settings: TrainSettings, train: Rows, team: Team) -> tuple[Loop, Examples]:
         feeds = learner.head.needs if learner.backbone is None else "hidden" if learner.start else "windows"
         loop = Loop(learner, settings, self._class_weights(train), self.multi_label, team)
@@ -131,6 +143,7 @@ class Trainer:
             head.standardise_on(torch.cat([x.reshape(-1, x.shape[-1]) for x in some]) for some in clips)
             if isinstance(head, Linear):
                 fitted.inner, fitted.inner_logits = self._probe(head, train, fold.validation)
+                self._soften(head, train)
             else:
                 shared = self.settings.model_dump(include={"class_weights", "device"})
                 settings = self.settings if frozen else TrainSettings(**head.frozen_training, **shared)
