@@ -18,21 +18,37 @@ def blobs(rows, width, classes=3):
 
 
 @pytest.mark.parametrize("multi_label", [False, True])
-def test_each_problem_gets_scikit_learns_solution(multi_label):
-    (x, labels), penalties = blobs(90, 12), np.array([0.1, 10], "float32")
+@pytest.mark.parametrize("penalty", [0.1, 10])
+def test_each_problem_gets_scikit_learns_solution(multi_label, penalty):
+    x, labels = blobs(90, 12)
     weights, targets = (
         np.random.default_rng(1).integers(3, size=(2, 90)).astype("float32"),
         np.eye(3, dtype="f")[labels].T,
     )
     solutions = solve(
-        Problems(x, targets, weights, penalties, "sigmoid" if multi_label else "softmax"), (x**2).sum(axis=0), 1e-7
+        Problems(x, targets, weights, penalty, "sigmoid" if multi_label else "softmax"), (x**2).sum(axis=0), 1e-7
     )
-    for solution, penalty, weight in zip(solutions, penalties, weights, strict=True):
-        model = LogisticRegression(C=1 / float(penalty), fit_intercept=False, tol=1e-9, max_iter=5000)
+    for solution, weight in zip(solutions, weights, strict=True):
+        model = LogisticRegression(C=1 / penalty, fit_intercept=False, tol=1e-9, max_iter=5000)
         expected = np.vstack(
             [model.fit(x.astype(float), y, weight).coef_ for y in (targets if multi_label else [labels])]
         )
         np.testing.assert_allclose(solution, expected, atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("losses", "ends"),
+    [
+        ([2], False),
+        ([2, 2.1], True),
+        ([2, 1.98], False),
+        ([2, 1.98, 1.95], False),
+        ([2, 1, 0.8], False),
+        ([2, 1, 0.98], True),
+    ],
+)
+def test_the_search_for_a_penalty_ends_once_the_loss_rises_or_levels_off(losses, ends):
+    assert probe._levelled_off(losses) == ends
 
 
 @pytest.mark.parametrize("inner_rows", [50, 3000])

@@ -1,7 +1,7 @@
 """L2-penalised logistic or least-squares regressions that share their inputs, solved side by side.
 
-Choosing a penalty takes some twenty fits. Run as one batched L-BFGS they share every matrix product, which is what
-makes that choice affordable inside each fold.
+A penalty is judged on several inner folds. Run as one batched L-BFGS they share every matrix product, which is what
+makes choosing one affordable inside each fold.
 """
 
 from collections import deque
@@ -23,7 +23,7 @@ class Problems:
     x: Array  # [rows, features]
     targets: Array  # [classes, rows]
     weights: Array  # [problems, rows]
-    penalties: Array  # [problems]
+    penalty: float
     loss: Loss
 
     def logits(self, coefficients: Array) -> Array:
@@ -43,19 +43,21 @@ class Problems:
             total = probabilities.sum(axis=1)
             probabilities /= total[:, None]
             losses = np.log(total) - np.einsum("pcr,cr->pr", shifted, self.targets)
-        penalty = self.penalties / 2 * _dot(coefficients, coefficients).ravel()
+        penalty = self.penalty / 2 * _dot(coefficients, coefficients).ravel()
         return np.vecdot(losses, self.weights) + penalty, probabilities
 
     def gradient(self, coefficients: Array, probabilities: Array) -> Array:
         errors = ((probabilities - self.targets) * self.weights[:, None]).reshape(-1, len(self.x))
-        return (errors @ self.x).reshape(coefficients.shape) + self.penalties[:, None, None] * coefficients
+        return (errors @ self.x).reshape(coefficients.shape) + self.penalty * coefficients
 
 
 def _dot(a: Array, b: Array) -> Array:
     return np.vecdot(a.reshape(len(a), -1), b.reshape(len(b), -1))[:, None, None]
 
 
-def solve(problems: Problems, energy: Array, tolerance: float, start: Array | None = None) -> Array:
+def solve(
+    problems: Problems, energy: Array, tolerance: float, start: Array | None = None, steps: int = MAX_STEPS
+) -> Array:
     """The coefficients, [problems, classes, features].
 
     `energy` is each feature's sum of squares. Where the features are orthogonal it nearly gives the Hessian.
@@ -66,10 +68,10 @@ def solve(problems: Problems, energy: Array, tolerance: float, start: Array | No
     objective, probabilities = problems.evaluate(coefficients, logits)
     gradient = problems.gradient(coefficients, probabilities)
     history: deque[tuple[Array, Array, Array]] = deque(maxlen=MEMORY)
-    for _ in range(MAX_STEPS):
+    for _ in range(steps):
         spread = np.ones_like(probabilities) if problems.loss == "squared" else probabilities * (1 - probabilities)
         curvature = np.vecdot(spread.mean(axis=1), problems.weights) / len(problems.x)
-        inverse = 1 / (curvature[:, None, None] * energy + problems.penalties[:, None, None])
+        inverse = 1 / (curvature[:, None, None] * energy + problems.penalty)
         direction = _direction(gradient, inverse, history)
         slope, along = _dot(gradient, direction).ravel(), problems.logits(direction)
         settled = -slope <= tolerance * objective

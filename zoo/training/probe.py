@@ -1,6 +1,7 @@
 """Fitting a linear head to frozen features, with its penalty chosen on inner folds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,10 +15,29 @@ from zoo.training.probe_rows import ProbeRows
 # The inner folds use at most this many rows, so their cost stops growing with the data. The final fit uses all.
 MAX_INNER_ROWS = 3000
 ROUGH, FINE = 1e-3, 1e-5
+INNER_STEPS = 100  # Shared among the penalties. Each starts from the last one's solution, and gets within about 1%.
+SMALL_GAIN = 0.05  # Of the held-out loss.
 # The constant feature. A large one leaves the intercept all but unpenalised.
 BIAS = 2.0
 # Least squares aims at logits of plus and minus this, so that they are of a usual size before calibration.
 MARGIN = 5.0
+
+
+class _Trial(NamedTuple):
+    """A penalty, with the logits and the loss of the clips that its inner folds held out."""
+
+    penalty: float
+    logits: Array
+    loss: float = 0.0
+    solutions: Array | None = None
+
+
+def _levelled_off(losses: Sequence[float]) -> bool:
+    """Each weaker penalty takes several times the steps, so the search ends at a gain that is small and shrinking."""
+    gains = -np.diff(losses)
+    if len(gains) and gains[-1] <= 0:
+        return True
+    return len(gains) > 1 and gains[-1] < min(SMALL_GAIN * losses[-2], gains[-2] / 2)
 
 
 def _rotate(x: Array) -> tuple[Array, Array, Callable[[Array], Array]]:
@@ -49,23 +69,26 @@ def fit_probe(head: Linear, rows: ProbeRows, multi_label: bool, seed: int) -> tu
     loss: Loss = "squared" if head.least_squares else "sigmoid" if multi_label else "softmax"
     aims = MARGIN * (2 * rows.targets - 1) if head.least_squares else rows.targets
     parts, weights, targets = rows.parts[inner], rows.weights[inner], np.ascontiguousarray(aims[inner].T)
-    penalties = np.array([head.l2] if head.l2 else head.penalties, np.float32)
+    penalties = [head.l2] if head.l2 else sorted(head.penalties, reverse=True)
     folds, scored = np.unique(parts[parts >= 0]), np.flatnonzero((parts >= 0) & rows.clean[inner])
-    best, held_out, start = len(penalties) // 2, np.zeros((len(penalties), 0, len(targets)), np.float32), None
-    if len(scored):
-        masks = np.tile(weights * (parts != folds[:, None]), (len(penalties), 1))
-        problems = Problems(rotated, targets, masks, penalties.repeat(len(folds)), loss)
-        solutions = solve(problems, energy, ROUGH)
-        logits = problems.logits(solutions).reshape(len(penalties), len(folds), len(targets), -1)
-        held_out = logits[:, np.searchsorted(folds, parts[scored]), :, scored].swapaxes(0, 1)
-        losses = [fit_temperature(z, rows.targets[inner[scored]] > 0.5, multi_label)[1] for z in held_out]
-        best = int(np.argmin(losses))
-        start = solutions.reshape(len(penalties), len(folds), *solutions.shape[1:])[best].mean(axis=0, keepdims=True)
-    final = Problems(rotated, targets, weights[None], penalties[[best]], loss)
+    best, tried = _Trial(penalties[len(penalties) // 2], np.zeros((0, len(targets)), np.float32)), list[_Trial]()
+    for penalty in penalties if len(scored) else ():
+        problems = Problems(rotated, targets, weights * (parts != folds[:, None]), penalty, loss)
+        solutions = solve(
+            problems, energy, ROUGH, tried[-1].solutions if tried else None, INNER_STEPS // len(penalties)
+        )
+        logits = problems.logits(solutions)[np.searchsorted(folds, parts[scored]), :, scored]
+        _, held_out_loss = fit_temperature(logits, rows.targets[inner[scored]] > 0.5, multi_label)
+        tried.append(_Trial(penalty, logits, held_out_loss, solutions))
+        best = min(tried, key=lambda trial: trial.loss)
+        if _levelled_off([trial.loss for trial in tried]):
+            break
+    final = Problems(rotated, targets, weights[None], best.penalty, loss)
+    start = None if best.solutions is None else best.solutions.mean(axis=0, keepdims=True)
     coefficients = unrotate(solve(final, energy, FINE, start)[0])
     if not every:
-        final = Problems(x, np.ascontiguousarray(aims.T), rows.weights[None], final.penalties, loss)
+        final = Problems(x, np.ascontiguousarray(aims.T), rows.weights[None], best.penalty, loss)
         coefficients = solve(final, np.einsum("rf,rf->f", x, x), ROUGH / 10, coefficients[None])[0]
     layer = {"weight": coefficients[:, :width] * unit, "bias": coefficients[:, width] * BIAS}
     head.layer.load_state_dict({name: torch.from_numpy(value) for name, value in layer.items()})
-    return inner[scored], held_out[best]
+    return inner[scored], best.logits

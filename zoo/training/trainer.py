@@ -102,7 +102,7 @@ class Trainer:
             truth = self.corpus.dataset.targets[train]
             temperature, _ = fit_temperature(logits, truth, False, self.settings.label_smoothing)
             for parameter in head.layer.parameters():
-                parameter /= temperature
+                parameter.div_(temperature)
 
     def _loop(self, learner: Learner, settings: TrainSettings, train: Rows, team: Team) -> tuple[Loop, Examples]:
         feeds = learner.head.needs if learner.backbone is None else "hidden" if learner.start else "windows"
