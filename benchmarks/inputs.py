@@ -95,10 +95,10 @@ class Inputs:
         rows = [(dataset.segment(clip).path, clip.labels[0], clip.fold) for clip in dataset.clips]
         return _write_table(self.work / "esc10.csv", rows)
 
-    def exported(self, model, precision):
+    def exported(self, model, precision, data="esc10"):
         path = self.work / f"{Path(model).name}-{precision}.onnx"
         if not path.exists():
-            timed(*ZOO, "export", model, "--out", path, *["--int8", "--data", "esc10"] * (precision == "int8"))
+            timed(*ZOO, "export", model, "--out", path, *["--int8", "--data", data] * (precision == "int8"))
         return path
 
 

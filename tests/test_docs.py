@@ -44,7 +44,8 @@ def test_links_lead_somewhere(page):
     ] == []
 
 
-def test_the_leaderboard_is_made_from_the_kept_results():
-    script = "import sys, leaderboard; sys.stdout.buffer.write(leaderboard.page().encode())"
+@pytest.mark.parametrize(("maker", "page"), [("leaderboard", "leaderboard.md"), ("compare", "performance.md")])
+def test_a_page_of_figures_is_made_from_the_kept_results(maker, page):
+    script = f"import sys, {maker}; sys.stdout.buffer.write({maker}.page().encode())"
     made = subprocess.run([sys.executable, "-c", script], cwd=ROOT / "benchmarks", capture_output=True, check=True)
-    assert made.stdout == (ROOT / "docs/leaderboard.md").read_bytes()
+    assert made.stdout == (ROOT / "docs" / page).read_bytes()

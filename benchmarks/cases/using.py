@@ -13,8 +13,8 @@ LITERT = "LiteRT"
 ROUTES = {"torch": "torch", "float32": "ONNX", "int8": "ONNX int8"}
 
 
-def _models(inputs, name):
-    return {shown: name if kind == "torch" else inputs.exported(name, kind) for kind, shown in ROUTES.items()}
+def _models(inputs, name, *data):
+    return {shown: name if kind == "torch" else inputs.exported(name, kind, *data) for kind, shown in ROUTES.items()}
 
 
 def _litert(inputs, task, audio):
@@ -82,6 +82,6 @@ def transformers(inputs):
             timed(*ZOO, "run", audio / "table.csv", f"backbone={backbone}", "--out", out := inputs.fresh())
             next(out.glob("*/model")).rename(folder)
         done = timed(inputs.python, HERE / "peers/transformers_pipeline.py", name, audio)
-        for route, model in _models(inputs, folder).items():
+        for route, model in _models(inputs, folder, audio).items():
             ours, theirs = _called(inputs, model, "model.predict(paths)", audio), Timed(float(done.output), 0, "")
             yield Row.of(f"Predict, {name}", f"Python, {route}", str(shape), ours, "transformers' pipeline", theirs)

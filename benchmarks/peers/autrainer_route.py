@@ -17,7 +17,7 @@ from pathlib import Path
 
 from autrainer.core.callbacks import CallbackMixin
 
-MOST_EPOCHS, TARGET, UNTIMED_STEPS = 6, 0.9, 4
+MOST_EPOCHS, TARGET, UNTIMED_STEPS = 5, 0.9, 4
 
 
 class Watch(CallbackMixin):

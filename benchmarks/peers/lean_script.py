@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 
 def embeddings(paths, tflite):
@@ -32,7 +33,8 @@ def main(table, tflite, cache):
         np.save(cache, embeddings([Path(table).parent / row["path"] for row in rows], tflite))
     y, folds = np.array([row["label"] for row in rows]), PredefinedSplit([int(row["fold"]) for row in rows])
     probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-    print((cross_val_predict(probe, np.load(cache), y, cv=folds) == y).mean())
+    with threadpool_limits(1):  # Two threads take three times as long.
+        print((cross_val_predict(probe, np.load(cache), y, cv=folds) == y).mean())
 
 
 if __name__ == "__main__":

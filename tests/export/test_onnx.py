@@ -27,7 +27,15 @@ SLOW = ("resnet50", "densenet201", "inception_v3", "timm:<model>", "hf:<repo>") 
 BACKBONES = [
     pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in backbones.entries if name != "tiny"
 ]
-HEADS = {"yamnet": "bilstm", "ast": "cnn", "whisper": "lstm", "mfcc": "deep_cnn", "handcrafted": "cnn", "concat": "mlp"}
+HEADS = {
+    "yamnet": "bilstm",
+    "ast": "cnn",
+    "resnet18": "ridge",
+    "whisper": "lstm",
+    "mfcc": "deep_cnn",
+    "handcrafted": "cnn",
+    "concat": "mlp",
+}
 
 
 def untrained(spec, head_name, cleanup=None):

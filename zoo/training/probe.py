@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from zoo.evaluation.calibration import fit_temperature
 from zoo.models.heads.linear import Linear
+from zoo.parallel import chunks
 from zoo.training.logistic import Array, Loss, Problems, solve
 from zoo.training.probe_rows import ProbeRows
 
-# The inner folds use at most this many rows, so their cost stops growing with the data. The final fit uses all.
-MAX_INNER_ROWS = 3000
+# The inner folds use at most this many clips, so their cost stops growing with the data. The final fit uses all.
+MAX_INNER_CLIPS = 3000
 ROUGH, FINE = 1e-3, 1e-5
 INNER_STEPS = 100  # Shared among the penalties. Each starts from the last one's solution, and gets within about 1%.
 SMALL_GAIN = 0.05  # Of the held-out loss.
@@ -61,11 +62,16 @@ def fit_probe(head: Linear, rows: ProbeRows, multi_label: bool, seed: int) -> tu
     x[:, :width] -= head.mean.cpu().numpy()
     x[:, :width] *= unit / head.scale.cpu().numpy()
     x[:, width] = BIAS
-    every = len(x) <= MAX_INNER_ROWS
-    # Every combination ranks the clips alike, so that nested selection finds the same ones held out.
-    ranks = np.random.default_rng(seed).random(rows.clips.max() + 1)[rows.clips]
-    inner = np.sort(np.argsort(ranks)[:MAX_INNER_ROWS])
-    rotated, energy, unrotate = _rotate(x if every else x[inner])
+    every = len(x) <= MAX_INNER_CLIPS
+    # Every combination takes the same clips, with any views of them, so that nested selection compares like with like.
+    clips = np.unique(rows.clips)
+    ranks = np.random.default_rng(seed).random(clips[-1] + 1)[clips]
+    inner = np.flatnonzero(np.isin(rows.clips, clips[np.argsort(ranks)[:MAX_INNER_CLIPS]]))
+    rotated, energy, unrotate = _rotate(x if every else x[inner[rows.clean[inner]]])
+    if len(rotated) < len(inner):  # The views are put on the clean clips' axes. The final fit has them whole.
+        axes = unrotate(np.eye(len(energy), dtype=np.float32)).T
+        rotated = np.concatenate([x[some] @ axes for some in chunks(inner, MAX_INNER_CLIPS)])
+        energy = np.einsum("rf,rf->f", rotated, rotated)
     loss: Loss = "squared" if head.least_squares else "sigmoid" if multi_label else "softmax"
     aims = MARGIN * (2 * rows.targets - 1) if head.least_squares else rows.targets
     parts, weights, targets = rows.parts[inner], rows.weights[inner], np.ascontiguousarray(aims[inner].T)
