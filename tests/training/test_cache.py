@@ -40,6 +40,11 @@ def test_a_clip_is_heard_once_for_all_folds_heads_and_runs(hears):
     assert (count, results[0]["cost"]["cache_hit"]) == (0, True)
 
 
+def test_what_the_estimate_hears_is_not_taken_for_an_earlier_runs(hears, capsys):
+    count, [result] = hears("train.unfreeze=1", "train.epochs=30", "split.test=0.25")
+    assert ("Estimate" in capsys.readouterr().err, count, result["cost"]["cache_hit"]) == (True, 18, False)
+
+
 def test_an_edit_misses_even_with_the_same_size_and_time(hears, clips):
     hears()
     before = (clips / "low/0.wav").stat()

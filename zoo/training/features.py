@@ -50,6 +50,7 @@ class FeatureBank:
         self._viewed = digest(self._clean, pipeline.specs, code_digest(overlap_add, pipeline, *pipeline.steps), seed)
         self._memory: dict[tuple[Item, str], Tensor] = {}
         self._held = 0
+        self._untimed: Costs = {}  # Entries that were computed on demand, which are this run's all the same.
 
     @property
     def parts(self) -> list["FeatureBank"]:
@@ -81,8 +82,9 @@ class FeatureBank:
     def listen(self, items: Sequence[Item], needs: str, meter: Meter) -> Costs:
         """Computes what the cache lacks. Returns what each new entry cost."""
         missing = {item: key for item in items if not self._cache.has(key := self.key(item))}
+        untimed, self._untimed = self._untimed, {}
         if not missing:
-            return {}
+            return untimed
         # Grouping before filtering gives a resumed pass the same batches, and so the very same numbers.
         groups = chunks(items, clips_per_group(self.backbone))
         task = f"{self.backbone.blueprint['name']} is listening"
@@ -90,7 +92,8 @@ class FeatureBank:
             for item, features in self._compute([item for item in group if item in missing] for group in groups):
                 self._remember(item, needs, features[needs])
                 advance(1)
-        return dict.fromkeys(missing.values(), Cost(cost.wall_s / len(missing), cost.peak_ram_mib, cost.peak_gpu_mib))
+        share = Cost(cost.wall_s / len(missing), cost.peak_ram_mib, cost.peak_gpu_mib)
+        return untimed | dict.fromkeys(missing.values(), share)
 
     def _remember(self, item: Item, name: str, value: Tensor) -> None:
         if self._held + value.nbytes <= MEMORY_BYTES:
@@ -102,7 +105,7 @@ class FeatureBank:
             value = self._cache.get(self.key(item), name)
             if value is None:  # Damaged, or trimmed by another run.
                 [(_, features)] = self._compute([[item]])
-                value = features[name]
+                value, self._untimed[self.key(item)] = features[name], Cost()
             self._remember(item, name, value)
         return value
 
