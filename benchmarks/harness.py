@@ -82,9 +82,20 @@ def hardware():
     return {"processor": name[1] if name else platform.processor(), "cores": os.cpu_count(), "has": abilities}
 
 
+def commit():
+    """The commit that is being measured, marked if the code differs from it."""
+
+    def git(*words):
+        return subprocess.run(
+            ["git", *words], cwd=HERE.parent, capture_output=True, text=True, check=True
+        ).stdout.strip()
+
+    return git("rev-parse", "--short", "HEAD") + "-changed" * bool(git("status", "--porcelain", "zoo", "recipes"))
+
+
 def record(name, results, show=True):
     rounded = json.loads(json.dumps(results), parse_float=lambda text: round(float(text), 4))
-    text = json.dumps({"hardware": hardware(), **rounded}, indent=1)
+    text = json.dumps({"commit": commit(), "hardware": hardware(), **rounded}, indent=1)
     (HERE / "results" / f"{name}.json").write_text(text + "\n")
     if show:
         print(text)

@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import HERE, ZOO, hardware
+from harness import HERE, ZOO, commit, hardware
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from ruamel.yaml import YAML
 
@@ -31,7 +31,9 @@ def keep(recipe, folder):
     lines = ",\n".join(map(json.dumps, rounded))
     path = HERE / "results/recipes" / f"{recipe.replace('/', '-')}.json"
     path.parent.mkdir(exist_ok=True)
-    path.write_text(f'{{"recipe": "{recipe}", "hardware": {json.dumps(machine)}, "runs": [\n{lines}\n]}}\n')
+    path.write_text(
+        f'{{"recipe": "{recipe}", "commit": "{commit()}", "hardware": {json.dumps(machine)}, "runs": [\n{lines}\n]}}\n'
+    )
 
 
 def measure(recipe):
@@ -62,7 +64,7 @@ def page():
     return templates.get_template("leaderboard.md.jinja").render(
         results={one["recipe"]: one for one in kept},
         published=YAML(typ="safe").load(HERE / "published.yaml"),
-        cells=wording.cells,
+        cells=lambda run: wording.cells({"ranked_by": "accuracy"} | run),
         percent=wording.percent,
         describe=describe,
     )

@@ -1,5 +1,4 @@
 import os
-from pathlib import Path
 
 import pytest
 import torch
@@ -11,36 +10,6 @@ from zoo.registry import backbones
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 backbones.register("tiny")(Tiny)
-
-
-@pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
-    """Each test has its own cache and working folder."""
-    monkeypatch.setenv("ZOO_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
-    monkeypatch.chdir(tmp_path)
-
-
-def _provided(variable, name):
-    path = Path(os.environ.get(variable, "/nonexistent"), name)
-    if not path.exists():
-        pytest.skip(f"{name} is not in {variable}")
-    return path
-
-
-@pytest.fixture
-def real_data():
-    return lambda name: _provided("ZOO_DATA_DIR", name)
-
-
-@pytest.fixture
-def reference():
-    return lambda name: _provided("ZOO_REFERENCE_DIR", name)
-
-
-@pytest.fixture
-def yamnet_weights():
-    return _provided("ZOO_WEIGHTS_DIR", "yamnet.tflite")
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import soundfile
+from sounds import RATE, noisy, write
 from torch import nn
 
 from zoo.cli import main
@@ -19,7 +19,6 @@ from zoo.models.backbone import Backbone
 from zoo.models.frontends import LogMel
 from zoo.store.weights import weights_folder
 
-RATE = 16_000
 ROOT = Path(__file__).parents[1]
 SMALL_AST = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
 SMALL_WAV2VEC2 = SMALL_AST | {"conv_dim": [16] * 7, "num_conv_pos_embeddings": 16, "num_conv_pos_embedding_groups": 2}
@@ -36,26 +35,6 @@ class Tiny(Backbone):
 
     def steps(self, index, x):
         return x.mT
-
-
-def tone(hertz=440, seconds=1.0, rate=RATE):
-    return (0.5 * np.sin(2 * np.pi * hertz * np.arange(round(seconds * rate)) / rate)).astype(np.float32)
-
-
-def noisy(hertz=440, seconds=1.0, seed=0):
-    wave = tone(hertz, seconds)
-    return wave + np.random.default_rng([seed, int(hertz)]).normal(0, 0.02, len(wave)).astype(np.float32)
-
-
-def pitch(wave, rate=RATE):
-    return np.abs(np.fft.rfft(wave)).argmax() * rate / len(wave)
-
-
-def write(path, wave, rate=RATE, **options):
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    soundfile.write(path, wave, rate, **options)
-    return path
 
 
 def write_classes(folder, labels=("high", "low", "mid"), each=8, seconds=0.6):

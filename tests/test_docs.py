@@ -3,7 +3,8 @@ import subprocess
 import sys
 
 import pytest
-from support import ROOT, need_hub, noisy, write
+from sounds import noisy, write
+from support import ROOT, need_hub
 
 from zoo.registry import backbones
 from zoo.runner.combination import combinations

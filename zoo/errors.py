@@ -1,8 +1,11 @@
-"""The errors that a user can cause and mend."""
+"""The errors that a user can cause and mend, and the wording that they share with warnings."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from importlib.util import find_spec
+from typing import Any
+
+EXAMPLES = " See: "  # Parts a warning's finding from the files that it names.
 
 
 class ZooError(Exception):
@@ -10,7 +13,7 @@ class ZooError(Exception):
 
 
 class AudioError(ZooError):
-    """One recording cannot be heard. The others in the same call are unaffected."""
+    """One recording cannot be read. The others in the same call are unaffected."""
 
 
 def require(module: str, task: str, remedy: str) -> None:
@@ -25,3 +28,13 @@ def suggest(name: str, valid: Iterable[str], otherwise: str | None = None) -> st
     if nearest := get_close_matches(name.lower(), choices, n=1):
         return f"Did you mean '{nearest[0]}'?"
     return otherwise or (f"Choose from: {', '.join(choices)}." if choices else "It takes none.")
+
+
+def examples(items: Sequence[Any], most: int = 5, separator: str = "; ") -> str:
+    more = [f"and {len(items) - most:,} more"] if len(items) > most else []
+    return separator.join([*map(str, items[:most]), *more])
+
+
+def finding(kind: str, items: Sequence[Any], most: int = 5) -> list[str]:
+    """A warning that counts `items` and names the first few, or none if there are none."""
+    return [f"{kind} ({len(items):,}).{EXAMPLES}{examples(items, most)}."] if len(items) else []

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from support import RATE, noisy, pitch, probabilities, tone
+from sounds import RATE, noisy, pitch, tone
+from support import probabilities
 
 from zoo import load_model, run
 from zoo.audio.cleanup import Cleanup

@@ -4,8 +4,7 @@ import av
 import numpy as np
 import pytest
 import soundfile
-import torch
-from support import RATE, noisy, pitch, tone, write
+from sounds import RATE, noisy, pitch, tone, write
 
 from zoo.audio.decode import blocks, read
 from zoo.audio.sources import Segment, as_source
@@ -58,7 +57,7 @@ def test_scale_follows_the_type_and_never_the_peak():
 def test_stereo_in_any_layout_is_one_clip():
     stereo = np.stack([np.zeros(RATE, "float32"), tone()])
     strided = np.repeat(stereo, 2, axis=1)[:, ::2]
-    for audio in (stereo, stereo.T, strided, torch.tensor(stereo, requires_grad=True), write("a.wav", stereo.T)):
+    for audio in (stereo, stereo.T, strided, write("a.wav", stereo.T)):
         np.testing.assert_allclose(heard(audio, RATE), tone() / 2, atol=1e-4)
     np.testing.assert_array_equal(heard(np.repeat(tone(), 2)[::2], RATE), tone())
 
@@ -119,3 +118,8 @@ def test_a_long_file_streams_in_blocks_that_join_exactly():
 def test_untouched_urbansound8k_files(reference):
     for path in reference("urbansound8k-originals").iterdir():
         assert len(heard(path)) == pytest.approx(soundfile.info(path).duration * RATE, abs=1)
+
+
+def test_a_tensor_is_an_array():
+    torch = pytest.importorskip("torch")
+    np.testing.assert_array_equal(heard(torch.tensor(np.stack([tone()] * 2), requires_grad=True), RATE), tone())

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from support import RATE, noisy, pitch, tone
+from sounds import RATE, noisy, pitch, tone
 
 from zoo.augment.pipeline import Pipeline
 from zoo.errors import ZooError

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support import command, noisy, write
+from sounds import noisy, write
+from support import command
 
 
 def test_a_folder_runs_with_no_recipe(capsys, clips, yamnet_weights):
@@ -59,7 +60,7 @@ def test_report_compares_runs_wherever_they_were_moved(capsys, trained):
     for name in ("monday", "tuesday"):
         shutil.copytree(trained.folder, name)
     status, out, _ = command(capsys, "report", "monday", "tuesday")
-    assert (status, out.count(" best\n"), out.count(" tie\n")) == (0, 1, 3)
+    assert (status, out.count(" best\n"), out.count(" too few groups to tell\n")) == (0, 1, 3)
     assert "tuesday/tiny-bilstm" in Path("comparison.html").read_text()
 
 
@@ -102,7 +103,11 @@ def test_a_common_slip_gets_its_remedy(capsys, clips, trained, arguments, hint):
 
 
 def test_check_says_when_it_cannot_see_a_leak(capsys, clips):
-    assert "No groups are given" in command(capsys, "check", "clips", "backbone=tiny")[1]
+    inferred, off = (command(capsys, "check", "clips", f"data.infer_groups={on}")[1] for on in ("true", "false"))
+    assert "5-fold, inferred groups" in inferred
+    assert "one group to a file" in off
+    assert "not checked" in off
+    assert "no leak" not in inferred + off
 
 
 @pytest.mark.parametrize("verb", ["--help", "list"])

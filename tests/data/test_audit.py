@@ -2,7 +2,8 @@ import shutil
 
 import numpy as np
 import pytest
-from support import noisy, write, write_table
+from sounds import noisy, write
+from support import write_table
 
 from zoo.data import scan
 from zoo.data.audit import audit

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import openpyxl
 import pytest
-from support import tone, write
+from sounds import tone, write
 
 from zoo.data.clips import Clip
 from zoo.data.files import files
@@ -84,10 +84,10 @@ def test_accents_match_however_the_disk_spells_them():
 
 
 def test_other_column_names():
-    content = "clip,species,site,start\na.wav,dog,x,9\n"
-    with pytest.raises(ZooError, match=r"clip, species, site.*data\.columns"):
+    content = "Datei,Tier,site,start\na.wav,dog,x,9\n"
+    with pytest.raises(ZooError, match=r"Datei, Tier, site.*data\.columns"):
         table(content)
-    columns = {"path": "Clip", "label": "species", "group": "site", "start": ""}
+    columns = {"path": "datei", "label": "Tier", "group": "site", "start": ""}
     assert unnumbered(table(content, columns=columns)) == [Clip("a.wav", ("dog",), group="x")]
     with pytest.raises(ZooError, match="no column 'person'"):
         table(content, columns=columns | {"group": "person"})
@@ -96,7 +96,7 @@ def test_other_column_names():
 def test_common_names_for_columns_are_understood():
     dataset = table("File name,Class,Speaker ID,start_time,end_time,Fold #\na.wav,dog,x,1,2,02\n")
     assert unnumbered(dataset) == [Clip("a.wav", ("dog",), "2", group="x", start=1, end=2)]
-    assert "not used: site" in table("path,label,site\na.wav,dog,x\n").warnings[0]
+    assert "not used: mood" in table("path,label,mood\na.wav,dog,x\n").warnings[0]
 
 
 def test_a_spreadsheets_clock_time_is_refused():
@@ -158,5 +158,5 @@ def test_a_train_is_also_a_sound():
 
 
 def test_a_split_under_another_name_is_not_taken_for_a_class():
-    with pytest.raises(ZooError, match="train"):
-        folders("train/dog/a.wav", "train/cat/a.wav", "holdout/dog/b.wav", "holdout/cat/b.wav")
+    with pytest.raises(ZooError, match="name them train and test"):
+        folders("train/dog/a.wav", "train/cat/a.wav", "unseen/dog/b.wav", "unseen/cat/b.wav")

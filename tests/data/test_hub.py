@@ -3,7 +3,7 @@ import io
 import datasets
 import pyarrow as pa
 import soundfile
-from support import RATE, noisy
+from sounds import RATE, noisy
 
 from zoo import run
 from zoo.data.hub import hub
@@ -28,11 +28,15 @@ def test_local_parquet_keeps_its_splits_and_class_names(tmp_path, monkeypatch):
     dataset(4, 12).to_parquet(tmp_path / "set/test.parquet")
     assert [(c.split, *c.labels) for c in hub(hub="set").clips[-2:]] == [("test", "no"), ("test", "007")]
     [result] = run({"data": {"hub": "./set"}, "backbone": "tiny"})
-    assert (result["protocol"], result["clips"], result["metrics"]["accuracy"]) == ("the data's own split", 4, 1)
+    assert (result["protocol"], result["clips"], result["metrics"]["accuracy"]) == (
+        "the data's own split, inferred groups",
+        4,
+        1,
+    )
 
 
 def test_a_dataset_object(tmp_path):
     dataset(12).to_parquet("set.parquet")
     loaded = datasets.Dataset.from_parquet("set.parquet", cache_dir=str(tmp_path / "hf")).select(range(10))
     [result] = run({"data": loaded, "backbone": "tiny"})
-    assert (result["protocol"], result["clips"], result["metrics"]["accuracy"]) == ("grouped 5-fold", 10, 1)
+    assert (result["protocol"], result["clips"], result["metrics"]["accuracy"]) == ("5-fold, inferred groups", 10, 1)

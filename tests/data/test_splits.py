@@ -7,13 +7,15 @@ import pytest
 import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
-from support import noisy, write, write_table
+from sounds import noisy, write
+from support import write_table
 
 from zoo.data import esc, urbansound8k
 from zoo.data.audit import Corpus, audit
 from zoo.data.clips import Clip, Dataset
 from zoo.data.emodb import emodb
 from zoo.data.files import files
+from zoo.data.groups import find_groups
 from zoo.data.scan import Facts, Scratch
 from zoo.data.splits import SplitSettings, deal, plan
 from zoo.errors import ZooError
@@ -21,8 +23,9 @@ from zoo.errors import ZooError
 
 def unheard(clips):
     """A corpus from its table alone."""
-    clips = list(clips)
-    return Corpus(Dataset("d", Path(), clips), [Facts(str(i), 1, 0.5) for i in range(len(clips))], Scratch())
+    dataset = Dataset("d", Path(), list(clips), curated=True)
+    facts = [Facts(str(i), 1, 0.5) for i in range(len(dataset.clips))]
+    return Corpus(dataset, facts, Scratch(), find_groups(dataset, facts))
 
 
 def split(corpus, **settings):

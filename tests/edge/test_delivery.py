@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import command, noisy, wait_until, write
+from sounds import noisy, write
+from support import command, wait_until
 
 from zoo.edge.outbox import Outbox
 

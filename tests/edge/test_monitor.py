@@ -11,7 +11,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import soxr
-from support import RATE, command, noisy, read_rows, tone, write
+from sounds import RATE, noisy, tone, write
+from support import command, read_rows
 
 from zoo import load_model
 from zoo.audio.level import a_weighted_power, decibels

@@ -13,6 +13,7 @@ from zoo.evaluation.cost import Meter, settled_ram_mib
 from zoo.evaluation.held_out import HeldOut, decide
 from zoo.evaluation.metrics import per_class, score_seeds, weighted_scores
 from zoo.evaluation.uncertainty import clip_credit, intervals, p_against_first
+from zoo.report.results import ranked
 
 
 def held_out(classes=4, clips=200, skill=2.0, multi_label=False, seed=0, group_size=1):
@@ -139,3 +140,33 @@ def test_a_peak_is_not_inherited():
         assert kept.any()
     assert first.peak_ram_mib > second.peak_ram_mib + 150
     assert first.peak_gpu_mib is None
+
+
+def with_answers(truth, said, group_size=1):
+    true, decided = (np.eye(2, dtype=bool)[np.asarray(x, int)] for x in (truth, said))
+    base = held_out(2, len(true), group_size=group_size)
+    return replace(base, truth=true, decisions=decided[None], probabilities=decided[None].astype("float32"))
+
+
+def verdicts(*models):
+    held = dict(enumerate(models))
+    runs = [
+        {"id": i, "status": "ok", "leak": 0, "ranked_by": one.ranked_by, "metrics": score_seeds(one)[0]}
+        for i, one in held.items()
+    ]
+    return [(run["id"], run["verdict"]) for run in ranked(runs, held)]
+
+
+def test_unbalanced_data_is_ranked_by_uar_against_its_baseline():
+    truth = np.arange(2020) < 20
+    lazy, useful = with_answers(truth, np.zeros(2020)), with_answers(truth, np.arange(2020) < 100)
+    assert (lazy.ranked_by, lazy.baseline, held_out().ranked_by, held_out().baseline) == ("uar", 0.5, "accuracy", 0.25)
+    assert verdicts(lazy, useful) == [(1, "best"), (0, "worse")]
+    assert intervals(lazy)["uar"][0] <= 0.5 < intervals(useful)["uar"][0] < 0.95
+
+
+def test_a_tie_needs_evidence_of_a_small_gap():
+    truth = np.arange(600) % 2
+    near, far = (np.where(np.arange(600) < wrong, 1 - truth, truth) for wrong in (2, 234))
+    assert verdicts(*(with_answers(truth, said) for said in (truth, near)))[1] == (1, "not distinguishable")
+    assert verdicts(*(with_answers(truth, said, 100) for said in (truth, far)))[1] == (1, "too few groups to tell")

@@ -1,7 +1,8 @@
 from pathlib import Path
 
 import pytest
-from support import RATE, command, noisy, save_small_ast
+from sounds import RATE, noisy
+from support import command, save_small_ast
 
 from zoo import load_model, run
 

@@ -10,7 +10,8 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from support import RATE, ROOT, command, noisy, small_backbone, write
+from sounds import RATE, noisy, write
+from support import ROOT, command, small_backbone
 
 from zoo import load_model, run
 from zoo.audio.cleanup import Cleanup

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import soxr
 import torch
-from support import RATE, noisy, write
+from sounds import RATE, noisy, write
 
 from zoo import load_model, run
 from zoo.audio.sources import Samples

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from support import RATE, SMALL_AST, noisy, save_small_ast
+from sounds import RATE, noisy
+from support import SMALL_AST, save_small_ast
 
 from zoo import load_model
 from zoo.audio.sources import Samples

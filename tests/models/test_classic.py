@@ -2,7 +2,7 @@ import librosa
 import numpy as np
 import pytest
 import torch
-from support import noisy
+from sounds import noisy
 
 from zoo.models.backbone import build_backbone
 

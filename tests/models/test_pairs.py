@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import torch
-from support import RATE, noisy, small_backbone, write_classes
+from sounds import RATE, noisy
+from support import small_backbone, write_classes
 
 from zoo import load_model, run
 from zoo.audio.sources import Samples

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
-from support import RATE, SMALL_WAV2VEC2, SMALL_WHISPER, noisy
+from sounds import RATE, noisy
+from support import SMALL_WAV2VEC2, SMALL_WHISPER
 
 from zoo import load_model, run
 from zoo.errors import ZooError

@@ -3,7 +3,7 @@ import csv
 import numpy as np
 import pytest
 import torch
-from support import RATE, tone
+from sounds import RATE, tone
 
 from zoo import load_model
 from zoo.errors import ZooError

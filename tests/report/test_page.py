@@ -2,7 +2,8 @@ import re
 from pathlib import Path
 
 import pytest
-from support import in_chromium, noisy, write, write_classes
+from sounds import noisy, write
+from support import in_chromium, write_classes
 
 from zoo import run
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from support import noisy, probabilities, write
+from sounds import noisy, write
+from support import probabilities
 
 from zoo import load_model, run
 from zoo.errors import ZooError

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 from sklearn.metrics import matthews_corrcoef
-from support import RATE, noisy, probabilities, read_rows, write, write_classes, write_table
+from sounds import RATE, noisy, write
+from support import command, probabilities, read_rows, write_classes, write_table
 
 from zoo import load_model, run
 from zoo.errors import ZooError
@@ -47,7 +48,7 @@ def test_what_a_run_writes(trained):
         assert {path.name for path in (folder / "model").iterdir()} == {"config.json", "model.safetensors", "README.md"}
         assert one["cost"]["wall_s"] > 0 < one["cost"]["peak_ram_mib"]
         assert (one["cost"]["peak_gpu_mib"] is None) == (one["cost"]["device"] == "cpu")
-    assert [one["verdict"] for one in trained] == ["best", "not distinguishable"]
+    assert [one["verdict"] for one in trained] == ["best", "too few groups to tell"]
 
 
 @pytest.mark.parametrize(
@@ -229,3 +230,15 @@ class Hits(evaluate.Metric):
         return {"hits": times * sum(p == r for p, r in zip(predictions, references))}
 """)
     assert run(recipe, metrics=[{"name": "hits.py", "times": 2}])[0]["metrics"]["hits"] == 48
+
+
+@pytest.mark.parametrize("learnable", [True, False])
+def test_a_rare_class_counts_by_default_and_a_useless_model_is_called_so(learnable, capsys):
+    for index in range(126):
+        rare = index < 6
+        write(f"clips/{'rare' if rare else 'common'}/{index}.wav", noisy(440 + 500 * (rare and learnable), 0.2, index))
+    status, out, _ = command(capsys, "run", "clips", "backbone=tiny")
+    [result] = read_results(Path("runs/clips"))
+    assert (status, result["ranked_by"], result["baseline"], result["groups"]) == (0, "uar", 0.5, "inferred")
+    assert (result["metrics"]["uar"] > 0.9) == learnable != ("does not clearly beat" in out)
+    assert "UAR" in out

@@ -9,7 +9,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pytest
-from support import tone, write
+from sounds import tone, write
 
 from zoo.data import emodb
 from zoo.data.official import Official

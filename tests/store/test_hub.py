@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from hub_server import TOKEN, Hub
 from huggingface_hub import ModelCard
-from support import noisy, write
+from sounds import noisy, write
 
 from zoo import load_model, run
 from zoo.errors import ZooError

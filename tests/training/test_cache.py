@@ -3,7 +3,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import noisy, probabilities, write
+from sounds import noisy, write
+from support import probabilities
 
 from zoo import run
 from zoo.training import features

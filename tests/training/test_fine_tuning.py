@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import ROOT, SMALL_AST, noisy, probabilities, write
+from sounds import noisy, write
+from support import ROOT, SMALL_AST, probabilities
 
 from zoo import run
 from zoo.errors import ZooError

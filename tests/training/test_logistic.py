@@ -58,7 +58,7 @@ def test_the_ridge_head_is_scikit_learns(monkeypatch, width, inner_rows):
     head = heads.create({"name": "ridge", "l2": 0.3}, Shape(pooled=width, last=[], steps=1, width=1), 3)
     rows = ProbeRows(np.arange(200), np.c_[x, ones], np.eye(3, dtype="f")[labels], ones, np.arange(200) % 4, ones > 0)
     monkeypatch.setattr(probe, "MAX_INNER_CLIPS", inner_rows)
-    probe.fit_probe(head, rows, False, 0)
+    probe.fit_probe(head, rows, False, False, 0)
     expected = Ridge(0.3 * width).fit(x, probe.MARGIN * (2 * rows.targets - 1)).predict(x)
     np.testing.assert_allclose(head.of_clips(list(torch.tensor(x))).detach(), expected, atol=0.15)
 
@@ -73,7 +73,7 @@ def test_the_final_fit_uses_every_row_when_the_inner_folds_use_few(monkeypatch, 
         rows = ProbeRows(
             np.arange(200), np.c_[x, ones], np.eye(3, dtype="f")[labels], ones, np.arange(200) % 4, ones > 0
         )
-        probe.fit_probe(head, rows, False, 0)
+        probe.fit_probe(head, rows, False, False, 0)
         return head.of_clips(list(torch.tensor(x))).softmax(1)
 
     whole = fitted()
@@ -94,7 +94,7 @@ def test_views_cost_the_inner_folds_no_clips(monkeypatch, width, limit):
         )
         weights, targets = np.full(len(clips), 1 / copies, "float32"), np.eye(3, dtype="f")[labels[clips]]
         rows = ProbeRows(clips, np.c_[x[clips], weights], targets, weights, clips % 4, np.arange(len(clips)) < 200)
-        return probe.fit_probe(head, rows, False, 0)
+        return probe.fit_probe(head, rows, False, False, 0)
 
     (clips, logits), (expected_clips, expected) = held_out(4), held_out(1)
     np.testing.assert_array_equal(clips, expected_clips)

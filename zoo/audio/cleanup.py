@@ -56,11 +56,20 @@ def _pieces(blocks: Iterable[Wave], size: int) -> Iterator[Wave]:
 class Cleanup(Strict):
     """The steps run in this order. A clip that ends before `start_s` is kept whole."""
 
+    slow_down: float = Field(default=1.0, ge=1, le=100)
     spectral_gate: bool = False
     min_max: bool = False
     remove_silence: bool = False
     start_s: float = Field(default=0.0, ge=0, lt=PIECE_S)
     duration_s: Annotated[float, Field(ge=0.01)] | None = None
+
+    def input_rate(self, rate: int) -> int:
+        """Audio that is read at this rate and taken to be at `rate` is slowed down. The other steps follow that."""
+        return round(rate * self.slow_down)
+
+    @property
+    def changes_samples(self) -> bool:
+        return self != Cleanup(slow_down=self.slow_down)
 
     def _cleaned(self, wave: Wave, rate: int) -> Wave:
         wave = spectral_gate(wave) if self.spectral_gate else wave

@@ -9,7 +9,7 @@ from zoo.errors import ZooError
 
 
 def _not_audio(model: str) -> str:
-    from zoo.audio.sources import AUDIO_SUFFIXES
+    from zoo.audio.listing import AUDIO_SUFFIXES
 
     if Path(model).suffix.lower() in AUDIO_SUFFIXES and Path(model).is_file():
         raise ZooError(f"{model} is audio, not a model. The model comes first.")
@@ -23,6 +23,7 @@ ModelName = Annotated[str, typer.Argument(metavar="MODEL", help=MODEL, callback=
 Audio = Annotated[list[str], typer.Argument(help="Audio files, or folders of them.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
 Threads = Annotated[int | None, typer.Option(min=1, help="Cores for an .onnx model. The default is all.")]
+Channel = Annotated[int | None, typer.Option(min=1, help="The one to take, from 1. The default is their mix.")]
 Revision = Annotated[str | None, typer.Option(help="A Hub model's branch, tag or commit.")]
 Window = Annotated[float | None, typer.Option(help="Seconds in a window. The default is a typical training clip.")]
 Hop = Annotated[float | None, typer.Option(help="Seconds from one window to the next.")]
@@ -34,12 +35,15 @@ Trust = Annotated[bool, typer.Option("--trust-remote-code", help="Let a model ru
 
 def expanded(audio: list[str]) -> list[str]:
     """The paths as given, with each folder replaced by the audio files below it."""
-    from zoo.audio.sources import audio_files
+    from zoo.audio.listing import Listing, list_folder, unused
+    from zoo.progress import warn
 
-    paths = []
+    paths: list[str] = []
     for name in audio:
-        inside = [str(file) for file in audio_files(Path(name))] if Path(name).is_dir() else [name]
-        if not inside:
+        inside = list_folder(Path(name)) if Path(name).is_dir() else Listing()
+        for warning in unused(inside.others, Path()):
+            warn(warning)
+        if Path(name).is_dir() and not inside.audio:
             raise ZooError(f"{name} holds no audio files.")
-        paths += inside
+        paths += list(map(str, inside.audio)) or [name]
     return paths

@@ -1,5 +1,11 @@
 from zoo.cli.arguments import Overrides, Recipe
 
+CHECKED = {
+    "given": "no given group crosses it",
+    "inferred": "checked from the audio alone, which can miss relatives",
+    "none": "not checked: files from one recording or speaker would leak",
+}
+
 
 def check(recipe: Recipe, overrides: Overrides = None) -> None:
     """Validate a recipe and audit its data and split. Nothing is trained."""
@@ -13,17 +19,21 @@ def check(recipe: Recipe, overrides: Overrides = None) -> None:
     tell_warnings(planned)
     for one in planned:
         check_resources(one.combination)
-    for corpus in {id(one.corpus): one.corpus for one in planned}.values():
+    for corpus in {id(one.corpus.dataset): one.corpus for one in planned}.values():
         dataset, groups = corpus.dataset, len(set(corpus.groups))
-        size = f"{len(dataset.clips):,} clips in {groups:,} groups, {duration(corpus.seconds.sum())} of audio"
+        kind = "inferred " * (corpus.relatives.origin == "inferred")
+        length = f"{seconds:.0f} s" if 100 <= (seconds := corpus.seconds.sum()) < 1000 else duration(seconds)
+        size = f"{len(dataset.clips):,} clips in {groups:,} {kind}groups, {length} of audio"
         print(
             printable(f"{dataset.name}: {size}, {len(dataset.labels)} classes{', multi-label' * dataset.multi_label}")
         )
-        if not any(clip.group for clip in dataset.clips) and not dataset.synthetic:
-            print("No groups are given. If some files share a recording or speaker, the scores will leak unseen.")
         counts = dataset.targets.sum(axis=0)
         print_table(["Class", "Clips"], zip(dataset.labels, map(str, counts), strict=True), numbers=True)
         print()
-    leaks = [f"{one.protocol.leak:.1%} of test clips leak" if one.protocol.leak else "no leak found" for one in planned]
-    rows = [(one.combination.id, one.protocol.name, leak) for one, leak in zip(planned, leaks, strict=True)]
+    rows = []
+    for one in planned:
+        leak = (
+            f"{one.protocol.leak:.1%} of test clips leak" if one.protocol.leak else CHECKED[one.corpus.relatives.origin]
+        )
+        rows.append((one.combination.id, one.protocol.name, leak))
     print_table(["Combination", "Protocol", "Split"], rows)

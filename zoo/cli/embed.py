@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from zoo.cli.arguments import Audio, Device, ModelName, Revision, Threads, Trust, expanded
+from zoo.cli.arguments import Audio, Channel, Device, ModelName, Revision, Threads, Trust, expanded
 
 
 def embed(
@@ -12,13 +12,13 @@ def embed(
     out: Annotated[Path, typer.Option(help="A .npz file for the arrays `paths` and `embeddings`.")],
     device: Device = "auto",
     threads: Threads = None,
+    channel: Channel = None,
     revision: Revision = None,
     trust_remote_code: Trust = False,
 ) -> None:
     """Write one vector for each audio file."""
     import numpy as np
 
-    from zoo.audio.sources import as_source
     from zoo.errors import AudioError, ZooError
     from zoo.inference.loading import load_model
     from zoo.progress import progress, say
@@ -27,8 +27,8 @@ def embed(
     if out.suffix.lower() != ".npz":
         raise ZooError(f"--out must name a .npz file, not {out}.")
     paths, heard, vectors = expanded(audio), [], []
-    model = load_model(name, device, trust_remote_code, revision=revision, threads=threads)
-    results = model.embed_each(map(as_source, paths))
+    model = load_model(name, device, trust_remote_code, revision=revision, threads=threads, channel=channel)
+    results = model.embed_each(map(model.source, paths))
     with progress("Embedding", len(paths)) as advance:
         for path, result in zip(paths, results, strict=True):
             if isinstance(result, AudioError):

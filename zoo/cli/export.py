@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,14 +11,15 @@ if TYPE_CHECKING:
     from zoo.audio.sources import Segment
 
 
-def _clips(data: str) -> list["Segment"]:
-    from zoo.audio.sources import Segment, audio_files
+def _clips(data: str, channel: int | None) -> list["Segment"]:
+    from zoo.audio.listing import audio_files
+    from zoo.audio.sources import Segment
     from zoo.registry import datasets
 
     if Path(data).is_dir():
-        return [Segment(path) for path in audio_files(Path(data))]
+        return [Segment(path, channel=channel) for path in audio_files(Path(data))]
     dataset = datasets.create({"name": "files", "path": data} if Path(data).exists() else {"name": data})
-    return [dataset.segment(clip) for clip in dataset.clips]
+    return [replace(dataset.segment(clip), channel=channel) for clip in dataset.clips]
 
 
 def export(
@@ -36,7 +38,7 @@ def export(
         raise ZooError("--int8 and --data, which names real clips to calibrate on, go together and with ONNX alone.")
     if transformers == (out.suffix.lower() == ".onnx"):
         raise ZooError(f"--out must name {'a folder' if transformers else 'an .onnx file'}, not {out}.")
-    located, clips = locate(name, revision), _clips(data) if data else None
+    located = locate(name, revision)
     if isinstance(located, Path) and located.is_file():
         raise ZooError(f"{name} is already an export. Give the model that it came from.")
     from zoo.export.checkpoint import write_checkpoint
@@ -48,7 +50,7 @@ def export(
         write_checkpoint(classifier, out)
         print(f"Wrote {out}. A pipeline hears the first {classifier.config.window_s[0]:g} s of a clip, and no more.")
         return
-    written = write_onnx(classifier, out, clips)
+    written = write_onnx(classifier, out, _clips(data, classifier.config.channel) if data else None)
     print(f"Wrote {out}, {out.stat().st_size / 1e6:.1f} MB. In float32 it is within {written.difference:.0e} of torch.")
     if change := written.int8:
         print(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from zoo.cli.arguments import BROKER, CaFile, Hop, ModelName, PlainPassword, Revision, Threads, Trust, Window
+from zoo.cli.arguments import BROKER, CaFile, Channel, Hop, ModelName, PlainPassword, Revision, Threads, Trust, Window
 from zoo.errors import ZooError
 
 if TYPE_CHECKING:
@@ -84,11 +84,11 @@ def monitor(
     ca_file: CaFile = None,
     plain_password: PlainPassword = False,
     threads: Threads = 1,
+    channel: Channel = None,
     revision: Revision = None,
     trust_remote_code: Trust = False,
 ) -> None:
     """Listen, and report each sound with its time and level. No audio leaves this device."""
-    from zoo.audio.sources import as_source
     from zoo.edge import capture
     from zoo.edge.log import CsvLog
     from zoo.edge.monitor import Monitor
@@ -107,7 +107,9 @@ def monitor(
         raise ZooError("--on-s and --off-s go together.")
     if not mqtt and (outbox or ca_file or confirm is Confirmer.broker or (quiet and not csv)):
         raise ZooError("--outbox, --ca-file and --confirm go with --mqtt, and --quiet with that or --csv.")
-    model = load_model(model_name, trust_remote_code=trust_remote_code, revision=revision, threads=threads)
+    model = load_model(
+        model_name, trust_remote_code=trust_remote_code, revision=revision, threads=threads, channel=channel
+    )
     listener = Monitor(model, device, place, *model.window_and_hop(window_s, hop_s), min_confidence, calibration_db)
     own_rate = model.config.sample_rate
     sinks: list[Any] = [CsvLog(csv)] if csv else []
@@ -118,11 +120,13 @@ def monitor(
             publisher.missed_s += seconds
 
     if not source:
-        stretches = capture.Microphone(microphone, missed).stretches(own_rate)
+        stretches = capture.Microphone(microphone, missed, model.channel).stretches(own_rate)
     elif source == "-":
-        stretches = capture.from_pcm(FileIO(sys.stdin.fileno(), closefd=False), rate, channels, own_rate, _utc(start))
+        stretches = capture.from_pcm(
+            FileIO(sys.stdin.fileno(), closefd=False), rate, channels, own_rate, _utc(start), model.channel
+        )
     else:
-        stretches = capture.from_file(as_source(source), own_rate, _utc(start))
+        stretches = capture.from_file(model.source(source), own_rate, _utc(start))
     with until_signalled() as stop, ExitStack() as ending:
         if mqtt:
             from zoo.edge.link import Link

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from zoo.cli.arguments import Audio, Device, Hop, ModelName, Revision, Threads, Trust, Window, expanded
+from zoo.cli.arguments import Audio, Channel, Device, Hop, ModelName, Revision, Threads, Trust, Window, expanded
 from zoo.errors import AudioError, ZooError
 
 if TYPE_CHECKING:
@@ -15,7 +15,6 @@ SHOWN = 3
 
 
 def _timeline(model: "Model", path: str, picture: Path | None, **windows: Any) -> Iterator[tuple[str, "Prediction"]]:
-    from zoo.audio.sources import as_source
     from zoo.inference.model import Prediction
 
     marks: list[Any] = []
@@ -30,7 +29,7 @@ def _timeline(model: "Model", path: str, picture: Path | None, **windows: Any) -
     if picture:
         from zoo.report.timeline import draw_timeline
 
-        draw_timeline(as_source(path), marks, one.end_s or 0, picture)
+        draw_timeline(model.source(path), marks, one.end_s or 0, picture)
 
 
 def _as_json(result: "Prediction", top_k: int | None, multi_label: bool) -> dict[str, Any]:
@@ -59,6 +58,7 @@ def predict(
     picture: Annotated[Path | None, typer.Option(help="A .png of one file's timeline over its spectrogram.")] = None,
     device: Device = "auto",
     threads: Threads = None,
+    channel: Channel = None,
     revision: Revision = None,
     trust_remote_code: Trust = False,
 ) -> None:
@@ -71,7 +71,7 @@ def predict(
         raise ZooError("--window-s, --hop-s and --picture go with --timeline.")
     if picture and (len(paths) > 1 or picture.suffix.lower() != ".png"):
         raise ZooError("--picture names a .png file, and takes one recording.")
-    model = load_model(name, device, trust_remote_code, revision=revision, threads=threads)
+    model = load_model(name, device, trust_remote_code, revision=revision, threads=threads, channel=channel)
     windows = (one for path in paths for one in _timeline(model, path, picture, window_s=window_s, hop_s=hop_s))
     for path, result in windows if timeline else zip(paths, model.predict_each(paths), strict=True):
         failed |= result.error is not None

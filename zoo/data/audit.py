@@ -11,14 +11,15 @@ from numpy.typing import NDArray
 
 from zoo.audio.sources import Source
 from zoo.data.clips import Dataset
+from zoo.data.groups import Groups, find_groups
 from zoo.data.scan import Facts, Scan, Scratch
-from zoo.errors import ZooError
+from zoo.data.shortcuts import shortcuts
+from zoo.errors import ZooError, examples, finding
 from zoo.store.digest import digest
 
 RARE_BELOW = 5
 MAX_CLASSES = 10_000
-LISTED_PROBLEMS, LISTED_EXAMPLES = 200, 5
-EXAMPLES = " See: "  # Parts a warning's finding from the files that it names.
+LISTED_PROBLEMS = 200
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Corpus:
     dataset: Dataset
     facts: Sequence[Facts]
     scratch: Scratch
+    relatives: Groups
 
     def source(self, row: int) -> Source:
         return self.scratch.source(self.dataset.segment(self.dataset.clips[row]))
@@ -36,35 +38,14 @@ class Corpus:
     def seconds(self) -> NDArray[np.float64]:
         return np.array([facts.seconds for facts in self.facts])
 
-    @cached_property
-    def ties(self) -> dict[str, list[Hashable]]:
-        """For each way in which clips belong together, a key a clip; None binds nothing."""
-        clips = self.dataset.clips
-        return {
-            "group": [clip.group for clip in clips],
-            "file": [self.dataset.segment(clip).path for clip in clips],
-            "copied file": [f.file if c.start or c.end else None for c, f in zip(clips, self.facts, strict=True)],
-            # Silence is identical everywhere, and is no evidence of a common source.
-            "audio": [None if facts.silent else facts.digest for facts in self.facts],
-        }
-
-    @cached_property
+    @property
     def groups(self) -> NDArray[np.intp]:
-        """A number a clip, equal for any two that a chain of ties joins."""
-        from scipy.cluster.hierarchy import DisjointSet
-
-        joined = DisjointSet(range(len(self.facts)))
-        for keys in self.ties.values():
-            for first, *others in _repeats(keys):
-                for other in others:
-                    joined.merge(first, other)
-        numbers: dict[int, int] = {}
-        return np.array([numbers.setdefault(joined[row], len(numbers)) for row in range(len(self.facts))])
+        return self.relatives.numbers
 
     @cached_property
     def digest(self) -> str:
         clips = [(c.path, c.labels, c.fold, c.split, c.group, c.start, c.end) for c in self.dataset.clips]
-        return digest(clips, [facts.digest for facts in self.facts], self.dataset.multi_label)
+        return digest(clips, [facts.digest for facts in self.facts], self.dataset.multi_label, self.groups.tolist())
 
 
 def _repeats(keys: Iterable[Hashable]) -> list[list[int]]:
@@ -75,11 +56,6 @@ def _repeats(keys: Iterable[Hashable]) -> list[list[int]]:
     return [same for same in rows.values() if len(same) > 1]
 
 
-def examples(items: Sequence[Any], most: int = LISTED_EXAMPLES, separator: str = "; ") -> str:
-    more = [f"and {len(items) - most:,} more"] if len(items) > most else []
-    return separator.join([*map(str, items[:most]), *more])
-
-
 def audit(dataset: Dataset, started: Scan | None = None) -> Corpus:
     """The usable clips, with warnings added to the dataset. Unusable ones are an error unless it says to skip them."""
     if len(dataset.labels) > MAX_CLASSES:
@@ -88,14 +64,15 @@ def audit(dataset: Dataset, started: Scan | None = None) -> Corpus:
     seen = list(zip(dataset.clips, scan.results(), strict=True))
     problems = dataset.problems + [f"{clip}: {facts}" for clip, facts in seen if isinstance(facts, str)]
     usable = replace(dataset, clips=[clip for clip, facts in seen if isinstance(facts, Facts)], problems=[])
-    corpus = Corpus(usable, [facts for _, facts in seen if isinstance(facts, Facts)], scan.scratch)
-    usable.warnings = [*dataset.warnings, *_doubts(corpus)]
+    known = [facts for _, facts in seen if isinstance(facts, Facts)]
+    usable.warnings = [*dataset.warnings, *_doubts(usable, known)]
     if faults := _faults(dataset, problems):
         raise ZooError("\n".join([*faults, *(f"Also: {warning}" for warning in usable.warnings)]))
-    if problems:
-        usable.warnings.append(f"Unusable clips were skipped ({len(problems):,}).{EXAMPLES}{examples(problems)}.")
+    usable.warnings += finding("Unusable clips were skipped", problems)
     if len(usable.labels) < (1 if usable.multi_label else 2):
         raise ZooError(f"Classifying needs two classes or more, and {dataset.name} has {len(usable.labels)}.")
+    corpus = Corpus(usable, known, scan.scratch, find_groups(usable, known))
+    usable.warnings += corpus.relatives.warnings + ([] if dataset.curated else shortcuts(usable, corpus.facts))
     return corpus
 
 
@@ -114,19 +91,20 @@ def _faults(dataset: Dataset, problems: list[str]) -> list[str]:
     return faults
 
 
-def _doubts(corpus: Corpus) -> list[str]:
-    dataset = corpus.dataset
-    copies = [[dataset.clips[row] for row in rows] for rows in _repeats(corpus.ties["audio"])]
+def _doubts(dataset: Dataset, known: Sequence[Facts]) -> list[str]:
+    audio = [None if facts.silent else facts.digest for facts in known]
+    copies = [[dataset.clips[row] for row in rows] for rows in _repeats(audio)]
     counts = dict(zip(dataset.labels, dataset.targets.sum(axis=0), strict=True))
     grouped = any(clip.group for clip in dataset.clips)
     findings: dict[str, Sequence[Any]] = {
-        "Clips with no group, where others have one, so that they may leak": [
+        "Clips with no group, where others have one, so that they may leak into those": [
             clip for clip in dataset.clips if clip.group is None and grouped
         ],
         "Classes that every clip has, so that their scores mean nothing": [
             label for label, count in counts.items() if count == len(dataset.clips)
         ],
-        "Silent clips": [clip for clip, facts in zip(dataset.clips, corpus.facts, strict=True) if facts.silent],
+        "Damaged clips": [f"{c}: {f.warning}" for c, f in zip(dataset.clips, known, strict=True) if f.warning],
+        "Silent clips": [clip for clip, facts in zip(dataset.clips, known, strict=True) if facts.silent],
         "Duplicates, with identical audio": [
             examples(same, 3, " = ") for same in copies if len({frozenset(c.labels) for c in same}) == 1
         ],
@@ -139,4 +117,21 @@ def _doubts(corpus: Corpus) -> list[str]:
             f"{label} has {count}" for label, count in counts.items() if count < RARE_BELOW
         ],
     }
-    return [f"{kind} ({len(found):,}).{EXAMPLES}{examples(found)}." for kind, found in findings.items() if found]
+    return [warning for kind, found in findings.items() for warning in finding(kind, found)]
+
+
+def out_of_range(corpus: Corpus, backbone: str, highest_hz: float, slow_down: float) -> list[str]:
+    """A warning if a good part of some class has its main sound above what a backbone takes in."""
+    hertz, targets = np.array([facts.prominent_hz for facts in corpus.facts]), corpus.dataset.targets
+    above = hertz > highest_hz * slow_down
+    classes = np.flatnonzero(targets[above].sum(axis=0) > targets.sum(axis=0) / 3)
+    if not len(classes):
+        return []
+    top = np.quantile(hertz[above], 0.9)
+    factor = next((n for n in (2, 3, 5, 10, 20, 50) if top / n < 0.7 * highest_hz), 100)
+    names = examples([corpus.dataset.labels[i] for i in classes], separator=", ")
+    return [
+        f"{backbone} cannot hear above {highest_hz * slow_down / 1000:g} kHz, and {above.sum():,} of {len(above):,} "
+        f"clips have their main sound there, up to {top / 1000:.0f} kHz. cleanup.slow_down={factor} brings it into "
+        f"range. The classes are: {names}."
+    ]

@@ -5,20 +5,31 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Literal
+from pathlib import Path, PurePosixPath
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from zoo.audio.sources import Segment
+from zoo.data.cells import identifier
+from zoo.errors import ZooError
 
 LetterCase = Literal["refuse", "merge", "keep"]
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
+    **dict.fromkeys(("test", "testing", "eval", "evaluation", "holdout", "heldout"), "test"),
 }
+
+
+def split_named(name: str) -> str | None:
+    return SPLITS.get(re.sub(r"[\W_]|(set|data|split)$", "", name.lower()))
+
+
+def fold_named(name: str) -> str | None:
+    numbered = re.fullmatch(r"fold[ _-]?([0-9]+)", name, re.IGNORECASE)
+    return str(int(numbered[1])) if numbered else None
 
 
 def in_natural_order(names: Iterable[str]) -> list[str]:
@@ -41,7 +52,7 @@ class Clip:
     group: str | None = None
     start: float | None = None
     end: float | None = None
-    row: int | None = None
+    row: int | str | None = None
 
     def __str__(self) -> str:
         return self.path if self.row is None else f"{self.path} (row {self.row})"
@@ -62,6 +73,9 @@ class Dataset:
     synthetic: bool = False
     partial: bool = False
     skip_bad: bool = False
+    curated: bool = False  # A benchmark whose groups are known, so that its audio need not be searched for relatives.
+    infer_groups: bool = True
+    channel: int | None = None
     letter_case: LetterCase = "refuse"  # What to do with labels that differ in nothing else.
 
     def __post_init__(self) -> None:
@@ -91,5 +105,49 @@ class Dataset:
             targets[row, [column[label] for label in clip.labels]] = True
         return targets
 
+    @property
+    def searched(self) -> bool:
+        """Whether the audit looks for related clips in the audio."""
+        return self.infer_groups and not self.curated
+
     def segment(self, clip: Clip) -> Segment:
-        return Segment(self.root / clip.path, clip.start, clip.end)
+        return Segment(self.root / clip.path, clip.start, clip.end, self.channel)
+
+
+@dataclass
+class Loaded:
+    """A user's clips while they are being read. `roles` are those that a table's columns have filled."""
+
+    root: Path
+    clips: list[Clip] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    roles: set[str] = field(default_factory=set)
+
+    @property
+    def labelled(self) -> bool:
+        return "label" in self.roles
+
+    def group_by(self, pattern: str) -> None:
+        """The group is the first capture in the file's name or, if the pattern has a slash, in its path."""
+        try:
+            expression = re.compile(pattern)
+        except re.error as error:
+            raise ZooError(f"data.group_from: {pattern} is not a regular expression ({error}).") from None
+        if not expression.groups:
+            raise ZooError(f"data.group_from: put brackets around the part of {pattern} that is the group.")
+        clips, self.clips = self.clips, []
+        for clip in clips:
+            found = expression.search(clip.path if "/" in pattern else PurePosixPath(clip.path).name)
+            if found and found[1]:
+                self.clips.append(replace(clip, group=identifier(found[1])))
+            else:
+                self.problems.append(f"{clip}: its name does not match data.group_from")
+        if clips and not self.clips:
+            raise ZooError(f"data.group_from: {pattern} matches no file's name, such as {clips[0].path}.")
+
+    def dataset(self, name: str, **options: Any) -> Dataset:
+        if {clip.split for clip in self.clips} == {"validation", "test"}:  # The "dev" and "eval" of DCASE and FSD50K.
+            self.clips = [replace(clip, split="test" if clip.split == "test" else "train") for clip in self.clips]
+            self.warnings.append("The data has no training part, so its development part is trained on.")
+        return Dataset(name, self.root, self.clips, warnings=self.warnings, problems=self.problems, **options)

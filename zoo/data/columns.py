@@ -1,118 +1,185 @@
-"""What a label table's columns are called, and what their cells mean."""
+"""Which column of a label table has which role."""
 
-import datetime
-import math
 import re
-import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
-from zoo.data.clips import SPLITS, Clip
+from zoo.data.cells import identifier, listed, text, words
+from zoo.data.clips import split_named
 from zoo.errors import ZooError
 
-Role = Literal["path", "label", "fold", "split", "group", "start", "end"]
-Columns = dict[Role, str]
-Row = tuple[int, dict[str, Any]]  # Its number as a spreadsheet shows it, and its cells by role.
-ALSO_CALLED = {
-    "path": "file filename filepath audio audiopath",
-    "label": "labels class category",
-    "group": "groupid speaker speakerid subject subjectid recordingid sourcerecording",
-    "start": "starts starttime startseconds",
-    "end": "ends endtime endseconds",
+Role = Literal["path", "label", "fold", "split", "group", "start", "end", "duration"]
+Columns = dict[Role, str | None]  # The user's choices. An empty one leaves the role out.
+Row = tuple[int | str, Sequence[Any]]  # Its number as a spreadsheet shows it, and its cells.
+
+_ANY = "(.+ )?"
+_ID = "( ?(id|ids|name|no|nr|num|number|code|key|uuid|index|file|file ?name|path))?"
+_TIME = "( ?time)?( ?in)?( ?(s|secs?|seconds?|ms|msecs?|milliseconds?|mins?|minutes?|samples?|frames?))?"
+# Patterns for a header's `words`, the surest first.
+NAMES: dict[Role, list[str]] = {
+    "path": [
+        "path",
+        "file( ?(name|path))?|audio( ?path)?",
+        f"(?!(src|source|original|parent) ){_ANY}(file|path|fname|wav|audio) ?(name|file|path|id)?",
+        f"(clip|recording|sound|utterance|track|sample|item|yt|source){_ID}|name|id|uuid",
+    ],
+    "label": [
+        "label",
+        "labels|class|category",
+        "(primary|main|true|event|scene) ?labels?",
+        f"{_ANY}(labels?|class|classes|category|categories|tags?|annotation|species|emotion)( ?names?)?",
+        "(label|class|category|species) ?(id|code)|target|common name|event|scene|genre|word|command|diagnosis",
+    ],
+    "fold": ["fold", f"{_ANY}k?fold{_ID}"],
+    "split": ["split", f"{_ANY}(split|subset|partition)( name)?|set", "(is )?(train|test|val|valid|validation)"],
+    "start": ["start", f"starts|start{_TIME}", f"{_ANY}(start|begin|onset){_TIME}|from{_TIME}|t ?(min|start|0)"],
+    "end": ["end", f"ends|end{_TIME}", f"{_ANY}(end|stop|finish){_TIME}|to{_TIME}|t ?(max|end|1)"],
+    "duration": [f"{_ANY}(duration|dur|length){_TIME}|delta time{_TIME}"],
+    "group": [
+        "group( ?id)?|(speaker|subject)( ?id)?|recording ?id|source ?recording",
+        f"{_ANY}(speaker|spk|talker|subject|patient|participant|actor|person|individual|client|recording){_ID}"
+        f"|(group|src|fs|freesound|yt|youtube|video|parent|original){_ID}|source ?(id|file|file ?name)",
+        f"{_ANY}(site|location|station|session|source|origin|author|recordist|uploader|user|animal){_ID}|identifier",
+    ],
 }
+OFFSET = f"{_ANY}offset{_TIME}"  # The start beside a duration, and the end beside a start.
+UNITS = {"ms|msecs?|milliseconds?": 0.001, "mins?|minutes?": 60.0, "samples?": None}
 
 
-def text(cell: Any) -> str:
-    if isinstance(cell, float) and (cell.is_integer() or math.isnan(cell)):  # NaN is how pandas writes a gap.
-        cell = int(cell) if cell.is_integer() else None
-    return "" if cell is None else " ".join(str(cell).replace("\0", "").split())
+@dataclass
+class Table:
+    header: list[str]
+    rows: list[Row]
+
+    def cells(self, place: int) -> list[Any]:
+        return [cells[place] if place < len(cells) else None for _, cells in self.rows]
+
+    def texts(self, place: int) -> list[str]:
+        return list(map(text, self.cells(place)))
 
 
-def _key(name: Any) -> str:
-    """A header without its case, spacing or unit: "Start (s)" is "start"."""
-    return re.sub(r"\((s|sec|seconds)\)|[\W_]", "", text(name).casefold())
+@dataclass
+class Roles:
+    """`places` has each role's column. `file_offset` is Raven's: where in its file a selection starts."""
+
+    places: dict[str, int] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
 
 
-def _column(role: Role, header: Sequence[Any], columns: Columns) -> list[int]:
-    """The columns that could have a role: the one that the user named, else by the role's own name, else by another."""
-    keys, taken = [_key(name) for name in header], {_key(name) for name in columns.values()}
-    choices: list[list[str]] = [[role], ALSO_CALLED.get(role, "").split()]
-    for names in [[_key(columns[role])]] if role in columns else choices:
-        if found := [i for i, key in enumerate(keys) if key and key in names and (role in columns or key not in taken)]:
-            return found
-    return []
+def _squeezed(name: Any) -> str:
+    return re.sub(r" (s|sec|seconds)$", "", words(name)).replace(" ", "")
 
 
-def find_columns(header: Sequence[Any], columns: Columns) -> dict[str, int]:
-    """Each role's position in `header`. Empty unless the path and the label are both there."""
-    found = {role: _column(role, header, columns) for role in get_args(Role)}
-    if not (found["path"] and found["label"]):
-        return {}
-    for role, places in found.items():
-        if columns.get(role) and not places:
+def _matching(pattern: str, header: Sequence[Any], taken: Sequence[int] = ()) -> list[int]:
+    return [i for i, name in enumerate(header) if i not in taken and re.fullmatch(pattern, words(name))]
+
+
+def candidates(role: Role, header: Sequence[Any], columns: Columns, taken: Sequence[int] = ()) -> list[int]:
+    """The columns that could have a role: the one that the user named, else those with the surest of its names."""
+    if role in columns:
+        return [i for i, name in enumerate(header) if columns[role] and _squeezed(name) == _squeezed(columns[role])]
+    named = {_squeezed(name) for name in columns.values() if name}
+    taken = [*taken, *(i for i, name in enumerate(header) if _squeezed(name) in named)]
+    return next((found for pattern in NAMES[role] if (found := _matching(pattern, header, taken))), [])
+
+
+def seconds_per_unit(name: str, role: str) -> float | None:
+    """None for samples, whose length depends on the file."""
+    if re.search(r"frames?$", words(name)):
+        raise ZooError(f"The column '{name}' counts frames, of unknown length. Write the {role} in seconds.")
+    return next((size for unit, size in UNITS.items() if re.search(f"(?<!^t )\\b({unit})$", words(name))), 1.0)
+
+
+def _only(role: str, places: list[int], table: Table) -> int:
+    if any(table.texts(place) != table.texts(places[0]) for place in places[1:]):
+        rivals = listed(table.header[place] for place in places)
+        raise ZooError(f"More than one column could be the {role}: {rivals}. Name one as data.columns.{role}.")
+    return places[0]
+
+
+def _holds_splits(table: Table, place: int) -> bool:
+    splits = {split_named(cell) for cell in set(table.texts(place)) if cell}
+    return len(splits) > 1 and None not in splits
+
+
+def _settle_offset(table: Table, columns: Columns, places: dict[str, int]) -> None:
+    if not (found := _matching(OFFSET, table.header, list(places.values()))):
+        return
+    name = table.header[found[0]]
+    if "start" in places and words(name).startswith("file offset"):
+        places["file_offset"] = found[0]
+    elif "start" in places and "end" not in places and "end" not in columns:
+        places["end"] = _only("end", found, table)
+    elif "start" not in places and "start" not in columns:
+        if not places.keys() & {"duration", "end"}:
+            raise ZooError(
+                f"The column '{name}' could be each clip's start or its end. Name it as data.columns.start or "
+                "data.columns.end, or leave it out with data.columns.start=null."
+            )
+        places["start"] = _only("start", found, table)
+
+
+def _keeps_whole(outer: list[str | None], inner: list[str | None]) -> bool:
+    pairs = {(one, other) for one, other in zip(inner, outer, strict=True) if one}
+    sizes = Counter(inner)
+    return len(pairs) == len(dict(pairs)) and all(other or sizes[one] == 1 for one, other in pairs)
+
+
+def _settle_group(table: Table, roles: Roles) -> None:
+    """Of the columns that name a speaker or a source, the one that keeps the others' groups whole."""
+    usual, likely, possible = (_matching(p, table.header, list(roles.places.values())) for p in NAMES["group"])
+    values = {place: list(map(identifier, table.cells(place))) for place in usual + likely + possible}
+    informative = [place for place, cells in values.items() if 1 < len(set(cells) - {None}) < sum(map(bool, cells))]
+    found = [place for place in values if place in usual or (place in likely and place in informative)] or informative
+    if not found:
+        return
+    found = [p for p in found if len(set(values[p])) > 1] or found
+    widest = [p for p in found if all(_keeps_whole(values[p], values[other]) for other in found if other != p)]
+    if not widest:
+        raise ZooError(
+            f"The columns {listed(table.header[place] for place in found)} each group the clips, and in different "
+            "ways. Name the one that must stay on one side of the split as data.columns.group."
+        )
+    place = roles.places["group"] = widest[0]
+    name = table.header[place]
+    if place in usual and len(found) == 1:
+        return
+    roles.warnings.append(f"The column '{name}' is taken for the group. data.columns.group names another, or null.")
+    labels = table.texts(roles.places["label"]) if "label" in roles.places else []
+    if place not in usual and len(set(zip(labels, values[place], strict=False))) == len(set(labels)) > 0:
+        raise ZooError(
+            f"The column '{name}' looks like a group, and each class has only one, so no model could be tested on a "
+            f"new '{name}'. data.columns.group=null leaves it out."
+        )
+
+
+def find_roles(table: Table, columns: Columns) -> Roles:
+    """Raises where a role could change the result and its column is in doubt."""
+    roles, header = Roles(), table.header
+    places = roles.places
+    for role in get_args(Role):
+        taken = list(places.values())
+        if role == "group" and role not in columns:
+            continue
+        found = candidates(role, header, columns, taken)
+        if columns.get(role) and not found:
             raise ZooError(f"data.columns.{role}: there is no column '{columns[role]}' in {listed(header)}.")
-        if len(places) > 1:
-            rivals = listed(header[place] for place in places)
-            raise ZooError(f"More than one column could be the {role}: {rivals}. Name one as data.columns.{role}.")
-    return {role: places[0] for role, places in found.items() if places}
-
-
-def listed(cells: Iterable[Any]) -> str:
-    return ", ".join(filter(None, map(text, cells)))
-
-
-def _seconds(cell: Any, role: str) -> float | None:
-    """Seconds, with a decimal point or comma, or as m:ss or h:mm:ss."""
-    if isinstance(cell, datetime.time | datetime.timedelta | datetime.date):
-        raise ZooError(f"{role} is a clock time, {cell}, as spreadsheets take m:ss for h:mm. Write it in seconds")
-    if not (written := text(cell)):
-        return None
-    try:
-        parts = [float(part) for part in written.removesuffix("s").replace(",", ".").split(":", 2)]
-    except ValueError:
-        parts = [math.nan]
-    if not all(0 <= part < math.inf for part in parts):
-        raise ZooError(f"{role} '{written}' is not a time in seconds")
-    return sum(part * 60**power for power, part in enumerate(reversed(parts)))
-
-
-def _whole(cell: Any) -> str | None:
-    """A fold or group, in any letter case. Some programs write whole numbers as 3.0."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", unicodedata.normalize("NFC", text(cell).casefold())) or None
-
-
-def _clip(number: int, cells: Mapping[str, Any], root: Path) -> Clip:
-    if cells.get("surplus"):
-        raise ZooError("it has more cells than the header. Put quotes around a cell that holds a separator")
-    path = str(cells["path"] if text(cells["path"]) else "").strip().replace("\\", "/")
-    if not path:
-        raise ZooError("the path is empty")
-    # macOS stores accents apart from their letters, and Windows together.
-    spellings = [path, *(unicodedata.normalize(form, path) for form in ("NFC", "NFD"))]
-    path = path if path.isascii() else next((p for p in spellings if (root / p).exists()), path)
-    several = isinstance(cells["label"], list)
-    names = map(text, cells["label"] if several else text(cells["label"]).split("|"))
-    labels = tuple(dict.fromkeys(unicodedata.normalize("NFC", name) for name in names if name))
-    if not labels and not several and "|" not in text(cells["label"]):
-        raise ZooError(f"{path} has no label (a lone | marks a clip with none of the sounds)")
-    split = text(cells.get("split"))
-    if split and split.lower() not in SPLITS:
-        raise ZooError(f"split '{split}' is not train, validation or test")
-    start, end = _seconds(cells.get("start"), "start"), _seconds(cells.get("end"), "end")
-    if end is not None and end <= (start or 0):
-        raise ZooError(f"the segment ends at {end:g} s, which is not after its start")
-    fold, group = _whole(cells.get("fold")), _whole(cells.get("group"))
-    fold = fold and re.sub(r"^0+(?=\d+$)", "", fold)
-    return Clip(path, labels, fold, SPLITS.get(split.lower()), group, start, end, number)
-
-
-def clips_from_rows(rows: Iterable[Row], root: Path) -> tuple[list[Clip], list[str]]:
-    """The clips, and what is wrong with the rows that gave none."""
-    clips, problems = [], []
-    for number, cells in rows:
-        try:
-            clips.append(_clip(number, cells, root))
-        except ZooError as error:
-            problems.append(f"row {number}: {error}")
-    return clips, problems
+        if role == "split" and role not in columns and not found:
+            found = [place for place in range(len(header)) if place not in taken and _holds_splits(table, place)]
+        if role == "duration" and role not in columns and "end" in places:
+            continue
+        if found:
+            places[role] = _only(role, found, table)
+    _settle_offset(table, columns, places)
+    if "duration" in places and ("end" in places or not ("start" in places or columns.get("duration"))):
+        del places["duration"]  # Without a start it is the file's length.
+    if "group" not in columns:
+        _settle_group(table, roles)
+    spare = [i for i in range(len(header)) if i not in places.values() and (header[i] or any(table.texts(i)))]
+    if spare:
+        advice = " If one names the speaker or source recording, set it as data.columns.group."
+        names = listed(header[place] or f"column {place + 1}" for place in spare)
+        roles.warnings.append(f"These columns are not used: {names}.{advice * ('group' not in places)}")
+    return roles

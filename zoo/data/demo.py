@@ -77,4 +77,4 @@ def demo(*, clips_per_class: Annotated[int, Field(ge=FOLDS, le=10_000)] = 40) ->
                 with replacing(file) as draft:
                     soundfile.write(draft, _scene(label, take), RATE, format="WAV")
     warning = "The demo sounds are synthetic. Scores on them say nothing about real recordings."
-    return Dataset("demo", root, clips, "Apache-2.0", "{}-fold", [warning], synthetic=True)
+    return Dataset("demo", root, clips, "Apache-2.0", "{}-fold", [warning], synthetic=True, curated=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from zoo.audio.sources import audio_files
+from zoo.audio.listing import audio_files
 from zoo.data.clips import Clip, Dataset
 from zoo.data.official import Official
 from zoo.store.download import Remote

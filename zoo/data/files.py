@@ -1,92 +1,161 @@
 """A user's own audio: a folder for each class, or a table."""
 
-import re
-import unicodedata
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import Any, Literal
 
-from zoo.audio.sources import audio_files, is_litter
-from zoo.data.audit import EXAMPLES, examples
-from zoo.data.clips import SPLITS, Clip, Dataset, LetterCase
-from zoo.data.columns import Columns, clips_from_rows
-from zoo.data.table import TABLE_SUFFIXES, read_table
-from zoo.errors import ZooError
+from pydantic import PositiveInt
 
-FOLD_FOLDER = re.compile(r"fold[ _-]?(\d+)", re.IGNORECASE)
+from zoo.audio.listing import Listing, is_audio, is_litter, list_folder, unused
+from zoo.data.clips import Clip, Dataset, LetterCase, Loaded
+from zoo.data.columns import Columns, Role, Table, candidates
+from zoo.data.folders import label_by_folder, with_splits
+from zoo.data.locate import Locator
+from zoo.data.rows import clips_from
+from zoo.data.table import TABLE_SUFFIXES, joined, read_table
+from zoo.errors import ZooError, examples, finding
+
+MAX_TABLES = 20  # More than this in a folder belong to single recordings.
 
 
 def files(
     *,
     path: str,
+    audio: str | None = None,
     columns: Columns | None = None,
+    sheet: str | int | None = None,
+    labels_from: Literal["auto", "folders"] = "auto",
+    class_level: PositiveInt | None = None,
+    label_separator: str | None = None,
+    group_from: str | None = None,
+    infer_groups: bool = True,
+    channel: PositiveInt | None = None,
     multi_label: bool = False,
     skip_bad: bool = False,
     letter_case: LetterCase = "refuse",
 ) -> Dataset:
-    place = Path(path).expanduser()
-    if place.is_dir():
-        root, (clips, problems) = place, _from_folders(place)
-        used = {Path(clip.path).parts[0] for clip in clips}
-        empty = [f.name for f in sorted(place.iterdir()) if f.is_dir() and f.name not in used and not is_litter(f.name)]
-        warnings = [f"Folders with no audio ({len(empty)}).{EXAMPLES}{examples(empty)}."] if empty else []
-    elif place.is_file():
-        root, (rows, warnings) = place.parent, read_table(place, columns or {})
-        clips, problems = clips_from_rows(rows, root)
-    else:
+    place, columns = Path(path).expanduser(), dict(columns or {})
+    if not place.exists():
         raise ZooError(f"There is no folder or table at {place}.")
-    options: dict[str, Any] = {"multi_label": multi_label, "skip_bad": skip_bad, "letter_case": letter_case}
-    return Dataset(place.resolve().name, root, clips, warnings=warnings, problems=problems, **options)
+    if audio and (place.is_dir() or not Path(audio).expanduser().is_dir()):
+        raise ZooError(f"data.audio is the folder of a table's files, and {audio} with {place} is not that.")
+    if sheet is not None and not place.suffix.lower().startswith(".xls"):
+        raise ZooError(f"data.sheet goes with a workbook, and {place} is none.")
+    columns |= {"group": None} if group_from else {}
+    columns |= {"label": None} if labels_from == "folders" else {}
+    if place.is_dir():
+        loaded = _from_folder(place, columns, label_separator)
+    else:
+        needed: list[Role] = ["path"] if labels_from == "folders" else ["path", "label"]
+        table, warnings = read_table(place, columns, None if sheet is None else str(sheet), needed)
+        root = Path(audio).expanduser() if audio else place.parent
+        loaded = _from_table(table, columns, label_separator, Locator(root, beside=not audio), place)
+        loaded.warnings += warnings + _unlisted(loaded, list_folder(root).audio if audio else _neighbours(loaded))
+    if group_from:
+        loaded.group_by(group_from)
+    if not loaded.labelled:
+        label_by_folder(loaded, class_level, label_separator)
+        if len({clip.labels for clip in loaded.clips}) < 2:
+            raise ZooError(
+                f"{place} does not have a folder for each of two or more classes (folders such as fold1, train and "
+                "test are not class names). Sort the clips into class folders, or give a table of paths and labels."
+            )
+    options: dict[str, Any] = {"infer_groups": infer_groups, "channel": channel, "letter_case": letter_case}
+    return loaded.dataset(place.resolve().name, multi_label=multi_label, skip_bad=skip_bad, **options)
 
 
-def _from_folders(root: Path) -> tuple[list[Clip], list[str]]:
-    found = [file.relative_to(root) for file in audio_files(root)]
-    if not found:
-        raise ZooError(f"{root} holds no audio files.")
-    # Archives often wrap everything in one more folder, which names no class.
-    wrappers = 0
-    while all(len(f.parts) > wrappers + 2 and f.parts[wrappers] == found[0].parts[wrappers] for f in found):
-        wrappers += 1
-    clips, problems = [], []
-    for file, (label, fold, split) in zip(found, _meanings([f.parts[wrappers:-1] for f in found]), strict=True):
-        if label:
-            clips.append(Clip(file.as_posix(), (unicodedata.normalize("NFC", label),), fold, split))
-        else:
-            problems.append(f"{file.as_posix()}: it is not in a class's folder")
-    inside = {
-        f.parts[wrappers + 1] for f in found if len(f.parts) > wrappers + 2 and f.parts[wrappers].lower() == "train"
-    }
-    if len(inside) > 1 and any(clip.labels[0].lower() == "train" and not clip.split for clip in clips):
+def _from_table(table: Table, columns: Columns, separator: str | None, locator: Locator, place: Path) -> Loaded:
+    loaded = clips_from(table, columns, separator, locator.root, locator)
+    if len(loaded.clips) > 5 and not any(os.path.exists(loaded.root / clip.path) for clip in loaded.clips):  # noqa: PTH110
+        column = table.header[candidates("path", table.header, columns)[0]]
         raise ZooError(
-            f"In {root}, 'train' has folders inside, and no 'test' or 'validation' beside it. If it is a split, "
-            "give the others those names. If it is a class, rename it."
+            f"None of the files in the column '{column}' of {place} is in or below {locator.root}: "
+            f"{examples(loaded.clips, 2)}. Give their folder as data.audio, or another column as data.columns.path."
         )
-    if len({clip.labels for clip in clips}) < 2:
-        tables = [t for t in sorted(root.rglob("*")) if t.suffix.lower() in TABLE_SUFFIXES and not is_litter(t.name)]
+    if loaded.labelled:
+        for role in {"split", "fold"} - columns.keys():
+            if not any(getattr(clip, role) for clip in loaded.clips):
+                placed = with_splits(loaded.clips)[0]
+                if len({getattr(clip, role) for clip in placed} - {None}) > 1:
+                    pairs = zip(loaded.clips, placed, strict=True)
+                    loaded.clips = [replace(clip, **{role: getattr(other, role)}) for clip, other in pairs]
+    loaded.warnings += finding("Files that were found by their names, not at their paths", locator.moved, 1)
+    return loaded
+
+
+def _neighbours(loaded: Loaded) -> list[Path]:
+    """The audio in the folders that a table draws on."""
+    folders = {loaded.root / parent for parent in {PurePosixPath(clip.path).parent for clip in loaded.clips}}
+    return sorted(
+        file for folder in folders for file in folder.glob("*") if is_audio(file) and not is_litter(file.name)
+    )
+
+
+def _unlisted(loaded: Loaded, audio: list[Path]) -> list[str]:
+    used = {os.path.normpath(loaded.root / clip.path) for clip in loaded.clips}
+    left = [file for file in audio if os.path.normpath(file) not in used]
+    return unused(left, loaded.root, "Audio files that no usable row lists")
+
+
+def _metadata(root: Path, paths: list[Path], columns: Columns, separator: str | None) -> Loaded:
+    """Hugging Face's AudioFolder: a metadata file at the top, or one in each split's folder."""
+    tables, warnings = {}, list[str]()
+    for path in paths:
+        table, own = read_table(path, columns, needed=["path"])
+        place, folder = candidates("path", table.header, columns)[0], path.parent.relative_to(root)
+        for index, (number, cells) in enumerate(table.rows if folder.parts else ()):
+            if place < len(cells) and cells[place]:
+                table.rows[index] = number, [*cells[:place], f"{folder.as_posix()}/{cells[place]}", *cells[place + 1 :]]
+        tables[path.relative_to(root).as_posix()], warnings = table, warnings + own
+    table = joined(tables, columns, "give one of them as the data")
+    loaded = _from_table(table, columns, separator, Locator(root), paths[0])
+    if not loaded.labelled and "label" not in columns and len(table.header) > len(loaded.roles):
         raise ZooError(
-            f"{root} does not have a folder for each of two or more classes (folders such as fold1, train and test "
-            f"are not class names). Sort the clips into class folders, or give a table of paths and labels"
-            f"{f', perhaps {tables[0]}' if tables else ''}."
+            f"{paths[0]} has no column 'label'. Its header is: {', '.join(table.header)}. Name the right column as "
+            "data.columns.label, or set data.labels_from=folders."
         )
-    return clips, problems
+    loaded.warnings += warnings
+    return loaded
 
 
-def _meanings(places: list[tuple[str, ...]]) -> Iterator[tuple[str | None, str | None, str | None]]:
-    """The label, fold and split that each file's folders give it."""
-    # A train is also a sound: the word names a split only at a depth that has a test or validation folder too.
-    split_depths = {
-        depth
-        for folders in places
-        for depth, name in enumerate(folders)
-        if SPLITS.get(name.lower(), "train") != "train"
-    }
-    for folders in places:
-        label = fold = split = None
-        for depth, name in enumerate(folders):
-            if numbered := FOLD_FOLDER.fullmatch(name):
-                fold = str(int(numbered[1]))
-            elif depth in split_depths and name.lower() in SPLITS:
-                split = SPLITS[name.lower()]
-            else:
-                label = label or name
-        yield label, fold, split
+def _label_tables(listing: Listing, columns: Columns) -> dict[Path, Loaded]:
+    """The tables in a folder that label its audio."""
+    found, paths = {}, [path for path in listing.others if path.suffix.lower() in TABLE_SUFFIXES]
+    for path in sorted(paths, key=lambda path: len(path.parts))[:MAX_TABLES]:
+        with suppress(ZooError, OSError):
+            table, _ = read_table(path, columns)
+            found[path] = _from_table(table, {"group": None, **columns}, None, Locator(path.parent, True), path)
+            found[path].roles |= {"group"} if candidates("group", table.header, columns) else set()
+    return found
+
+
+def _adds_to_folders(table: Loaded) -> bool:
+    disagrees = any(set(clip.labels) - set((table.root / clip.path).parts) for clip in table.clips)
+    return disagrees or bool(table.roles - {"path", "label"})
+
+
+def _from_folder(root: Path, columns: Columns, separator: str | None) -> Loaded:
+    listing = list_folder(root)
+    if not listing.audio:
+        raise ZooError(f"{root} holds no audio files. {' '.join(unused(listing.others, root))}".strip())
+    tables = [
+        path for path in listing.others if path.stem.lower() == "metadata" and path.suffix.lower() in TABLE_SUFFIXES
+    ]
+    if tables:
+        loaded = _metadata(root, tables, columns, separator)
+        loaded.warnings += _unlisted(loaded, listing.audio)
+    else:
+        found = _label_tables(listing, columns) if "label" not in columns or columns["label"] else {}
+        if rivals := [path for path, table in found.items() if _adds_to_folders(table)]:
+            raise ZooError(
+                f"{root} holds a table that says more than its folders do: {examples(rivals)}. Give the table as the "
+                "data, or set data.labels_from=folders to leave it out."
+            )
+        loaded = Loaded(root, [Clip(file.relative_to(root).as_posix(), ()) for file in listing.audio])
+    filled = {file.relative_to(root).parts[0] for file in (*listing.audio, *tables)}
+    empty = [f.name for f in sorted(root.iterdir()) if f.is_dir() and f.name not in filled and not is_litter(f.name)]
+    loaded.warnings += finding("Folders with no audio", empty)
+    loaded.warnings += unused([path for path in listing.others if path not in tables], root)
+    return loaded

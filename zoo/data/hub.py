@@ -1,17 +1,20 @@
 """Hugging Face datasets, by id or as objects. Audio that they hold as bytes is written once to the cache."""
 
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import soundfile
 import xxhash
+from pydantic import PositiveInt
 
 from zoo.audio.sources import mono
-from zoo.data.clips import SPLITS, Clip, Dataset, LetterCase
-from zoo.data.columns import Columns, Row, clips_from_rows, find_columns
+from zoo.data.clips import Dataset, LetterCase, split_named
+from zoo.data.columns import Columns, Row, Table, candidates
+from zoo.data.rows import clips_from
+from zoo.data.table import joined
 from zoo.errors import ZooError
 from zoo.store.atomic import replacing
 from zoo.store.digest import digest
@@ -24,6 +27,10 @@ def hub(
     config: str | None = None,
     revision: str | None = None,
     columns: Columns | None = None,
+    label_separator: str | None = None,
+    group_from: str | None = None,
+    infer_groups: bool = True,
+    channel: PositiveInt | None = None,
     multi_label: bool = False,
     skip_bad: bool = False,
     letter_case: LetterCase = "refuse",
@@ -35,9 +42,9 @@ def hub(
     except Exception as error:  # datasets raises its own errors, the Hub client's, Arrow's and built-in ones.
         raise ZooError(f"The dataset '{hub}' could not be loaded: {error}") from None
     name = Path(hub).name if Path(hub).exists() else hub
-    return from_hugging_face(
-        loaded, name, columns=columns, multi_label=multi_label, skip_bad=skip_bad, letter_case=letter_case
-    )
+    options: dict[str, Any] = {"multi_label": multi_label, "skip_bad": skip_bad, "letter_case": letter_case}
+    options |= {"infer_groups": infer_groups, "channel": channel}
+    return from_hugging_face(loaded, name, columns, label_separator, group_from, **options)
 
 
 def _parts(loaded: Any) -> Mapping[str, Any]:
@@ -49,45 +56,61 @@ def name_in_memory(loaded: Any) -> str:
     return f"in-memory-{digest([part._fingerprint for part in _parts(loaded).values()])[:8]}"
 
 
-def from_hugging_face(loaded: Any, name: str, *, columns: Columns | None = None, **options: Any) -> Dataset:
+def from_hugging_face(
+    loaded: Any,
+    name: str,
+    columns: Columns | None = None,
+    label_separator: str | None = None,
+    group_from: str | None = None,
+    **options: Any,
+) -> Dataset:
     """A `datasets.Dataset`, or a `DatasetDict` whose parts are the splits."""
-    root = cache_dir() / "datasets" / "hub"
-    parts = _parts(loaded)
-    clips: list[Clip] = []
-    problems: list[str] = []
-    for split, part in parts.items():
-        if len(parts) > 1 and split.lower() not in SPLITS:
-            raise ZooError(f"The dataset '{name}' has a split '{split}', which is not train, validation or test.")
-        found, unusable = clips_from_rows(_rows(part, split if len(parts) > 1 else None, columns or {}, root), root)
-        clips, problems = clips + found, problems + [f"{split} {problem}" for problem in unusable]
-    return Dataset(name, root, clips, problems=problems, **options)
-
-
-def _rows(part: Any, split: str | None, columns: Columns, root: Path) -> Iterator[Row]:
     import datasets
 
-    audio = [name for name, kind in part.features.items() if isinstance(kind, datasets.Audio) or name == "audio"]
-    defaults: Columns = {"path": audio[0]} if audio else {}
-    if "label" not in part.column_names and "labels" in part.column_names:
-        defaults["label"] = "labels"
-    names = {role: part.column_names[at] for role, at in find_columns(part.column_names, defaults | columns).items()}
-    if not names:
+    root, parts = cache_dir() / "datasets" / "hub", _parts(loaded)
+    for split in parts:
+        if len(parts) > 1 and not split_named(split):
+            raise ZooError(f"The dataset '{name}' has a split '{split}', which is not train, validation or test.")
+    features = next(iter(parts.values())).features
+    audio = [key for key, kind in features.items() if isinstance(kind, datasets.Audio) or key == "audio"]
+    chosen: Columns = {"path": audio[0]} if audio else {}
+    chosen |= (columns or {}) | ({"group": None} if group_from else {})
+    tables = {split: _table(part, chosen, root) for split, part in parts.items()}
+    found = clips_from(joined(tables, chosen, "give them the same columns"), chosen, label_separator, root)
+    if group_from:
+        found.group_by(group_from)
+    return found.dataset(name, **options)
+
+
+def _table(part: Any, columns: Columns, root: Path) -> Table:
+    """Class numbers become their names. Columns that no role can use, such as arrays, are left empty."""
+    import datasets
+
+    header = part.column_names
+    paths, labels = candidates("path", header, columns), candidates("label", header, columns)
+    if not (paths and labels):
         raise ZooError(
-            f"The dataset needs an audio and a label column, and has: {', '.join(part.column_names)}. "
+            f"The dataset needs an audio and a label column, and has: {', '.join(header)}. "
             "Name them with data.columns, as in {path: audio, label: category}."
         )
-    kind = part.features[names["label"]]
-    classes = getattr(getattr(kind, "feature", kind), "names", None)
+    plain = [key for key, kind in part.features.items() if isinstance(kind, datasets.Value | datasets.ClassLabel)]
+    wanted = {*plain, *(header[place] for place in paths + labels)}
+    classes: dict[str, Any] = {
+        key: getattr(getattr(kind, "feature", kind), "names", None) for key, kind in part.features.items()
+    }
+
+    def cell(key: str, value: Any) -> Any:
+        if isinstance(value, list) and classes[key]:
+            return [cell(key, index) for index in value]
+        if classes[key]:
+            return None if value is None or value < 0 else classes[key][value]  # -1 is an unlabelled clip.
+        return _stored(value, root) if header.index(key) in paths else None if isinstance(value, bytes) else value
+
     # Arrow's own rows are undecoded, so the audio stays as it was stored.
-    tables = part.select_columns(list(set(names.values()))).with_format("arrow").iter(batch_size=32)
-    for number, record in enumerate((record for table in tables for record in table.to_pylist()), start=1):
-        cells = {"split": split, **{role: record[name] for role, name in names.items()}}
-        cells["path"] = _stored(cells["path"], root)
-        if classes and isinstance(index := cells["label"], list):
-            cells["label"] = [classes[i] for i in index]
-        elif classes:
-            cells["label"] = None if index is None or index < 0 else classes[index]  # -1 is an unlabelled clip.
-        yield number, cells
+    batches = part.select_columns(list(wanted)).with_format("arrow").iter(batch_size=32)
+    records = (record for batch in batches for record in batch.to_pylist())
+    rows: list[Row] = [(n, [cell(key, one.get(key)) for key in header]) for n, one in enumerate(records, start=1)]
+    return Table(header, rows)
 
 
 def _stored(audio: Any, root: Path) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from zoo.audio.sources import audio_files, is_litter
+from zoo.audio.listing import audio_files, is_litter
 from zoo.data.clips import Clip, Dataset
 from zoo.errors import ZooError
 from zoo.progress import say
@@ -49,7 +49,9 @@ class Official:
             ]
         except KeyError as error:
             raise ZooError(f"{root / self.landmark} is not {self.name}'s own table: it lacks {error}.") from None
-        dataset = Dataset(self.name, root, clips, self.licence, self.protocol, partial=len(clips) < self.size)
+        dataset = Dataset(
+            self.name, root, clips, self.licence, self.protocol, partial=len(clips) < self.size, curated=True
+        )
         if dataset.partial:
             folds = len({clip.fold for clip in clips})
             dataset.warnings.append(

@@ -1,28 +1,30 @@
 """One look at every clip before training: can it be decoded, how long is it, and what does it hold?"""
 
+import json
 import tempfile
 import threading
 import weakref
+from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xxhash
 
-from zoo.audio import decode
+from zoo.audio import decode, fingerprint
+from zoo.audio.fingerprint import Fingerprint
 from zoo.audio.sources import SILENCE, Samples, Segment, Source, Wave, peak
 from zoo.data.clips import Dataset
-from zoo.errors import AudioError, ZooError
+from zoo.errors import AudioError
 from zoo.parallel import chunks, cores
 from zoo.progress import progress
-from zoo.store.atomic import write_json
+from zoo.store.atomic import DAMAGED_ARRAYS, write_arrays
 from zoo.store.digest import digest, file_digest
 from zoo.store.places import cache_dir
-from zoo.store.saved import read_json
 
 MAX_CLIP_S = 3600
 SCRATCH_BYTES = 2 << 30
@@ -38,6 +40,11 @@ class Facts:
     seconds: float
     peak: float
     file: str = ""  # A digest of the whole file's bytes.
+    rate: int = 0
+    encoding: str = ""
+    prominent_hz: float = 0.0
+    warning: str = ""
+    fingerprint: Fingerprint | None = None
 
     @property
     def silent(self) -> bool:
@@ -72,19 +79,54 @@ class Scratch:
         return Samples(np.asarray(np.memmap(self._file, np.float32, "r", offset, (length,))), rate)
 
 
-def _listen(segment: Segment, file: str, scratch: Scratch) -> Facts:
-    content, kept, length, loudest = xxhash.xxh3_128(), [], 0, 0.0
-    for block in decode.blocks(segment):
-        content.update(block.wave.data)
-        length += len(block.wave)
-        if length > MAX_CLIP_S * block.rate:
-            raise AudioError(f"{segment}: it is longer than the limit of {MAX_CLIP_S} s. Cut it with start and end")
-        loudest = max(loudest, peak(block.wave))
-        if length <= SCRATCH_CLIP_SAMPLES:
-            kept.append(block.wave)
+def _examine(segment: Segment, file: str, scratch: Scratch, dataset: Dataset) -> Facts:
+    content, kept, warnings, spectra = xxhash.xxh3_128(), list[Wave](), list[str](), []
+    length, loudest, rate, encoding = 0, 0.0, 0, ""
+
+    def noted() -> Iterator[Samples]:
+        nonlocal length, loudest, rate, encoding
+        for block in decode.blocks(segment, warn=warnings.append):
+            content.update(block.wave.data)
+            length, rate, encoding = length + len(block.wave), block.rate, encoding or block.encoding
+            if length > MAX_CLIP_S * rate:
+                raise AudioError(f"it is longer than the limit of {MAX_CLIP_S} s. Cut it with start and end")
+            loudest = max(loudest, peak(block.wave))
+            kept.extend([block.wave] * (length <= SCRATCH_CLIP_SAMPLES))
+            if rate > fingerprint.RATE and not dataset.curated:
+                spectra.append(fingerprint.loudest_spectrum(block.wave))
+            yield block
+
+    own = None
+    if dataset.searched:
+        own = fingerprint.fingerprint(block.wave for block in decode.resampled(noted(), fingerprint.RATE, "LQ"))
+    else:
+        deque(noted(), maxlen=0)
     if length <= SCRATCH_CLIP_SAMPLES and segment.path.suffix.lower() not in UNCOMPRESSED:
-        scratch.keep(segment, kept[0] if len(kept) == 1 else np.concatenate(kept), block.rate)
-    return Facts(digest(content.hexdigest(), block.rate), length / block.rate, loudest, file)
+        scratch.keep(segment, kept[0] if len(kept) == 1 else np.concatenate(kept), rate)
+    hertz = fingerprint.prominent_hz(np.max(spectra, axis=0), rate) if spectra else 0.0
+    warning = "".join(warnings).removeprefix(f"{segment}: ")
+    return Facts(digest(content.hexdigest(), rate), length / rate, loudest, file, rate, encoding, hertz, warning, own)
+
+
+def _read_memo(path: Path) -> dict[str, Facts]:
+    with suppress(*DAMAGED_ARRAYS), path.open("rb") as file, np.load(file) as stored:
+        plain, spectra = json.loads(stored["plain"].tobytes()), stored["spectra"]
+        prints = map(Fingerprint, spectra, np.split(stored["peaks"], stored["counts"].cumsum()))
+        return {key: Facts(**values, fingerprint=next(prints, None)) for key, values in plain.items()}
+    return {}
+
+
+def _write_memo(path: Path, known: dict[str, Facts]) -> None:
+    plain = {key: {k: v for k, v in vars(facts).items() if k != "fingerprint"} for key, facts in known.items()}
+    prints = [facts.fingerprint for facts in known.values() if facts.fingerprint]
+    arrays = {
+        "plain": np.frombuffer(json.dumps(plain).encode(), np.uint8),
+        "spectra": np.array([one.spectrum for one in prints]),
+        "peaks": np.concatenate([np.zeros(0, np.int32), *(one.peaks for one in prints)]),
+        "counts": np.array([len(one.peaks) for one in prints], int),
+    }
+    with suppress(OSError):
+        write_arrays(path, arrays)
 
 
 class Scan(ExitStack):
@@ -96,27 +138,25 @@ class Scan(ExitStack):
     def __init__(self, dataset: Dataset) -> None:
         super().__init__()
         self.dataset, self.scratch = dataset, Scratch()
-        name = digest(dataset.root.resolve(), dataset.name, [file_digest(Path(f)) for f in (__file__, decode.__file__)])
-        self._memo = cache_dir() / "scans" / f"{name}.json"
-        self._known: dict[str, Any] = {}
-        self._fresh: dict[str, Any] = {}
-        with suppress(ZooError):
-            self._known = read_json(self._memo)
+        code = [file_digest(file) for file in (Path(__file__), *sorted(Path(decode.__file__).parent.glob("*.py")))]
+        name = digest(dataset.root.resolve(), dataset.name, dataset.searched, dataset.curated, dataset.channel, code)
+        self._memo = cache_dir() / "scans" / f"{name}.npz"
+        self._known, self._fresh = _read_memo(self._memo), dict[str, Facts]()
         self._bytes_of = cache(file_digest)
         pool = ThreadPoolExecutor(min(cores(), 16))
         self.callback(pool.shutdown, cancel_futures=True)
         batches = chunks(map(dataset.segment, dataset.clips), 8)
-        self._batches = pool.map(lambda segments: [self._examine(segment) for segment in segments], batches)
+        self._batches = pool.map(lambda segments: [self._facts(segment) for segment in segments], batches)
 
-    def _examine(self, segment: Segment) -> Facts | str:
+    def _facts(self, segment: Segment) -> Facts | str:
         try:
             key = digest(file := self._bytes_of(segment.path), segment.start, segment.end)
-            facts = Facts(*self._known[key]) if key in self._known else _listen(segment, file, self.scratch)
+            facts = self._known.get(key) or _examine(segment, file, self.scratch, self.dataset)
         except (OSError, ValueError) as error:
             return getattr(error, "strerror", None) or str(error)
         except AudioError as error:
             return str(error).removeprefix(f"{segment}: ")
-        self._fresh[key] = list(astuple(facts))
+        self._fresh[key] = facts
         return facts
 
     def results(self) -> list[Facts | str]:
@@ -126,7 +166,6 @@ class Scan(ExitStack):
             for batch in self._batches:
                 results += batch
                 advance(len(batch))
-        if self._fresh != self._known:
-            with suppress(OSError):
-                write_json(self._memo, self._fresh)
+        if self._fresh.keys() != self._known.keys():
+            _write_memo(self._memo, self._fresh)
         return results

@@ -1,21 +1,24 @@
 """Which clips train and which are held out, and whether that leaks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from zoo.data.audit import EXAMPLES, Corpus, examples
+from zoo.data.audit import Corpus
+from zoo.data.cells import identifier
 from zoo.data.clips import in_natural_order
-from zoo.errors import ZooError
+from zoo.data.groups import found_apart
+from zoo.errors import EXAMPLES, ZooError, examples
 from zoo.registry import Strict
 
 Rows = NDArray[np.intp]
 FoldNames = list[int | str]
 NO_ROWS = np.zeros(0, np.intp)
+SIMILAR_BY_CHANCE = 0.05  # Up to this share of the clips sound very much like one from another recording.
 
 
 class SplitSettings(Strict):
@@ -53,6 +56,7 @@ class Protocol:
     name: str
     folds: list[Fold]
     leak: float = 0.0
+    own: bool = True  # The data's own split, not one that the zoo dealt.
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -107,19 +111,37 @@ def plan(corpus: Corpus, settings: SplitSettings) -> Protocol:
         )
     elif has_split:
         protocol = _own_split(corpus)
+        advice = "For cross-validation on them, set data.columns.split=null."
+        protocol.warnings += [f"The data has a split, so its folds are not used. {advice}"] * has_folds
     elif has_folds:
         names = _column(corpus, "fold")
         folds = _each_in_turn(names, in_natural_order(map(str, names)))
         protocol = Protocol(corpus.dataset.protocol.format(len(folds)), folds)
     else:
         protocol = _made(corpus, settings)
-    _inspect(corpus, protocol)
+    grouped = protocol.name.startswith("grouped ")
+    if corpus.relatives.origin == "inferred":
+        protocol.name = protocol.name.removeprefix("grouped ") + ", inferred groups"
+    elif corpus.relatives.origin == "none":
+        protocol.name = protocol.name.removeprefix("grouped ") + ", one group to a file"
+    _inspect(corpus, protocol, grouped)
     return protocol
+
+
+def for_training(corpus: Corpus, protocol: Protocol) -> Corpus:
+    """The corpus with the groups that inner folds and intervals use under `protocol`."""
+    if corpus.relatives.origin != "inferred" or not protocol.own:
+        return corpus
+    parts = np.zeros(len(corpus.facts), np.intp)
+    for number, fold in enumerate(protocol.folds, start=1):
+        parts[fold.test] = number
+    return replace(corpus, relatives=found_apart(corpus.relatives, corpus.dataset, corpus.facts, parts))
 
 
 def _column(corpus: Corpus, role: str) -> NDArray[np.str_]:
     if lacking := [clip for clip in corpus.dataset.clips if getattr(clip, role) is None]:
-        raise ZooError(f"This split needs a {role} for every clip, and these have none: {examples(lacking)}.")
+        advice = "split=groups does without."
+        raise ZooError(f"This split needs a {role} for every clip, and these have none: {examples(lacking)}. {advice}")
     return np.array([getattr(clip, role) for clip in corpus.dataset.clips])
 
 
@@ -138,9 +160,9 @@ def _own_split(corpus: Corpus) -> Protocol:
 def _listed(corpus: Corpus, settings: SplitSettings, test_names: FoldNames) -> Protocol:
     folds = _column(corpus, "fold")
     present = in_natural_order(map(str, folds))
-    spelling = {name.lstrip("0"): name for name in present}  # YAML reads the speaker 03 as 3.
+    spelling = {identifier(name): name for name in present}  # YAML reads the speaker 03 as 3.
     test, validation, train = (
-        [spelling.get(str(name).casefold().lstrip("0"), str(name)) for name in names or []]
+        [spelling.get(identifier(name), str(name)) for name in names or []]
         for names in (test_names, settings.validation, settings.train)
     )
     train = train or [name for name in present if name not in test + validation]
@@ -155,6 +177,8 @@ def _listed(corpus: Corpus, settings: SplitSettings, test_names: FoldNames) -> P
     name = "; ".join(f"{use} on fold{'s' * (len(f) > 1)} {', '.join(f)}" for use, f in used.items() if f)
     rows = {use: np.flatnonzero(np.isin(folds, names)) for use, names in used.items()}
     warnings = [f"This copy lacks the listed folds {', '.join(absent)}."] if absent else []
+    if spare := [name for name in present if name not in named]:
+        warnings.append(f"The split does not use the folds {', '.join(spare)}.")
     return Protocol(name, [Fold("test", rows["train"], rows["test"], rows["validate"])], warnings=warnings)
 
 
@@ -170,29 +194,35 @@ def _made(corpus: Corpus, settings: SplitSettings) -> Protocol:
     if isinstance(share := settings.test, float):
         held_out = deal(corpus.dataset.targets, groups, [1 - share, share], settings.seed) == 1
         fold = Fold("test", np.flatnonzero(~held_out), np.flatnonzero(held_out))
-        return Protocol(f"{kind} {100 - 100 * share:.0f}/{100 * share:.0f}", [fold])
+        return Protocol(f"{kind} {100 - 100 * share:.0f}/{100 * share:.0f}", [fold], own=False)
     parts = deal(corpus.dataset.targets, groups, [1] * count, settings.seed) + 1
-    return Protocol(f"{kind} {count}-fold", _each_in_turn(parts, range(1, count + 1)))
+    return Protocol(f"{kind} {count}-fold", _each_in_turn(parts, range(1, count + 1)), own=False)
 
 
-def _inspect(corpus: Corpus, protocol: Protocol) -> None:
+def _inspect(corpus: Corpus, protocol: Protocol, grouped: bool) -> None:
     """Adds what the split does to the scores: leaks, and classes that a model never saw."""
-    dataset, leaked, unseen = corpus.dataset, [], []
+    dataset, relatives, unseen = corpus.dataset, corpus.relatives, []
+    proven, likely = list[int](), list[int]()
     for fold in protocol.folds:
         if len(fold.train) < 2 or not len(fold.test):
             raise ZooError(
                 f"The split leaves too few clips: {len(fold.train)} to train on and {len(fold.test)} to test."
             )
         learnt = np.concatenate([fold.train, fold.validation])
-        leaked += list(fold.test[np.isin(corpus.groups[fold.test], corpus.groups[learnt])])
+        for found, numbers in ((proven, relatives.proven), (likely, relatives.likely)):
+            found += fold.test[np.isin(numbers[fold.test], numbers[learnt])].tolist()
         missing = dataset.targets[fold.test].any(axis=0) & ~dataset.targets[fold.train].any(axis=0)
         unseen += [f"{dataset.labels[i]} in fold {fold.name}" for i in np.flatnonzero(missing)]
-    if leaked:
+    # A split made from the groups parts similar clips only within a uniform class, which has its own warning.
+    by_sound = len(likely) - len(proven) > max(1, SIMILAR_BY_CHANCE * len(protocol.tested)) and not grouped
+    if leaked := likely if by_sound else proven:
         protocol.leak = len(leaked) / len(protocol.tested)
+        advice = " split=groups keeps them together." * (not grouped)
+        evidence = "seem to have their recording" if by_sound else "have their recording, group or audio"
         protocol.warnings.append(
             f"This split leaks, so its scores are too high: {protocol.leak:.1%} of the test clips ({len(leaked):,} of "
-            f"{len(protocol.tested):,}) have their recording, group or identical audio in training too. "
-            f"split=groups keeps them together.{EXAMPLES}{examples([dataset.clips[row] for row in sorted(leaked)], 3)}."
+            f"{len(protocol.tested):,}) {evidence} in training too.{advice}"
+            f"{EXAMPLES}{examples([dataset.clips[row] for row in sorted(leaked)], 3)}."
         )
     if unseen:
         protocol.warnings.append(f"Some classes are tested where no clip of them was trained on: {examples(unseen)}.")

@@ -1,17 +1,21 @@
-"""A label table's rows, from CSV, TSV, xlsx or JSON Lines."""
+"""A label table's header and rows, from CSV, TSV, xlsx or JSON Lines."""
 
 import csv
 import io
 import json
 import zipfile
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 from xml.etree.ElementTree import ParseError
 
-from zoo.data.columns import Columns, Row, find_columns, listed, text
-from zoo.errors import ZooError
+from zoo.data.cells import listed, text, words
+from zoo.data.clips import fold_named, split_named
+from zoo.data.columns import Columns, Role, Row, Table, candidates
+from zoo.errors import ZooError, finding, suggest
 from zoo.store.text import check_size, read_text
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".jsonl", ".ndjson")
@@ -21,64 +25,158 @@ HEADER_WITHIN_ROWS = 50
 Grid = Iterable[tuple[int, Sequence[Any]]]
 
 
-def read_table(path: Path, columns: Columns) -> tuple[list[Row], list[str]]:
-    """The rows below the header, which is the first row that names a path and a label, and any warning."""
-    openings = []
+@dataclass
+class _Reading:
+    """A sheet, or a text file under one separator. `at` is the header's place among the first rows, if it has one."""
+
+    rest: Iterator[tuple[int, Sequence[Any]]]
+    opening: list[tuple[int, Sequence[Any]]] = field(init=False)
+    at: int | None = None
+
+    def find_header(self, columns: Columns, needed: Sequence[Role]) -> int:
+        """Returns how many roles the best row names."""
+        self.opening, most = list(islice(self.rest, HEADER_WITHIN_ROWS)), 0
+        for at, (_, cells) in enumerate(self.opening):
+            found = {role: candidates(role, cells, columns) for role in get_args(Role)}
+            count = len({places[0] for places in found.values() if places})
+            if all(found[role] for role in needed) and count >= len(needed) and count > most:
+                self.at, most = at, count
+        return most
+
+    def table(self) -> tuple[Table, list[str]]:
+        """And the rows above its header."""
+        assert self.at is not None
+        header = self.opening[self.at][1]
+        rows: list[Row] = [row for row in chain(self.opening[self.at + 1 :], self.rest) if row[1] != header]
+        above = [f"row {n}" for n, cells in self.opening[: self.at] if not text(cells[0]).startswith("sep=")]
+        return Table(list(map(text, header)), rows), above
+
+
+def read_table(
+    path: Path, columns: Columns, sheet: str | None = None, needed: Sequence[Role] = ("path", "label")
+) -> tuple[Table, list[str]]:
+    """The table, and warnings that name what else the file holds. Its header is a row that names the `needed`."""
+    if path.suffix.lower() not in TABLE_SUFFIXES:
+        raise ZooError(f"{path} is not a table that the zoo reads: save it as CSV, TSV, xlsx or JSON Lines.")
+    workbook = path.suffix.lower().startswith(".xls")
     try:
-        for grid in _readings(path):
-            rows = (row for row in _bounded(grid, path) if any(map(text, row[1])))
-            opening = list(islice(rows, HEADER_WITHIN_ROWS))
-            for at, (_, header) in enumerate(opening):
-                if places := find_columns(header, columns):
-                    body = (row for row in chain(opening[at + 1 :], rows) if row[1] != header)
-                    return [(n, _by_role(cells, header, places)) for n, cells in body], _unused(header, places)
-            openings += [cells for _, cells in opening[:5]]
+        grids, hidden = _sheets(path, sheet) if workbook else (_texts(path), [])
+        readings = {name: _Reading(_filled_rows(grid, path)) for name, grid in grids.items()}
+        counts = {name: reading.find_header(columns, needed) for name, reading in readings.items()}
+        if not any(counts.values()):
+            raise _no_header(path, columns, readings.values())
+        if not workbook:
+            separator = max(counts, key=counts.__getitem__)
+            table, above = readings[separator].table()
+            if separator:
+                _check_quotes(table, separator, candidates("path", table.header, columns)[0], path)
+            return table, finding("Rows above the header, which are not used", above)
+        tables = {name: reading.table() for name, reading in readings.items() if counts[name]}
     except (csv.Error, zipfile.BadZipFile, KeyError, ParseError) as error:
         raise ZooError(f"{path} cannot be read as a table: {error}.") from None
-    widest = max(map(listed, openings), key=lambda row: row.count(", "), default="nothing")[:200]
-    raise ZooError(
-        f"{path} needs the columns '{columns.get('path', 'path')}' and '{columns.get('label', 'label')}', and starts "
-        f"with: {widest}. Name your own columns with data.columns, as in {{path: clip, label: species}}."
+    spare = hidden + [name for name, reading in readings.items() if reading.opening and not counts[name]]
+    above = [f"{row} of {name}" for name, (_, rows) in tables.items() for row in rows]
+    warnings = finding("Sheets that are not used", spare, 50) + finding(
+        "Rows above the header, which are not used", above
+    )
+    return joined({name: table for name, (table, _) in tables.items()}, columns, "data.sheet chooses one"), warnings
+
+
+def joined(tables: dict[str, Table], columns: Columns, advice: str) -> Table:
+    """Several tables as one. Names such as train and test, or fold1 and fold2, give their rows a split or a fold."""
+    if len(tables) == 1:
+        return next(iter(tables.values()))
+    keys = {name: [words(cell) or f"column {i + 1}" for i, cell in enumerate(t.header)] for name, t in tables.items()}
+    roles = {
+        name: [[keys[name][i] for i in candidates(role, table.header, columns)] for role in ("path", "label")]
+        for name, table in tables.items()
+    }
+    first = next(iter(roles.values()))
+    if any(own != first for own in roles.values()):
+        raise ZooError(f"{listed(tables)} name their columns differently; {advice}.")
+    titles = {
+        key: title for name in reversed(tables) for key, title in zip(keys[name], tables[name].header, strict=True)
+    }
+    header = list(dict.fromkeys(chain.from_iterable(keys.values())))
+    meanings: dict[Role, Any] = {"split": split_named, "fold": fold_named}
+    added = [r for r, named in meanings.items() if all(map(named, tables)) and not candidates(r, header, columns)]
+    identity = [i for role in ("path", "start") for i in candidates(role, header, columns)]
+    rows: list[Row] = []
+    owners: dict[str, str] = {}
+    for name, table in tables.items():
+        for number, cells in table.rows:
+            own = dict(zip(keys[name], cells, strict=False))
+            row = [*map(own.get, header), *(meanings[role](name) for role in added), *cells[len(table.header) :]]
+            rows.append((f"{number} of {name}", row))
+            if (other := owners.setdefault(clip := listed(row[i] for i in identity), name)) != name and not added:
+                raise ZooError(f"{other} and {name} both list {clip}; {advice}.")
+    return Table([*map(titles.__getitem__, header), *added], rows)
+
+
+def _no_header(path: Path, columns: Columns, readings: Iterable[_Reading]) -> ZooError:
+    def likeliest(reading: _Reading) -> Sequence[Any]:
+        """The first row that is about as wide as most are."""
+        widths = [sum(map(bool, map(text, cells))) for _, cells in reading.opening]
+        usual = max(Counter(widths).items(), key=lambda entry: entry[::-1], default=(0, 0))[0]
+        return next((cells for (_, cells), width in zip(reading.opening, widths, strict=True) if width >= usual), [])
+
+    header = max(map(likeliest, readings), key=len, default=[])
+    lacking = [role for role in ("path", "label") if not candidates(role, header, columns)] or ["label"]
+    wanted = " or ".join(f"'{columns.get(role) or role}'" for role in lacking)  # type: ignore[call-overload]
+    options = " and ".join(f"data.columns.{role}" for role in lacking)
+    return ZooError(
+        f"{path} has no column {wanted}. Its header is: {listed(header)[:1000] or 'nothing'}. Name the right "
+        f"column{'s' * (len(lacking) > 1)} as {options}, or add a header if that row is none."
     )
 
 
-def _unused(header: Sequence[Any], places: dict[str, int]) -> list[str]:
-    unused = listed(name for place, name in enumerate(header) if place not in places.values())
-    advice = "If one names the speaker or source recording, set it as data.columns.group, or the split may leak."
-    return [f"These columns are not used: {unused}. {advice}"] if unused and "group" not in places else []
+def _check_quotes(table: Table, separator: str, place: int, path: Path) -> None:
+    """A stray quotation mark, such as a ditto mark, takes all rows up to the next one into its cell."""
+    suffix = Path(text(table.cells(place)[0])).suffix if table.rows else ""
+    for number, cells in table.rows:
+        for cell in cells:
+            if ("\n" in cell or "\r" in cell) and suffix in cell and cell.count(separator) >= len(table.header) - 1:
+                raise ZooError(
+                    f"{path}, row {number}: a quotation mark opens a cell that takes in the rows below. "
+                    'Remove the mark, or write it as """".'
+                )
 
 
-def _by_role(cells: Sequence[Any], header: Sequence[Any], places: dict[str, int]) -> dict[str, Any]:
-    found = {role: cells[place] if place < len(cells) else None for role, place in places.items()}
-    return found | {"surplus": listed(cells[len(header) :])}
-
-
-def _bounded(grid: Grid, path: Path) -> Grid:
+def _filled_rows(grid: Grid, path: Path) -> Iterator[tuple[int, Sequence[Any]]]:
     for number, cells in grid:
         if number > MAX_ROWS:
             raise ZooError(f"{path} has more than the limit of {MAX_ROWS:,} rows.")
-        yield number, cells
+        if any(map(text, cells)):
+            yield number, cells
 
 
-def _readings(path: Path) -> Iterator[Grid]:
-    """Each way in which the file may hold a table: one for each sheet, or for each separator."""
-    suffix = path.suffix.lower()
-    if suffix not in TABLE_SUFFIXES:
-        raise ZooError(f"{path} is not a table that the zoo reads: save it as CSV, TSV, xlsx or JSON Lines.")
-    if suffix.startswith(".xls"):
-        import openpyxl
+def _sheets(path: Path, chosen: str | None) -> tuple[dict[str, Grid], list[str]]:
+    """The visible sheets or the chosen one, and the names of the others."""
+    import openpyxl
 
-        check_size(path, MAX_TABLE_BYTES)
-        for sheet in openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True).worksheets:
-            yield enumerate(sheet.iter_rows(min_row=1, values_only=True), start=1)
-        return
+    check_size(path, MAX_TABLE_BYTES)
+    sheets = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True).worksheets
+    used = [s for s in sheets if (s.title.casefold() == chosen.casefold() if chosen else s.sheet_state == "visible")]
+    if chosen and not used:
+        raise ZooError(f"data.sheet: {path} has no sheet '{chosen}'. {suggest(chosen, [s.title for s in sheets])}")
+    for sheet in used:
+        sheet.reset_dimensions()  # Some programs declare fewer rows than they write.
+    grids: dict[str, Grid] = {s.title: enumerate(s.iter_rows(min_row=1, values_only=True), start=1) for s in used}
+    return grids, [sheet.title for sheet in sheets if sheet not in used]
+
+
+def _texts(path: Path) -> dict[str, Grid]:
+    """By separator."""
     content = read_text(path, MAX_TABLE_BYTES)
-    if suffix in (".jsonl", ".ndjson"):
-        yield _json_lines(content, path)
-        return
-    for separator in ",;\t|":
-        lines = io.StringIO(content, newline="")
-        yield enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True), start=1)
+    if path.suffix.lower() in (".jsonl", ".ndjson"):
+        return {"": _json_lines(content, path)}
+    return {
+        separator: enumerate(
+            csv.reader(io.StringIO(content, newline=""), delimiter=separator, skipinitialspace=True), 1
+        )
+        for separator in ",;\t|"
+        if separator == "," or separator in content
+    }
 
 
 def _json_lines(content: str, path: Path) -> Grid:

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from zoo.audio.channels import Mixer
 from zoo.audio.decode import blocks, resampled
-from zoo.audio.sources import Samples, Source, Wave, mix_down
+from zoo.audio.sources import Samples, Source, Wave
 from zoo.errors import ZooError, require
+from zoo.progress import warn
 
 BLOCK_S, BACKLOG_S = 0.1, 30
 # A sound card's clock drifts, and a computer's gets set. Past this difference the stream takes its time anew.
@@ -30,10 +32,12 @@ class Stretch(NamedTuple):
 
 
 def from_file(source: Source, rate: int, utc: float) -> Iterator[Stretch]:
-    yield Stretch(utc, 0, (block.wave for block in blocks(source, rate)))
+    yield Stretch(utc, 0, (block.wave for block in blocks(source, rate, warn)))
 
 
-def from_pcm(pipe: RawIOBase, pcm_rate: int, channels: int, rate: int, utc: float) -> Iterator[Stretch]:
+def from_pcm(
+    pipe: RawIOBase, pcm_rate: int, channels: int, rate: int, utc: float, channel: int | None = None
+) -> Iterator[Stretch]:
     """Signed 16-bit little-endian samples. While the pipe is stalled, empty blocks let the monitor be stopped."""
     arrivals: queue.Queue[bytes | None] = queue.Queue(16)
 
@@ -45,7 +49,7 @@ def from_pcm(pipe: RawIOBase, pcm_rate: int, channels: int, rate: int, utc: floa
             arrivals.put(None)
 
     def read() -> Iterator[Samples]:
-        held: bytes = b""
+        held, mix = b"", Mixer(channel)
         threading.Thread(target=pump, daemon=True).start()
         while True:
             with suppress(queue.Empty):
@@ -54,7 +58,7 @@ def from_pcm(pipe: RawIOBase, pcm_rate: int, channels: int, rate: int, utc: floa
                 held += data
             frames = np.frombuffer(held, "<i2", len(held) // (2 * channels) * channels).reshape(-1, channels)
             held = held[frames.nbytes :]
-            yield Samples(mix_down(frames / np.float32(32768)), pcm_rate)
+            yield Samples(mix(frames / np.float32(32768)), pcm_rate)
 
     yield Stretch(utc, 0, (block.wave for block in resampled(read(), rate)))
 
@@ -62,7 +66,8 @@ def from_pcm(pipe: RawIOBase, pcm_rate: int, channels: int, rate: int, utc: floa
 class Microphone:
     """The driver's thread fills a bounded queue. What does not fit, or what the driver loses, goes to `missed`."""
 
-    def __init__(self, name: str | None, missed: Callable[[float], None]) -> None:
+    def __init__(self, name: str | None, missed: Callable[[float], None], channel: int | None = None) -> None:
+        self._channel = channel or 1
         self._name, self._missed = int(name) if name and name.isdigit() else name, missed
         self._queue: queue.Queue[tuple[float, float, Wave]] = queue.Queue(round(BACKLOG_S / BLOCK_S))
         self._began = self._expected = 0.0  # When the current stretch began, and when its next block should.
@@ -77,7 +82,7 @@ class Microphone:
             self._began = self._expected = began
         self._expected += seconds
         try:
-            self._queue.put_nowait((self._began, self._lost_s, frames[:, 0].copy()))
+            self._queue.put_nowait((self._began, self._lost_s, frames[:, -1].copy()))
             self._lost_s = 0.0
         except queue.Full:
             # All of the backlog goes at once: dropping a block at a time would leave no window whole.
@@ -107,9 +112,11 @@ class Microphone:
         except OSError:
             raise ZooError("A microphone needs PortAudio. On Debian, install libportaudio2.") from None
         try:
-            self._rate = round(sounddevice.query_devices(self._name, "input")["default_samplerate"])
+            device = sounddevice.query_devices(self._name, "input")
+            self._rate = round(device["default_samplerate"])
+            channels = 1 if self._channel == 1 or device["max_input_channels"] == 1 else self._channel
             stream = sounddevice.InputStream(
-                self._rate, round(BLOCK_S * self._rate), self._name, 1, "float32", callback=self._arrived
+                self._rate, round(BLOCK_S * self._rate), self._name, channels, "float32", callback=self._arrived
             )
         except (sounddevice.PortAudioError, ValueError) as error:
             advice = "`python -m sounddevice` lists those that --microphone takes; --input reads a file or a pipe."

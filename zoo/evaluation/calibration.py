@@ -17,7 +17,9 @@ def log_loss(logits: Floats, targets: Floats | Truth, multi_label: bool) -> Floa
     return np.log(np.exp(shifted).sum(axis=1)) - (targets * shifted).sum(axis=1)
 
 
-def fit_temperature(logits: Floats, truth: Truth, multi_label: bool, doubt: float = 0) -> tuple[float, float]:
+def fit_temperature(
+    logits: Floats, truth: Truth, multi_label: bool, doubt: float = 0, weights: Floats | None = None
+) -> tuple[float, float]:
     """The divisor of the logits with the least cross-entropy, and that cross-entropy.
 
     As in Platt's method the targets allow for one more mistake, so a few clips, all right, do not license certainty.
@@ -28,7 +30,7 @@ def fit_temperature(logits: Floats, truth: Truth, multi_label: bool, doubt: floa
     doubt = doubt or 1 / (len(truth) + 2)
     targets = truth * (1 - doubt) + (truth.mean() if multi_label else 1 / truth.shape[1]) * doubt
     best = minimize_scalar(
-        lambda log_t: log_loss(logits / np.exp(log_t), targets, multi_label).mean(),
+        lambda log_t: np.average(log_loss(logits / np.exp(log_t), targets, multi_label), weights=weights),
         bounds=(-5, 5),
         options={"xatol": 1e-2},
     )

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from zoo.evaluation.balance import is_unbalanced
+
 
 @dataclass(frozen=True)
 class HeldOut:
@@ -28,6 +30,18 @@ class HeldOut:
         return replace(
             self, **changes, probabilities=self.probabilities[:, chosen], decisions=self.decisions[:, chosen]
         )
+
+    @property
+    def ranked_by(self) -> str:
+        return "map" if self.multi_label else "uar" if is_unbalanced(self.truth) else "accuracy"
+
+    @property
+    def baseline(self) -> float:
+        """That metric for a model that always names the commonest class."""
+        shares = self.truth.mean(axis=0)[self.truth.any(axis=0)]
+        if self.multi_label:
+            return float(shares.mean()) if len(shares) else 0.0
+        return 1 / len(shares) if self.ranked_by == "uar" else float(shares.max())
 
     def names(self, row: NDArray[np.bool_]) -> str:
         return "|".join(self.labels[row])

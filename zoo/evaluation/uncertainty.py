@@ -5,9 +5,11 @@ Clips of one recording or speaker are not independent, so whole groups are resam
 
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from zoo.evaluation.balance import equal_class_weights
 from zoo.evaluation.calibration import Floats
 from zoo.evaluation.held_out import HeldOut
 from zoo.evaluation.metrics import counts_from_top, weighted_scores
@@ -17,9 +19,17 @@ Z95 = 1.959964
 WITH_INTERVALS = "accuracy", "map", "auc", "mcc", "uar", "macro_f1"
 
 
-def _wilson(share: float, count: int) -> tuple[float, float]:
+def _wilson(share: Any, count: Any) -> tuple[Any, Any]:
     centre, reach = share + Z95**2 / (2 * count), Z95 * np.sqrt(share * (1 - share) / count + (Z95 / count) ** 2 / 4)
     return (centre - reach) / (1 + Z95**2 / count), (centre + reach) / (1 + Z95**2 / count)
+
+
+def _uar_by_count(held: HeldOut) -> tuple[float, float]:
+    """Each class's Wilson interval, combined as in Newcombe's method. A rare class then shows how little is known."""
+    support = held.truth.sum(axis=0)
+    recall = (held.truth & held.decisions).sum(axis=1).mean(axis=0)[support > 0] / support[support > 0]
+    low, high = (np.linalg.norm(end - recall) / len(recall) for end in _wilson(recall, support[support > 0]))
+    return recall.mean() - low, recall.mean() + high
 
 
 def intervals(held: HeldOut) -> dict[str, list[float]]:
@@ -38,6 +48,9 @@ def intervals(held: HeldOut) -> dict[str, list[float]]:
     # With no mistakes to resample, a bootstrap claims certainty. Wilson's interval is the least that the count allows.
     low, high = _wilson(float((held.truth == held.decisions).all(axis=2).mean()), len(member))
     ends["accuracy"] = np.clip([min(low, ends["accuracy"][0]), max(high, ends["accuracy"][1])], 0, 1)
+    if held.ranked_by == "uar":
+        low, high = _uar_by_count(held)
+        ends["uar"] = np.clip([min(low, ends["uar"][0]), max(high, ends["uar"][1])], 0, 1)
     for name in ends.keys() - {"accuracy"}:
         if ends[name][0] > 1 - 1e-6:
             perfect = _wilson(1.0, len(member))[0]
@@ -46,9 +59,10 @@ def intervals(held: HeldOut) -> dict[str, list[float]]:
 
 
 def clip_credit(held: HeldOut) -> Floats:
-    """Each clip's part of the score that ranks combinations: accuracy, or mAP for multi-label data."""
+    """Each clip's part of the score that ranks combinations."""
     if not held.multi_label:
-        return (held.truth == held.decisions).all(axis=2).mean(axis=0) / len(held.truth)
+        weights = equal_class_weights(held.truth) if held.ranked_by == "uar" else 1 / len(held.truth)
+        return (held.truth == held.decisions).all(axis=2).mean(axis=0) * weights
     credit, ones = np.zeros(len(held.truth)), np.ones((len(held.truth), 1))
     for probabilities in held.probabilities:
         for true, scores in zip(held.truth.T, probabilities.T, strict=True):
@@ -74,3 +88,18 @@ def p_against_first(combinations: Sequence[HeldOut]) -> list[float]:
 
     largest = np.max([standardised(one).max(axis=0) for one in range(len(credit))], axis=0)
     return (largest >= standardised(0)[:, :1] - 1e-6).mean(axis=1).tolist()
+
+
+def largest_gap(best: HeldOut, other: HeldOut) -> float:
+    """How far `other` could be behind `best` on new groups: a one-sided 95% bound, by Student's t over the groups."""
+    from scipy.special import stdtrit
+
+    _, member = np.unique(best.groups, return_inverse=True)
+    if not (freedom := member.max()):
+        return 1.0
+    by_uar = best.ranked_by == "uar"
+    weights = equal_class_weights(best.truth) if by_uar else np.full(len(member), 1 / len(member))
+    gaps, shares = np.bincount(member, clip_credit(best) - clip_credit(other)), np.bincount(member, weights)
+    # One more disagreement is allowed for, so that a few clips on which both agree prove nothing.
+    variance = np.square(gaps - gaps.sum() * shares).sum() * (freedom + 1) / freedom + weights.max() ** 2
+    return float(gaps.sum() + stdtrit(freedom, 0.95) * np.sqrt(variance))

@@ -47,7 +47,7 @@ def check_parity(original: Backend, exported: OnnxBackend) -> float:
     The file is tried through the zoo's runtime and, where that adds nothing, by itself on a padded batch.
     """
     rate, names = original.config.sample_rate, [f"{seconds} s of audio" for seconds in LENGTHS_S]
-    waves = [_test_sound(seconds, rate) for seconds in LENGTHS_S]
+    waves = [_test_sound(seconds, round(rate / original.config.cleaning.slow_down)) for seconds in LENGTHS_S]
     expected, found = (list(one.hear(Recording(Samples(w, rate)) for w in waves)) for one in (original, exported))
     gaps = list(map(_gap, found, expected, names))
     if not exported.exported.outside:

@@ -138,7 +138,7 @@ def trace_head(classifier: Classifier, familiarity: Familiarity) -> onnx.ModelPr
 
 def trace(classifier: Classifier) -> Pieces:
     """The "head"; and for each backbone, numbered, its "front" and "network", and "resample" if its rate is lower."""
-    pieces, rate = {"head": trace_head(classifier, classifier.familiarity)}, classifier.config.sample_rate
+    pieces, rate = {"head": trace_head(classifier, classifier.familiarity)}, classifier.backbone.front.rate
     for index, backbone in enumerate(classifier.backbone.parts):
         if not backbone.front.handcrafted:
             own = _listening(backbone, classifier.head.needs)

@@ -49,10 +49,11 @@ class Backend:
 
     def windows(self, waves: Iterable[Wave], size: int, hop: int) -> Iterator[Window]:
         """Each window of a stream, heard as a clip of its own."""
-        rate = self.config.sample_rate
+        given = self.config.sample_rate
+        rate = round(given / self.config.cleaning.slow_down)
         if (size, hop) != self.own_windows:
             alone = paired(
-                spans(waves, rate, size, hop), lambda cut: self.hear(Recording(Samples(w, rate)) for _, w in cut)
+                spans(waves, rate, size, hop), lambda cut: self.hear(Recording(Samples(w, given)) for _, w in cut)
             )
             return (Window(*span, heard) for span, heard in alone)
         together = paired(stretches(waves, rate, size, hop), lambda cut: self.each_window(w for _, w in cut))

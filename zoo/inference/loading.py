@@ -20,10 +20,12 @@ def load_model(
     *,
     revision: str | None = None,
     threads: int | None = None,
+    channel: int | None = None,
 ) -> Model:
     """A model by catalogue name, saved folder, .onnx file or Hub id. None of its code runs unless you trust it.
 
     `revision` is a Hub model's branch, tag or commit. `threads` limits the cores that an .onnx file runs on.
+    `channel`, counted from 1, is taken in place of the mix of a recording's channels.
     """
     located = locate(os.fspath(model), revision)
     if isinstance(located, Path) and located.is_file():
@@ -31,12 +33,12 @@ def load_model(
 
         if device not in ("auto", "cpu"):
             raise ZooError(f"An .onnx file runs on the CPU here, not on '{device}'.")
-        return Model(OnnxBackend(located, threads))
+        return Model(OnnxBackend(located, threads), channel=channel)
     require("torch", "A model that is not an .onnx file", "Make one with `zoo export`, where sound-zoo is installed.")
     from zoo.inference.torch_backend import TorchBackend, classifier_at
 
     backend = TorchBackend(classifier_at(located, trust_remote_code), device)
-    return Model(backend, located if isinstance(located, Path) else None)
+    return Model(backend, located if isinstance(located, Path) else None, channel)
 
 
 def _is_hub_id(name: str) -> bool:

@@ -13,6 +13,7 @@ from zoo.audio.sources import SILENCE, Source, as_source, peak
 from zoo.errors import AudioError, ZooError
 from zoo.inference.backend import Backend, Heard, Vector
 from zoo.parallel import paired
+from zoo.progress import warn
 from zoo.store.saved import ModelConfig
 
 # One in twenty of a model's own clips is less familiar than this.
@@ -58,16 +59,29 @@ class Prediction:
 
 
 class Model:
-    """Audio is a path, a NumPy array or a torch tensor. An array needs its `sample_rate`."""
+    """Audio is a path, a NumPy array or a torch tensor. An array needs its `sample_rate`.
 
-    def __init__(self, backend: Backend, folder: Path | None = None) -> None:
+    Of several channels it takes `channel`, counted from 1, or else their mix.
+    """
+
+    def __init__(self, backend: Backend, folder: Path | None = None, channel: int | None = None) -> None:
         self.backend, self.folder = backend, folder
         self.config: ModelConfig = backend.config
+        self.channel = backend.config.channel if channel is None else channel
         self._thresholds = np.array(self.config.thresholds or 0.5)
 
     @property
     def labels(self) -> list[str]:
         return list(self.config.labels)
+
+    def source(self, audio: Any, sample_rate: int | None = None) -> Source:
+        return as_source(audio, sample_rate, self.channel)
+
+    def _sources(self, clips: Any, sample_rate: Any) -> list[Source]:
+        rates = sample_rate if isinstance(sample_rate, list | tuple) else [sample_rate] * len(clips)
+        if len(rates) != len(clips):
+            raise ZooError(f"There are {len(clips)} clips and {len(rates)} sample rates.")
+        return list(map(self.source, clips, rates))
 
     def _prediction(self, heard: Heard | AudioError, loudest: float, *times: float) -> Prediction:
         if isinstance(heard, AudioError):
@@ -82,13 +96,13 @@ class Model:
 
     def predict_each(self, clips: Iterable[Any], sample_rate: int | None = None) -> Iterator[Prediction]:
         """Predictions as they are ready, for any number of clips."""
-        results = paired((Recording(as_source(clip, sample_rate)) for clip in clips), self.backend.hear)
+        results = paired((Recording(self.source(clip, sample_rate), warn) for clip in clips), self.backend.hear)
         return (self._prediction(heard, recording.peak) for recording, heard in results)
 
     def predict(self, audio: Any, sample_rate: Any = None) -> Any:
         """A `Prediction`, or a list of them for a list of clips, whose `sample_rate` may be a list too."""
         if isinstance(audio, list | tuple):
-            return list(self.predict_each(_sources(audio, sample_rate)))
+            return list(self.predict_each(self._sources(audio, sample_rate)))
         [prediction] = self.predict_each([audio], sample_rate)
         if prediction.error:
             raise AudioError(prediction.error)
@@ -96,13 +110,14 @@ class Model:
 
     def embed_each(self, sources: Iterable[Source]) -> Iterator[Any]:
         """Each source's embedding, or the AudioError that it gave."""
-        return (one.embedding if isinstance(one, Heard) else one for one in self.backend.hear(map(Recording, sources)))
+        results = self.backend.hear(Recording(source, warn) for source in sources)
+        return (one.embedding if isinstance(one, Heard) else one for one in results)
 
     def embed(self, audio: Any, sample_rate: Any = None) -> Vector:
         """The mean over time of the backbone's last layer: [width], or [clips, width] for a list."""
         several = isinstance(audio, list | tuple)
         vectors = []
-        for result in self.embed_each(_sources(audio if several else [audio], sample_rate)):
+        for result in self.embed_each(self._sources(audio if several else [audio], sample_rate)):
             if isinstance(result, AudioError):
                 raise result
             vectors.append(result)
@@ -122,7 +137,7 @@ class Model:
         self, audio: Any, sample_rate: int | None = None, window_s: float | None = None, hop_s: float | None = None
     ) -> Iterator[Prediction]:
         """A prediction for each window, as it is ready."""
-        rate, recording = self.config.sample_rate, Recording(as_source(audio, sample_rate))
+        rate, recording = self.config.sample_rate, Recording(self.source(audio, sample_rate), warn)
         for first, wave, heard in self.backend.windows(recording.waves(rate), *self.window_and_hop(window_s, hop_s)):
             yield self._prediction(heard, peak(wave), first / rate, (first + len(wave)) / rate)
 
@@ -136,10 +151,3 @@ class Model:
         from zoo.store.hub import push
 
         return push(self.folder, repo_id, public, token)
-
-
-def _sources(clips: Any, sample_rate: Any) -> list[Source]:
-    rates = sample_rate if isinstance(sample_rate, list | tuple) else [sample_rate] * len(clips)
-    if len(rates) != len(clips):
-        raise ZooError(f"There are {len(clips)} clips and {len(rates)} sample rates.")
-    return [as_source(clip, rate) for clip, rate in zip(clips, rates, strict=True)]

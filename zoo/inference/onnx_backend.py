@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from zoo.audio.cleanup import Cleanup
 from zoo.audio.decode import Recording
 from zoo.audio.handcrafted import handcrafted
 from zoo.audio.sources import Wave
@@ -17,7 +16,6 @@ from zoo.audio.windows import filled
 from zoo.errors import AudioError, ZooError
 from zoo.inference.backend import WHOLE_S, Backend, Heard, Vector, stretches
 from zoo.parallel import cores, thread_map
-from zoo.registry import validated
 from zoo.running import PiecewiseMean, RunningPool
 from zoo.store.exported import read_exported
 
@@ -42,9 +40,9 @@ class OnnxBackend(Backend):
         self.exported = read_exported(self.session.get_modelmeta().custom_metadata_map, path)
         self.config, self.parts = self.exported.config, self.exported.parts
         self.timeline_hop_s = self.exported.timeline_hop_s
-        self._cleanup = validated(Cleanup, self.config.cleanup, "cleanup") if self.config.cleanup else None
+        self._cleanup = self.config.cleaning
         self._direct = len(self.parts) == 1 and not self.parts[0].handcrafted
-        if self._direct and not self._cleanup:
+        if self._direct and not self._cleanup.changes_samples:
             self.own_windows = self.parts[0].size, self.parts[0].hop
 
     def _run(self, outputs: list[str], wave: Wave, **inputs: Any) -> list[Any]:
@@ -97,8 +95,8 @@ class OnnxBackend(Backend):
 
     def _streams(self, recording: Recording) -> Iterator[Iterator[Wave]]:
         for part in self.parts:
-            waves = recording.waves(part.rate)
-            yield self._cleanup(waves, part.rate) if self._cleanup else waves
+            waves = recording.waves(self._cleanup.input_rate(part.rate))
+            yield self._cleanup(waves, part.rate) if self._cleanup.changes_samples else waves
 
     def pooled(self, recording: Recording) -> Vector:
         return self._pool(self._streams(recording))
@@ -110,7 +108,7 @@ class OnnxBackend(Backend):
             opening, [rest] = [], self._streams(recording)
             for wave in rest:
                 opening.append(wave)
-                if sum(map(len, opening)) > WHOLE_S * self.config.sample_rate:
+                if sum(map(len, opening)) > WHOLE_S * self.parts[0].rate:
                     return self._streamed([chain(opening, rest)])
             return self._decide(np.concatenate(opening))
         except AudioError as error:

@@ -29,7 +29,7 @@ class TorchBackend(Backend):
         self.classifier, self.config = classifier.to(pick_device(device)), classifier.config
         front = classifier.backbone.front
         self.timeline_hop_s = front.hop / front.rate if classifier.head.needs == "windows" else self.config.clip_s
-        if front.hop < front.size and not front.cleanup and len(classifier.backbone.parts) == 1:
+        if front.hop < front.size and not front.cleanup.changes_samples and len(classifier.backbone.parts) == 1:
             self.own_windows = front.size, front.hop
 
     def _heard(self, probabilities: Iterable[Vector], pooled: Tensor) -> Iterator[Heard]:

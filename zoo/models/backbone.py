@@ -29,6 +29,7 @@ class Backbone(nn.Module):
     licence: str | None = None
     hub_id: str | None = None  # Where its pretrained weights are on the Hugging Face Hub.
     pretrained = True
+    highest_hz: float = 8000  # The top of its front end's range.
     pools_peaks = True  # Whether the maximum over time is pooled beside the mean.
     batch = 4  # Windows at a time on a CPU. An accelerator takes several times as many.
     fine_tuning: Mapping[str, Any] = {}  # Defaults of the recipe's `train` section when blocks are unfrozen.
@@ -45,6 +46,10 @@ class Backbone(nn.Module):
     def checked(cls, options: dict[str, Any], needs: str, frozen: bool) -> dict[str, Any]:
         """A recipe's options, before any work, given what its head needs. A backbone may refuse or complete them."""
         return options
+
+    @classmethod
+    def range_hz(cls, options: dict[str, Any]) -> float:
+        return cls.highest_hz
 
     @property
     def parts(self) -> list["Backbone"]:
@@ -73,7 +78,7 @@ class Backbone(nn.Module):
 
     def clean_with(self, cleanup: Cleanup) -> None:
         for part in self.parts:
-            part.front.cleanup = None if cleanup == Cleanup() else cleanup
+            part.front.cleanup = cleanup
 
     def run_block(self, index: int, x: Any) -> Any:
         return self.blocks[index](x)

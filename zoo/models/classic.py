@@ -41,6 +41,7 @@ class HandcraftedFrontEnd(RealLength):
 
 
 class _FrontEndAlone(Backbone):
+    highest_hz = RATE / 2
     batch = 16
 
     def __init__(self, front: FrontEnd) -> None:

@@ -10,13 +10,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from zoo.audio.cleanup import Cleanup
 from zoo.errors import ZooError
 from zoo.models.backbone import Backbone, build_backbone, with_prefix, within
 from zoo.models.familiarity import Familiarity
 from zoo.models.head import Head, of_similar_length
 from zoo.models.heads.tagger import Tagger
-from zoo.registry import Registry, backbones, heads, named, validated
+from zoo.registry import Registry, backbones, heads, named
 from zoo.running import PIECE_VALUES, PiecewiseMean
 from zoo.store.catalogue import trusted_backbones
 from zoo.store.saved import ModelConfig, read_config, read_weights, write_model
@@ -70,9 +69,9 @@ class Classifier:
 
 def configure(backbone: Backbone, head: dict[str, Any], labels: list[str], **rest: Any) -> ModelConfig:
     front, windows = backbone.front, [part.front.window_s for part in backbone.parts]
-    cleanup = front.cleanup.model_dump() if front.cleanup else {}
+    cleanup = front.cleanup.model_dump(exclude_defaults=True)
     listening: dict[str, Any] = {
-        "sample_rate": front.rate,
+        "sample_rate": front.input_rate,
         "window_s": windows,
         "clip_s": front.window_s,
         "cleanup": cleanup,
@@ -107,7 +106,7 @@ def load_classifier(folder: Path, trust_remote_code: bool = False) -> Classifier
     _check_registered(heads, config.head)
     _check_source(config.backbone, config, trust_remote_code)
     backbone, head = build_backbone(config.backbone), heads.create(config.head, config.shape, len(config.labels))
-    backbone.clean_with(validated(Cleanup, config.cleanup, "cleanup"))
+    backbone.clean_with(config.cleaning)
     for part, seconds in zip(backbone.parts, config.window_s, strict=False):
         part.front.set_window(seconds)
     if config.backbone_checksum and config.backbone_checksum != backbone.weights_digest:

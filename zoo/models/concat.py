@@ -32,6 +32,10 @@ class Concat(Backbone):
             raise ZooError("List every backbone in one concat, not one concat inside another.")
         return options | {"of": parts}
 
+    @classmethod
+    def range_hz(cls, options: dict[str, Any]) -> float:
+        return max(backbones.component(part["name"]).range_hz(part) for part in options["of"])
+
     @property
     def parts(self) -> list[Any]:
         return self.blocks

@@ -27,12 +27,16 @@ class FrontEnd:
     """
 
     shortest_s, longest_s = 1.0, 10.0
-    cleanup: Cleanup | None = None
+    cleanup = Cleanup()
     handcrafted: dict[str, Any] | None = None  # The options of librosa's features, if it computes those.
 
     def __init__(self, rate: int = 16_000, window_s: float | None = None, fill: Fill = "repeat") -> None:
         self.rate, self._fixed_s, self.fill = rate, window_s, fill
         self.set_window(window_s or self.longest_s)
+
+    @property
+    def input_rate(self) -> int:
+        return self.cleanup.input_rate(self.rate)
 
     @property
     def window_s(self) -> float:
@@ -43,11 +47,11 @@ class FrontEnd:
 
     def window_for(self, clip_seconds: NDArray[np.float64]) -> float:
         """Long enough for nine clips in ten. Half-second steps let most folds agree, and share their features."""
-        fitting = math.ceil(2 * (np.quantile(clip_seconds, 0.9) - TAIL_S)) / 2
+        fitting = math.ceil(2 * (np.quantile(clip_seconds, 0.9) * self.cleanup.slow_down - TAIL_S)) / 2
         return self._fixed_s or min(max(fitting, self.shortest_s), self.longest_s)
 
     def windows_in(self, seconds: float) -> float:
-        return 1 + max(0, math.ceil(((seconds - TAIL_S) * self.rate - self.size) / self.hop))
+        return 1 + max(0, math.ceil((seconds * self.input_rate - TAIL_S * self.rate - self.size) / self.hop))
 
     @property
     def least(self) -> int:
@@ -63,7 +67,7 @@ class FrontEnd:
 
     def inputs(self, blocks: Iterable[Wave], most: int) -> Iterator[Tensor]:
         """A recording as the network's input, at most `most` windows at a time."""
-        blocks = self.cleanup(blocks, self.rate) if self.cleanup else blocks
+        blocks = self.cleanup(blocks, self.rate) if self.cleanup.changes_samples else blocks
         for _, wave in spans(blocks, self.rate, self.size, self.hop, most):
             yield self(torch.from_numpy(filled(wave, self.least, self.fill)))
 
@@ -80,7 +84,7 @@ class RealLength(FrontEnd):
         return self._least
 
     def windows_in(self, seconds: float) -> float:
-        return super().windows_in(seconds) * min(1, seconds / self.window_s)
+        return super().windows_in(seconds) * min(1, seconds * self.input_rate / self.size)
 
 
 @dataclass

@@ -25,7 +25,7 @@ Inputs = Callable[[Backbone], Iterable[Tensor]]
 
 def inputs_of(audio: Source | Recording) -> Inputs:
     recording = audio if isinstance(audio, Recording) else Recording(audio)
-    return lambda backbone: backbone.front.inputs(recording.waves(backbone.front.rate), backbone.batch)
+    return lambda backbone: backbone.front.inputs(recording.waves(backbone.front.input_rate), backbone.batch)
 
 
 def clips_per_group(backbone: Backbone, device: str | None = None) -> int:

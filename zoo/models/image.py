@@ -59,6 +59,7 @@ def _published(model: str) -> Any:
 class ImageBackbone(Backbone):
     """`three_windows` gives the network three spectrograms, of 25, 50 and 100 ms frames, as its colour channels."""
 
+    highest_hz = 16_000
     fine_tuning = {"lr": 1e-4}
 
     def __init__(

@@ -38,6 +38,7 @@ class _Mirror(nn.Module):
 
 class Yamnet(Backbone):
     licence = "Apache-2.0 (Google)"
+    highest_hz = 7500
     batch = 32
     fine_tuning = {"lr": 3e-5}
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from zoo.errors import ZooError
 from zoo.evaluation.held_out import HeldOut
-from zoo.evaluation.uncertainty import p_against_first
+from zoo.evaluation.uncertainty import largest_gap, p_against_first
 from zoo.store.atomic import DAMAGED_ARRAYS, write_json
 from zoo.store.saved import read_versioned
 from zoo.store.text import write_csv
@@ -17,6 +17,8 @@ from zoo.store.text import write_csv
 RESULTS_VERSION = 1
 HELD_OUT_FILE = "held_out.npz"
 SIGNIFICANT = 0.05
+SMALL_GAP = 0.05
+TIE, UNDECIDED = "not distinguishable", "too few groups to tell"
 Run = dict[str, Any]
 
 
@@ -55,7 +57,12 @@ class Results(Sequence[Run]):
 
 
 def main_metric(run: Run) -> str:
-    return "map" if run["multi_label"] else "accuracy"
+    return run["ranked_by"]
+
+
+def beats_baseline(run: Run) -> bool:
+    interval = run["intervals"].get(main_metric(run))
+    return bool(interval and interval[0] > run["baseline"] + 1e-6)
 
 
 def ranked(runs: Sequence[Run], held_out: Mapping[str, HeldOut]) -> list[Run]:
@@ -72,7 +79,9 @@ def ranked(runs: Sequence[Run], held_out: Mapping[str, HeldOut]) -> list[Run]:
     for number, peers in enumerate(comparisons, start=1):
         p_values = p_against_first([held_out[run["id"]] for run in peers]) if len(peers) > 1 else [1.0]
         for rank, (run, p) in enumerate(zip(peers, p_values, strict=True), start=1):
-            verdict = "best" if rank == 1 else "worse" if p < SIGNIFICANT else "not distinguishable"
+            verdict = "best" if rank == 1 else "worse" if p < SIGNIFICANT else UNDECIDED
+            if verdict == UNDECIDED and largest_gap(held_out[peers[0]["id"]], held_out[run["id"]]) < SMALL_GAP:
+                verdict = TIE
             run |= {"comparison": number, "rank": rank, "p_vs_best": None if rank == 1 else p, "verdict": verdict}
     finished.sort(key=lambda run: run.get("comparison", 0))
     return finished + [run for run in runs if run["status"] != "ok"]
@@ -82,7 +91,8 @@ def _table(runs: Sequence[Run]) -> Iterator[Sequence[Any]]:
     rows = []
     for run in runs:
         plain = ("id", "status", "backbone", "head", "unfreeze", "data", "protocol", "clips", "leak")
-        row = {key: run[key] for key in plain} | {"augment": "|".join(run["augment"]), **run.get("metrics", {})}
+        row = {key: run[key] for key in plain} | {key: run.get(key) for key in ("groups", "ranked_by", "baseline")}
+        row |= {"augment": "|".join(run["augment"]), **run.get("metrics", {})}
         for name, (low, high) in run.get("intervals", {}).items():
             row |= {f"{name}_low": low, f"{name}_high": high}
         row |= run.get("cost", {}) | {key: run.get(key) for key in ("rank", "p_vs_best", "verdict", "error")}
@@ -129,6 +139,7 @@ def compare(folders: Sequence[Path]) -> tuple[Results, dict[str, HeldOut]]:
         prefix = "" if len(folders) == 1 else f"{name if names.count(name) == 1 else folder.as_posix()}/"
         for run in read_results(folder):
             if run["status"] == "ok":
-                held_out[prefix + run["id"]] = _read_held_out(folder / run["id"] / HELD_OUT_FILE)
+                held = held_out[prefix + run["id"]] = _read_held_out(folder / run["id"] / HELD_OUT_FILE)
+                run |= {"ranked_by": held.ranked_by, "baseline": held.baseline}
             runs.append(run | {"id": prefix + run["id"]})
     return Results(folders[0], ranked(runs, held_out)), held_out

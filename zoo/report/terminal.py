@@ -8,7 +8,7 @@ from rich.table import Table
 
 from zoo.progress import printable
 from zoo.report import wording
-from zoo.report.results import Results
+from zoo.report.results import Results, beats_baseline
 
 
 def _console() -> Console:
@@ -36,6 +36,7 @@ def print_ranking(results: Results) -> None:
             console.print(leak, style="bold red")
         rows = [[f"{run['id']} {wording.settings(run)}".strip(), *wording.cells(run).values()] for run in runs]
         print_table(["Model", *wording.cells(runs[0])], rows, numbers=True)
+        console.print(printable(wording.baseline(runs[0])), style="dim" if beats_baseline(runs[0]) else "bold red")
     if deployed := [run for run in results.finished if "deployment" in run]:
         console.print(f"\n{wording.DEPLOYMENT_TITLE}", style="bold")
         rows = [[run["id"], *wording.deployment(run).values()] for run in deployed]

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 
 from zoo.progress import duration
-from zoo.report.results import Run, main_metric
+from zoo.report.results import SMALL_GAP, TIE, UNDECIDED, Run, beats_baseline, main_metric
 
 METRIC_NAMES = {
     "accuracy": "Accuracy",
@@ -19,9 +19,11 @@ METRIC_NAMES = {
     "micro_f1": "Micro F1",
     "ece": "Calibration error",
 }
-TIE_NOTE = (
-    "A tie is not distinguishable from the best: a paired test, corrected for the number of combinations, has p ≥ 0.05."
-)
+VERDICT_NOTES = {
+    TIE: f"A tie is not reliably worse than the best, and is shown to be within {100 * SMALL_GAP:g} points of it.",
+    UNDECIDED: "With too few groups to tell, a model may be as good as the best, or well behind it.",
+}
+UAR_NOTE = "The classes are unbalanced, so models are ranked by UAR: the mean of each class's recall."
 DEPLOYMENT_TITLE = "Deployed: one clip at a time, on one thread of ONNX Runtime"
 CACHE_NOTE = "* Features came from an earlier run's cache, so the time leaves out the backbone's pass."
 
@@ -42,6 +44,14 @@ def leak(run: Run) -> str | None:
     return f"Leaking split: {run['leak']:.1%} of the test clips have a relative in training." if run["leak"] else None
 
 
+def baseline(run: Run) -> str:
+    """What to read a score against, and whether it is clearly better."""
+    score = f"{percent(run['baseline'])}%"
+    if beats_baseline(run):
+        return f"Always naming the commonest class would score {score}."
+    return f"{run['id']} does not clearly beat always naming the commonest class, which scores {score}."
+
+
 def settings(run: Run) -> str:
     values = {k: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for k, v in run["varied"].items()}
     return " ".join(f"{key}={value}" for key, value in values.items())
@@ -51,10 +61,11 @@ def cells(run: Run) -> dict[str, str]:
     """A row of the ranking, by column heading."""
     metric, cost = main_metric(run), run["cost"]
     interval = run["intervals"].get(metric)
-    verdict = "tie" if run["verdict"] == "not distinguishable" else run["verdict"]
+    verdict = "tie" if run["verdict"] == TIE else run["verdict"]
     return {
         METRIC_NAMES[metric]: percent(run["metrics"][metric]),
         "95% interval": "–".join(map(percent, interval)) if interval else "–",
+        **({"Accuracy": percent(run["metrics"]["accuracy"])} if metric == "uar" else {}),
         "AUC": decimal(run["metrics"]["auc"]),
         "MCC": decimal(run["metrics"]["mcc"]),
         "GPU MiB": "–" if cost["peak_gpu_mib"] is None else f"{cost['peak_gpu_mib']:,.0f}",
@@ -79,17 +90,17 @@ def deployment(run: Run) -> dict[str, str]:
 
 
 def notes(runs: Sequence[Run]) -> list[str]:
-    ties, cached = any(r["verdict"] == "not distinguishable" for r in runs), any(r["cost"]["cache_hit"] for r in runs)
-    return [TIE_NOTE] * ties + [CACHE_NOTE] * cached
+    verdicts = [note for verdict, note in VERDICT_NOTES.items() if any(run["verdict"] == verdict for run in runs)]
+    unbalanced, cached = any(main_metric(r) == "uar" for r in runs), any(r["cost"]["cache_hit"] for r in runs)
+    return [UAR_NOTE] * unbalanced + verdicts + [CACHE_NOTE] * cached
 
 
 def summary(runs: Sequence[Run]) -> str:
-    """The answer in a sentence or two: which model, how good, and whether it really won."""
+    """The answer in a few sentences: which model, how good, and whether it really won."""
     best, row = runs[0], list(cells(runs[0]).items())
-    metric = "mAP" if best["multi_label"] else "accuracy"
-    opening = f"{best['id']} scores {row[0][1]}% {metric} (95% interval: {row[1][1]})."
-    ties = [run for run in runs if run["verdict"] == "not distinguishable"]
-    if not ties:
-        return opening + " It is reliably better than the rest." * (len(runs) > 1)
-    named = ties[0]["id"] if len(ties) == 1 else f"{len(ties)} of the others"
-    return f"{opening} These clips cannot tell it apart from {named}."
+    metric = row[0][0].replace("Accuracy", "accuracy")
+    sentences = [f"{best['id']} scores {row[0][1]}% {metric} (95% interval: {row[1][1]}).", baseline(best)]
+    for verdict, sentence in ((TIE, "It ties with {}."), (UNDECIDED, "There are too few groups to tell it from {}.")):
+        if ids := [run["id"] for run in runs if run["verdict"] == verdict]:
+            sentences.append(sentence.format(ids[0] if len(ids) == 1 else f"{len(ids)} of the others"))
+    return " ".join(sentences + ["It is reliably better than the rest."] * (len(runs) > 1 and len(sentences) == 2))

@@ -13,7 +13,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from zoo.data.clips import Dataset
 from zoo.errors import ZooError
+from zoo.evaluation.balance import equal_class_weights, is_unbalanced
 from zoo.evaluation.cost import Cost
 from zoo.evaluation.extras import Extra
 from zoo.evaluation.held_out import HeldOut
@@ -25,12 +27,16 @@ from zoo.runner.record import record
 from zoo.store.atomic import replacing
 
 
-def inner_losses(outcomes: Sequence[Outcome]) -> NDArray[np.float32]:
+def inner_losses(outcomes: Sequence[Outcome], dataset: Dataset) -> NDArray[np.float32]:
     """[candidates, clips]: calibrated cross-entropy on the training clips that all of them held out inside the fold."""
     shared = reduce(np.intersect1d, (outcome.inner for outcome in outcomes))
     if not len(shared):
         raise ZooError("Nested selection needs training clips that every combination set aside, and there are none.")
-    return np.array([outcome.inner_loss[np.isin(outcome.inner, shared)] for outcome in outcomes])
+    losses = np.array([one.inner_loss[np.intersect1d(one.inner, shared, return_indices=True)[1]] for one in outcomes])
+    truth = dataset.targets[shared]
+    return (
+        losses * equal_class_weights(truth) * len(truth) if not dataset.multi_label and is_unbalanced(truth) else losses
+    )
 
 
 def select(candidates: Sequence[Finished], extras: Sequence[Extra], folder: Path) -> tuple[Run, HeldOut]:
@@ -38,7 +44,7 @@ def select(candidates: Sequence[Finished], extras: Sequence[Extra], folder: Path
     names = [candidate.experiment.combination.id for candidate in candidates]
     # [seeds][folds][candidates]
     rivals = [list(zip(*seed, strict=True)) for seed in zip(*(one.seeds for one in candidates), strict=True)]
-    losses = [[inner_losses(fold) for fold in seed] for seed in rivals]
+    losses = [[inner_losses(fold, candidates[0].experiment.corpus.dataset) for fold in seed] for seed in rivals]
 
     def winner(fold: Sequence[Outcome], loss: NDArray[np.float32]) -> Outcome:
         index = loss.mean(axis=1).argmin()

@@ -4,13 +4,13 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from zoo.data.audit import Corpus, audit
+from zoo.data.audit import Corpus, audit, out_of_range
 from zoo.data.clips import Dataset
 from zoo.data.hub import from_hugging_face
 from zoo.data.scan import Scan
-from zoo.data.splits import Protocol, plan
+from zoo.data.splits import Protocol, for_training, plan
 from zoo.evaluation.extras import load_extra
-from zoo.registry import datasets
+from zoo.registry import backbones, datasets
 from zoo.runner.combination import Combination, combinations
 from zoo.runner.recipe import Grid
 from zoo.store.digest import digest
@@ -26,7 +26,10 @@ class Experiment:
 
     @property
     def warnings(self) -> list[str]:
-        return [*self.protocol.warnings, *self.corpus.dataset.warnings]
+        backbone, slow_down = self.combination.parts["backbone"], self.combination.parts["cleanup"]["slow_down"]
+        highest_hz = backbones.component(backbone["name"]).range_hz(backbone)
+        unheard = out_of_range(self.corpus, backbone["name"], highest_hz, slow_down)
+        return [*self.protocol.warnings, *self.corpus.dataset.warnings, *unheard]
 
 
 def _load(spec: dict[str, Any], grid: Grid) -> Dataset:
@@ -58,10 +61,11 @@ def experiments(grid: Grid) -> list[Experiment]:
         resolved = combinations(grid)
         corpora = {key: audit(early.dataset, early)} if early else {}
     corpora |= {key: audit(_load(spec, grid)) for key, spec in specs.items() if key not in corpora}
-    protocols: dict[str, Protocol] = {}
+    protocols: dict[str, tuple[Corpus, Protocol]] = {}
     planned = []
     for one in resolved:
         corpus, key = corpora[digest(one.data)], digest(one.data, one.split.model_dump())
-        protocols[key] = protocols.get(key) or plan(corpus, one.split)
-        planned.append(Experiment(one, corpus, protocols[key]))
+        if key not in protocols:
+            protocols[key] = for_training(corpus, protocol := plan(corpus, one.split)), protocol
+        planned.append(Experiment(one, *protocols[key]))
     return planned

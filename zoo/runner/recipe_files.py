@@ -11,7 +11,7 @@ import numpy as np
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 
-from zoo.audio.sources import AUDIO_SUFFIXES
+from zoo.audio.listing import AUDIO_SUFFIXES
 from zoo.data.table import TABLE_SUFFIXES
 from zoo.errors import ZooError, suggest
 from zoo.registry import datasets
@@ -148,7 +148,7 @@ def anchored(key: str, value: Any, folder: Path) -> Any:
     maybe_path = key in ("data.hub", "metrics", "metrics.name") or (
         key.endswith(".weights") and value not in NAMED_WEIGHTS
     )
-    if key == "data.path" or (maybe_path and (value.startswith((".", "~")) or _exists(folder, value))):
+    if key in ("data.path", "data.audio") or (maybe_path and (value.startswith((".", "~")) or _exists(folder, value))):
         return _absolute(folder, value)
     return value
 

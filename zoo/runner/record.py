@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from zoo.data.audit import EXAMPLES
+from zoo.errors import EXAMPLES
 from zoo.evaluation.extras import Extra
 from zoo.evaluation.held_out import HeldOut
 from zoo.evaluation.metrics import averaged, score_seeds
 from zoo.evaluation.uncertainty import intervals
-from zoo.report.results import HELD_OUT_FILE, Run
+from zoo.report.results import HELD_OUT_FILE, Run, beats_baseline
+from zoo.report.wording import baseline
 from zoo.runner.experiment import Finished
 from zoo.runner.jobs import Outcome
 from zoo.runner.plan import Experiment
@@ -39,6 +40,7 @@ def heading(experiment: Experiment, status: str) -> Run:
         "data": dataset.name + " (synthetic)" * dataset.synthetic + " (partial)" * dataset.partial,
         "data_root": str(dataset.root.resolve()),
         "protocol": experiment.protocol.name,
+        "groups": experiment.corpus.relatives.origin,
         "leak": experiment.protocol.leak,
         "clips": len(experiment.protocol.tested),
         "multi_label": dataset.multi_label,
@@ -89,6 +91,8 @@ def record(finished: Finished, extras: Sequence[Extra], folder: Path, method: st
     held, dataset, folds = _held_out(experiment, seeds), experiment.corpus.dataset, experiment.protocol.folds
     each_seed = score_seeds(held, extras)
     run: Run = heading(experiment, "ok") | {"metrics": averaged(each_seed), "intervals": intervals(held)}
+    run |= {"ranked_by": held.ranked_by, "baseline": held.baseline}
+    run["warnings"] += [] if beats_baseline(run) else [baseline(run)]
     run["warnings"] += _training_warnings(experiment, seeds)
     run["seeds"] = [{"seed": int(seed), "metrics": scores} for seed, scores in zip(held.seeds, each_seed, strict=True)]
     run["folds"] = []
@@ -106,7 +110,9 @@ def record(finished: Finished, extras: Sequence[Extra], folder: Path, method: st
     write_text(folder / "recipe.yaml", dump(experiment.combination.resolved))
     write_csv(folder / "predictions.csv", _prediction_rows(held))
     write_arrays(folder / HELD_OUT_FILE, vars(held))
-    about = {key: run[key] for key in ("data", "protocol", "leak", "clips", "metrics", "intervals")}
+    about = {
+        key: run[key] for key in ("data", "protocol", "leak", "clips", "metrics", "intervals", "ranked_by", "baseline")
+    }
     # A card travels, so it gets each warning's finding without the names of the user's files.
     about["warnings"] = [warning.partition(EXAMPLES)[0] for warning in run["warnings"]]
     about |= {

@@ -63,6 +63,7 @@ def card(config: Mapping[str, Any], source: str | None = None, library: str = "s
         "Input": f"audio of any length and rate, heard at {config['sample_rate']:,} Hz",
         "Data": about.get("data"),
         "Protocol": about.get("protocol"),
+        "Always naming the commonest class": "baseline" in about and f"{about['ranked_by']} {about['baseline']:.3f}",
         "These weights": about.get("fitted_on"),
         "Licence of the data": about.get("data_licence"),
         "Licence of the pretrained backbone": about.get("backbone_licence"),

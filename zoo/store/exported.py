@@ -39,7 +39,10 @@ class Exported(Strict):
     @property
     def outside(self) -> list[str]:
         """What the graph lacks, and the zoo's runtime adds."""
-        lacks = {"the clean-up": self.config.cleanup, "librosa's features": any(p.handcrafted for p in self.parts)}
+        lacks = {
+            "the clean-up": self.config.cleaning.changes_samples,
+            "librosa's features": any(p.handcrafted for p in self.parts),
+        }
         return [step for step, lacking in lacks.items() if lacking]
 
     def metadata(self) -> dict[str, str]:

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, PositiveInt
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
+from zoo.audio.cleanup import Cleanup
 from zoo.errors import ZooError
 from zoo.registry import Strict, validated
 from zoo.store.atomic import replacing, write_json, write_text
@@ -38,12 +39,18 @@ class ModelConfig(Strict):
     window_s: list[PositiveFloat]  # What the backbone, or each of several, hears at once.
     clip_s: float = Field(gt=0)  # A typical training clip: the step of a timeline.
     cleanup: dict[str, Any] = {}
+    # The one that it was trained on, and takes by default.
+    channel: PositiveInt | None = Field(default=None, exclude_if=lambda channel: channel is None)
     backbone_checksum: str | None = None  # If given, the backbone is fetched by name instead of stored here.
     multi_label: bool = False
     temperature: float = Field(default=1.0, gt=0)
     thresholds: list[float] | None = None
     silent_below: float = 0.0  # A peak under this is quieter than the training clips, and counts as silence.
     about: dict[str, Any] = {}  # Data, protocol, scores and licences, as on the card.
+
+    @property
+    def cleaning(self) -> Cleanup:
+        return validated(Cleanup, self.cleanup, "cleanup")
 
 
 def write_model(folder: Path, config: ModelConfig, weights: Weights) -> None:

@@ -11,6 +11,10 @@ from zoo.errors import ZooError
 from zoo.store.atomic import write_text
 
 ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
+# What other alphabets turn into in Windows-1252: whole words of accents, or signs among the letters.
+NOT_WESTERN = re.compile(
+    r"(?<![A-Za-z\x80-\uffff])(?=[^\0-\x7f]*[À-ÿ])[^\0-\x7f]{3,}(?![A-Za-z])|[¡-ÿ]{4,}|\w*[^\W\d][³¹¿£¥¯¾¼±¶][^\W\d]\w*"
+)
 
 
 def check_size(path: Path, limit: int) -> None:
@@ -25,6 +29,10 @@ def read_text(path: Path, limit: int) -> str:
     best = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
     if best is None:
         raise ZooError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.")
+    if best.encoding == "cp1252" and (word := NOT_WESTERN.search(str(best))):
+        raise ZooError(
+            f"{path} is in an encoding that reads as '{word[0]}' here. Save it as UTF-8 (in Excel: CSV UTF-8)."
+        )
     return str(best)
 
 

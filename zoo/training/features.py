@@ -32,7 +32,7 @@ def augmented(corpus: Corpus, row: int, pipeline: Pipeline, draw: Sequence[int])
 
     def inputs(backbone: Backbone) -> Iterator[Tensor]:
         rng, front = np.random.default_rng([int(corpus.facts[row].digest, 16), *draw]), backbone.front
-        wave = pipeline.waveform(decode.read(corpus.source(row), front.rate), front.rate, rng)
+        wave = pipeline.waveform(decode.read(corpus.source(row), front.input_rate), front.rate, rng)
         return (pipeline.spectrograms(x, rng) for x in front.inputs([wave], backbone.batch))
 
     return inputs

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from zoo.evaluation.balance import equal_class_weights
 from zoo.evaluation.calibration import fit_temperature
 from zoo.models.heads.linear import Linear
 from zoo.parallel import chunks
@@ -55,7 +56,9 @@ def _rotate(x: Array) -> tuple[Array, Array, Callable[[Array], Array]]:
     return x @ axes, energy, lambda rotated: rotated @ axes.T
 
 
-def fit_probe(head: Linear, rows: ProbeRows, multi_label: bool, seed: int) -> tuple[NDArray[np.intp], Array]:
+def fit_probe(
+    head: Linear, rows: ProbeRows, multi_label: bool, balanced: bool, seed: int
+) -> tuple[NDArray[np.intp], Array]:
     """Sets the head's weights. Returns the rows that an inner fold held out, with the logits that they got there."""
     width = rows.x.shape[1] - 1
     x, unit = rows.x, np.float32(width**-0.5)
@@ -84,7 +87,9 @@ def fit_probe(head: Linear, rows: ProbeRows, multi_label: bool, seed: int) -> tu
             problems, energy, ROUGH, tried[-1].solutions if tried else None, INNER_STEPS // len(penalties)
         )
         logits = problems.logits(solutions)[np.searchsorted(folds, parts[scored]), :, scored]
-        _, held_out_loss = fit_temperature(logits, rows.targets[inner[scored]] > 0.5, multi_label)
+        truth = rows.targets[inner[scored]] > 0.5
+        evenly = equal_class_weights(truth) if balanced and not multi_label else None
+        _, held_out_loss = fit_temperature(logits, truth, multi_label, weights=evenly)
         tried.append(_Trial(penalty, logits, held_out_loss, solutions))
         best = min(tried, key=lambda trial: trial.loss)
         if _levelled_off([trial.loss for trial in tried]):

@@ -26,7 +26,7 @@ class TrainSettings(Strict):
     schedule: Literal["cosine", "linear", "exponential", "constant"] = "cosine"
     clip_norm: Positive | None = 1.0
     label_smoothing: float = Field(default=0.0, ge=0, lt=1)
-    class_weights: Literal["none", "balanced"] = "none"
+    class_weights: Literal["auto", "none", "balanced"] = "auto"
     validation: float = Field(default=0.1, ge=0, le=0.5)
     patience: Count | None = None
     views: int = Field(default=3, ge=1, le=100)

@@ -13,6 +13,7 @@ import torch
 
 from zoo.data.splits import NO_ROWS, Fold, Rows, inner_parts
 from zoo.errors import AudioError, ZooError
+from zoo.evaluation.balance import is_unbalanced
 from zoo.evaluation.calibration import fit_temperature, fit_thresholds
 from zoo.models.classifier import HEAD_BATCH, Classifier, configure
 from zoo.models.head import Head
@@ -69,9 +70,15 @@ class Trainer:
         torch.manual_seed(self.seed)
         return heads.create(self.head_spec, self.supply.shape, len(self.corpus.dataset.labels)).to(self.supply.device)
 
+    def _balances(self, train: Rows) -> bool:
+        """Multi-label data has a threshold for each class, which serves the same end."""
+        if self.settings.class_weights == "auto":
+            return not self.multi_label and is_unbalanced(self.corpus.dataset.targets[train])
+        return self.settings.class_weights == "balanced"
+
     def _class_weights(self, train: Rows) -> Array:
         counts = self.corpus.dataset.targets[train].sum(axis=0)
-        if self.settings.class_weights == "none":
+        if not self._balances(train):
             return np.ones(len(counts), np.float32)
         even = len(train) - counts if self.multi_label else counts[counts > 0].mean()
         return (np.maximum(even, 1) / np.maximum(counts, 1)).astype(np.float32)
@@ -86,10 +93,10 @@ class Trainer:
         )
         copies = 1 + max(supply.views, self.settings.views * supply.pipeline.mixes)
         rows = gather(supply.bank, head, train, parts, validation, copies, supply.views)
-        if self.settings.class_weights == "balanced":
+        if balanced := self._balances(train):
             rarity = (rows.targets * self._class_weights(train)).max(axis=1)
             rows.weights *= np.where(rarity > 0, rarity, 1)
-        scored, logits = fit_probe(head, rows, self.multi_label, self.seed)
+        scored, logits = fit_probe(head, rows, self.multi_label, balanced, self.seed)
         return rows.clips[scored], logits
 
     def _soften(self, head: Linear, train: Rows) -> None:
@@ -121,9 +128,16 @@ class Trainer:
         if share and not (len(validation) or borrowed or (frozen and isinstance(head, Linear))):
             set_aside = inner_parts(self.corpus, train, [1 - share, share], self.seed) == 1
             train, validation = train[~set_aside], train[set_aside]
-        clip_s = float(np.clip(np.median(self.corpus.seconds[train]), 0.5, 30))
+        slow_down, channel = backbone.front.cleanup.slow_down, self.corpus.dataset.channel
+        clip_s = float(np.clip(np.median(self.corpus.seconds[train]), max(0.5 / slow_down, 0.01), 30 / slow_down))
         config = configure(
-            backbone, self.head_spec, labels, multi_label=self.multi_label, shape=self.supply.shape, clip_s=clip_s
+            backbone,
+            self.head_spec,
+            labels,
+            multi_label=self.multi_label,
+            shape=self.supply.shape,
+            clip_s=clip_s,
+            channel=channel,
         )
         fitted = Fitted(Classifier(backbone, head, config), NO_ROWS, np.zeros((0, len(labels)), np.float32))
 

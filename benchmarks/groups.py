@@ -1,0 +1,129 @@
+"""How well groups that are inferred from the audio stand in for the true ones, with YAMNet and a linear head.
+
+Usage: python benchmarks/groups.py
+"""
+
+import csv
+import os
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+from harness import ZOO, record, timed
+
+from zoo import datasets, load_model, run
+from zoo.audio.decode import read
+from zoo.audio.sources import Segment
+from zoo.data.audit import audit
+from zoo.data.files import files
+
+STEADY = "air_conditioner", "drilling", "engine_idling", "jackhammer"
+RATE = 16_000
+
+
+def rows_of(name):
+    if name == "slices":  # A third of the slices of four steady sounds: few recordings, each cut many times.
+        return [row for row in rows_of("urbansound8k") if row[1] in STEADY][::3]
+    dataset = datasets.create({"name": name})
+    return [(dataset.root / clip.path, clip.labels[0], clip.group) for clip in dataset.clips]
+
+
+def table(path, rows, grouped=False):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows(row[: 2 + grouped] for row in [("path", "label", "group"), *rows])
+    return path
+
+
+def trained(work, rows, *overrides, grouped=False):
+    folder = Path(tempfile.mkdtemp(dir=work))
+    return run(table(folder / "t.csv", rows, grouped), ["backbone=yamnet", *overrides], out=folder / "run")
+
+
+def accuracies(work, rows):
+    """Means over three deals of the folds."""
+    ways = {"one group to a file": (False, "false"), "inferred": (False, "true"), "true": (True, "false")}
+    return {
+        way: np.mean(
+            [
+                trained(work, rows, f"data.infer_groups={infer}", f"split.seed={seed}", grouped=grouped)[0]["metrics"][
+                    "accuracy"
+                ]
+                for seed in range(3)
+            ]
+        )
+        for way, (grouped, infer) in ways.items()
+    }
+
+
+def known(work, rows, foreign, recordings):
+    """The share of clips that are `known`, from new recordings of the model's classes and from other classes."""
+    shares = {"one group to a file": [], "inferred": []}
+    for seed in range(5):
+        rng, chosen = np.random.default_rng(seed), set()
+        for label in sorted({row[1] for row in rows}):
+            sources = rng.permutation(sorted({row[2] for row in rows if row[1] == label}))
+            chosen |= set(sources[: recordings or 2 * len(sources) // 3])
+        new = [row[0] for row in rows if row[2] not in chosen]
+        for way, found in shares.items():
+            results = trained(work, [row for row in rows if row[2] in chosen], f"data.infer_groups={way == 'inferred'}")
+            model = load_model(results.best_model)
+            found.append([np.mean([one.known for one in model.predict(paths)]) for paths in (new, foreign)])
+    return {way: dict(zip(("own", "foreign"), np.mean(found, axis=0), strict=True)) for way, found in shares.items()}
+
+
+def copies(work, rows):
+    """The share of altered copies that fall in their original's group, under another label."""
+    changes = {
+        "trimmed": ("wav", lambda wave: wave[len(wave) // 7 : -len(wave) // 5], RATE),
+        "louder": ("wav", lambda wave: np.clip(2 * wave, -1, 1), RATE),
+        "MP3": ("mp3", lambda wave: wave, RATE),
+        "trimmed, quieter, Vorbis at 44.1 kHz": (
+            "ogg",
+            lambda wave: soxr.resample(wave[1234:] / 3, RATE, 44_100),
+            44_100,
+        ),
+    }
+    found = {}
+    for name, (suffix, change, rate) in changes.items():
+        folder = Path(tempfile.mkdtemp(dir=work))
+        made = [(folder / f"{index}.{suffix}", "copy", f"copy {index}") for index in range(len(rows))]
+        for (original, *_), (path, *_) in zip(rows, made, strict=True):
+            soundfile.write(path, change(read(Segment(original), RATE)), rate)
+        groups = audit(files(path=str(table(folder / "t.csv", rows + made, grouped=True)))).groups
+        found[name] = np.mean(groups[: len(rows)] == groups[len(rows) :])
+    return found
+
+
+def cost(work, rows):
+    """The audit with and without the search, and a whole run, each from an empty cache."""
+    path, seconds = table(work / "timed.csv", rows), {}
+    for search in (False, True):
+        os.environ["ZOO_CACHE_DIR"], started = tempfile.mkdtemp(dir=work), time.perf_counter()
+        audit(files(path=str(path), infer_groups=search))
+        seconds[search] = time.perf_counter() - started
+    whole = timed(*ZOO, "run", path, "--out", tempfile.mkdtemp(dir=work), ZOO_CACHE_DIR=tempfile.mkdtemp(dir=work))
+    return {"search_s": seconds[True] - seconds[False], "run_s": whole.seconds}
+
+
+def main(work):
+    os.environ["ZOO_CACHE_DIR"] = str(work / "cache")
+    data = {name: rows_of(name) for name in ("slices", "urbansound8k", "emodb", "esc10", "esc50")}
+    small = [row for row in data["esc10"] if row[1] in ("dog", "rain", "rooster")]
+    other = [row[0] for row in data["esc10"] if row not in small]
+    return {
+        "accuracy": {name: accuracies(work, rows) for name, rows in data.items()},
+        "known": {
+            "slices": known(work, data["slices"], [row[0] for row in small if row[1] != "rain"], None),
+            "ten recordings of three classes": known(work, small, other, 10),
+        },
+        "copies": copies(work, data["esc10"]),
+        "cost": {name: cost(work, data[name]) for name in ("esc10", "urbansound8k")},
+    }
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        record("groups", main(Path(scratch)))

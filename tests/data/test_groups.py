@@ -1,0 +1,149 @@
+"""Relatives that only the audio shows."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soxr
+from scipy.signal import fftconvolve
+from sounds import RATE, noisy, write
+from support import write_table
+
+from zoo import load_model, run
+from zoo.data import similarity
+from zoo.data.audit import audit
+from zoo.data.emodb import emodb
+from zoo.data.files import files
+from zoo.data.splits import SplitSettings, plan
+from zoo.data.urbansound8k import urbansound8k
+
+
+def recording(seed, seconds=2):
+    """Noise in a room of its own."""
+    rng = np.random.default_rng(seed)
+    room = rng.normal(size=200) * np.exp(-np.arange(200) / 60)
+    wave = fftconvolve(rng.normal(size=seconds * RATE), room, "same")
+    return (0.2 * wave / np.abs(wave).max()).astype("float32")
+
+
+def write_slices(place):
+    """Six recordings a class, in five slices each. Returns the true group of each path."""
+    return {
+        write(place(source, index), wave).name: source
+        for source in range(12)
+        for index, wave in enumerate(np.split(recording(source, 5), 5))
+    }
+
+
+def test_slices_of_a_recording_stay_together():
+    truth = write_slices(lambda source, index: f"f/{'ab'[source % 2]}/{(source * 5 + index) * 37 % 60}.wav")
+    corpus = audit(files(path="f"))
+    pairs = {
+        (truth[Path(clip.path).name], group) for clip, group in zip(corpus.dataset.clips, corpus.groups, strict=True)
+    }
+    assert len(pairs) == 12 >= len(set(corpus.groups)) > 9
+    protocol = plan(corpus, SplitSettings())
+    assert (protocol.name, protocol.leak, corpus.relatives.origin) == ("5-fold, inferred groups", 0, "inferred")
+    apart = audit(files(path="f", infer_groups=False))
+    assert (len(set(apart.groups)), apart.relatives.origin) == (60, "none")
+
+
+@pytest.mark.parametrize(("tested", "leak"), [(lambda _, index: index == 0, 1), (lambda source, _: source < 4, 0)])
+def test_a_users_own_split_is_audited_by_sound(tested, leak):
+    write_slices(lambda s, i: f"f/{'test' if tested(s, i) else 'train'}/{'ab'[s % 2]}/{s}-{i}.wav")
+    assert plan(audit(files(path="f")), SplitSettings()).leak == leak
+
+
+COPIES = {
+    "trimmed": lambda name, wave: write(f"{name}.wav", wave[5003:-7000]),
+    "louder": lambda name, wave: write(f"{name}.wav", 3 * wave),
+    "mp3": lambda name, wave: write(f"{name}.mp3", wave),
+    "all three": lambda name, wave: write(f"{name}.ogg", soxr.resample(wave[777:] / 4, RATE, 44_100), 44_100),
+}
+
+
+@pytest.mark.parametrize("copy", COPIES)
+def test_copies_fall_together_across_classes_and_given_groups(copy):
+    rows = []
+    for seed in range(10):
+        wave = recording(seed, 3)
+        rows += [(write(f"{seed}.wav", wave), "a", f"g{seed}"), (COPIES[copy](f"copy{seed}", wave), "b", f"h{seed}")]
+    corpus = audit(files(path=str(write_table("t.csv", [("path", "label", "group"), *rows]))))
+    assert corpus.groups.tolist() == np.repeat(range(10), 2).tolist()
+
+
+def test_a_class_from_one_source_is_named_and_still_tested():
+    for index, wave in enumerate(np.split(recording(99, 10), 10)):
+        write(f"f/one/{index}.wav", wave)
+        for label in range(3):
+            write(f"f/{label}/{index}.wav", recording([label, index], 1))
+    corpus = audit(files(path="f"))
+    assert any("from one source" in warning and "See: one." in warning for warning in corpus.dataset.warnings)
+    assert not plan(corpus, SplitSettings()).warnings
+
+
+def test_a_large_class_is_clustered_in_blocks(monkeypatch):
+    rng, truth = np.random.default_rng(0), np.arange(1200) % 300
+    spectra = (rng.normal(size=(300, 2, 513))[truth] + 0.3 * rng.normal(size=(1200, 2, 513))).astype("float16")
+    monkeypatch.setattr(similarity, "BLOCK", 200)
+    _, groups = similarity.similar(spectra, np.arange(1200), np.ones((1200, 1), bool), False)
+    assert len(set(zip(truth, groups, strict=True))) == 300
+
+
+@pytest.mark.parametrize(("load", "name", "recall"), [(urbansound8k, "urbansound8k", 0.85), (emodb, "emodb", 0.5)])
+def test_inferred_groups_agree_with_the_true_ones(real_data, load, name, recall):
+    dataset = load(path=str(real_data(name)))
+    rows = [(dataset.root / clip.path, *clip.labels) for clip in dataset.clips]
+    corpus = audit(files(path=str(write_table("t.csv", [("path", "label"), *rows]))))
+    sources = np.array([f"{clip.group} {clip.labels}" for clip in dataset.clips])
+    true, found = sources[:, None] == sources, corpus.groups[:, None] == corpus.groups
+    assert ((true & found).sum(axis=1) / found.sum(axis=1)).mean() > 0.85
+    assert ((true & found).sum(axis=1) / true.sum(axis=1)).mean() > recall
+
+
+@pytest.mark.parametrize(
+    ("name", "odd"),
+    [
+        ("sample rate", lambda path, wave: write(path, wave, 15_990)),
+        ("length", lambda path, wave: write(path, np.tile(wave, 2))),
+        ("format", lambda path, wave: write(path.with_suffix(".flac"), wave)),
+        ("format", lambda path, wave: write(path, np.column_stack([wave, wave]))),
+    ],
+)
+def test_a_label_that_the_files_give_away(clips, name, odd):
+    assert not any("read off" in warning for warning in audit(files(path=str(clips))).dataset.warnings)
+    shutil.rmtree(clips / "low")
+    for take in range(8):
+        odd(clips / f"low/{take}.wav", noisy(2000, 0.6, take))
+    [warning] = [warning for warning in audit(files(path=str(clips))).dataset.warnings if "read off" in warning]
+    assert f"files' {name}" in warning
+
+
+def test_ultrasound_is_named_and_learnt_when_slowed_down():
+    from zoo.export.write import write_onnx
+
+    time = np.arange(48_000) / 192_000
+    for seed in range(16):
+        call = np.sin(2 * np.pi * (30_000, 50_000)[seed % 2] * time) * np.sin(40 * time) ** 8 / 4
+        write(
+            f"f/{('low', 'high')[seed % 2]}/{seed}.wav",
+            call + np.random.default_rng(seed).normal(0, 0.003, 48_000),
+            192_000,
+        )
+    [deaf] = run("f", backbone="tiny", out="deaf")
+    slowed = run("f", ["cleanup.slow_down=10"], backbone="tiny", out="slowed")
+    assert ["cleanup.slow_down=10" in " ".join(one["warnings"]) for one in (deaf, slowed[0])] == [True, False]
+    assert deaf["metrics"]["accuracy"] < slowed[0]["metrics"]["accuracy"] == 1
+    write_onnx(load_model(slowed.best_model).backend.classifier, Path("model.onnx"))
+    for model in map(load_model, (slowed.best_model, "model.onnx")):
+        assert [(one.label, one.end_s) for one in model.timeline("f/high/1.wav")] == [("high", 0.25)]
+
+
+def test_a_model_keeps_the_channel_that_it_was_trained_on():
+    for seed in range(16):
+        channels = [noisy(hertz, 0.3, seed) for hertz in (500, 3000)]
+        write(f"f/{'ab'[seed % 2]}/{seed}.wav", np.column_stack(channels[:: (-1) ** seed]))
+    results = run("f", ["data.channel=2"], backbone="tiny")
+    labels = [load_model(results.best_model, channel=channel).predict("f/a/0.wav").label for channel in (None, 1)]
+    assert (results[0]["metrics"]["accuracy"], labels) == (1, ["a", "b"])

@@ -1,0 +1,36 @@
+"""Fixtures for where tests read and write. This is a plugin, so that it also serves an install without torch."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own cache and working folder."""
+    monkeypatch.setenv("ZOO_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    monkeypatch.chdir(tmp_path)
+
+
+def _provided(variable, name):
+    path = Path(os.environ.get(variable, "/nonexistent"), name)
+    if not path.exists():
+        pytest.skip(f"{name} is not in {variable}")
+    return path
+
+
+@pytest.fixture
+def real_data():
+    return lambda name: _provided("ZOO_DATA_DIR", name)
+
+
+@pytest.fixture
+def reference():
+    return lambda name: _provided("ZOO_REFERENCE_DIR", name)
+
+
+@pytest.fixture
+def yamnet_weights():
+    return _provided("ZOO_WEIGHTS_DIR", "yamnet.tflite")

@@ -1,0 +1,80 @@
+"""What identifies a clip's source, whatever its level, format or length: its average spectrum and its peaks."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zoo.audio.sources import Wave
+from zoo.audio.windows import filled, spans
+
+RATE, FFT_SIZE, HOP = 16_000, 1024, 256
+BINS = FFT_SIZE // 2 + 1
+RUN_FRAMES = 512
+# A peak is the loudest point this many frames and bins to either side, and among the strongest of its second.
+PEAK_FRAMES, PEAK_BINS, PEAKS_PER_SECOND = 6, 10, 16
+PEAK_RANGE = 1e-6  # Codecs keep little that is 60 dB below the loudest sound.
+PEAK_BAND = slice(6, 450)  # 90 Hz to 7 kHz, which filters and resamplers leave alone.
+DIGITAL_SILENCE = 1e-6  # Of a frame's power.
+PITCH_FFT_SIZE = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Fingerprint:
+    spectrum: NDArray[np.float16]  # [2, bins]: the mean and the spread over time of the log power.
+    peaks: NDArray[np.int32]  # frame * BINS + bin, ascending.
+
+
+def _power(wave: Wave, size: int, hop: int) -> Wave:
+    """[frames, bins]"""
+    from scipy.fft import rfft
+
+    frames = np.lib.stride_tricks.sliding_window_view(filled(wave, size, "zeros"), size)[::hop]
+    return np.square(np.abs(rfft(frames * np.hanning(size).astype(np.float32), overwrite_x=True)))
+
+
+def _running_max(x: Wave, reach: int) -> Wave:
+    """Along the first axis, by doubling. It takes a fifth of the time of SciPy's filter."""
+    x, width = np.pad(x, ((reach, reach), (0, 0))), 1
+    while width <= 2 * reach:
+        step = min(width, 2 * reach + 1 - width)
+        x, width = np.maximum(x[:-step], x[step:]), width + step
+    return x
+
+
+def _peaks(power: Wave) -> NDArray[np.intp]:
+    band = power[:, PEAK_BAND]
+    in_time = _running_max(band, PEAK_FRAMES)
+    tops = (band == _running_max(in_time.T, PEAK_BINS).T) & (band > max(PEAK_RANGE * band.max(), DIGITAL_SILENCE))
+    frames, bins = np.divmod(np.flatnonzero(tops)[: 8 * RUN_FRAMES].astype(np.int32), band.shape[1])
+    level, times = band[frames, bins], frames.astype(np.int16)
+    stronger = (level[:, None] < level) & (np.abs(times[:, None] - times) <= RATE // HOP // 2)
+    return (frames * BINS + bins + PEAK_BAND.start)[np.count_nonzero(stronger, axis=1) < PEAKS_PER_SECOND]
+
+
+def fingerprint(waves: Iterable[Wave]) -> Fingerprint:
+    """From a stream at RATE."""
+    count, sums, peaks = 0, np.zeros((2, BINS)), []
+    for first, wave in spans(waves, RATE, FFT_SIZE, HOP, RUN_FRAMES):
+        power = _power(wave, FFT_SIZE, HOP)
+        if len(power) > PEAK_FRAMES:
+            peaks.append(_peaks(power) + first // HOP * BINS)
+        level = np.log(power[power.sum(axis=1) > DIGITAL_SILENCE] + np.float32(1e-10))
+        count, sums = count + len(level), sums + np.stack([level.sum(axis=0), np.einsum("tb,tb->b", level, level)])
+    mean, squares = sums / max(count, 1)
+    spectrum = np.stack([mean - mean.mean(), np.sqrt(np.maximum(squares - mean**2, 0))])
+    return Fingerprint(spectrum.astype(np.float16), np.concatenate([np.zeros(0), *peaks]).astype(np.int32))
+
+
+def loudest_spectrum(wave: Wave) -> Wave:
+    """[2, bins]: each frequency's highest and its mean power, up to half the wave's own rate."""
+    power = _power(wave, PITCH_FFT_SIZE, PITCH_FFT_SIZE)
+    return np.stack([power.max(axis=0), power.mean(axis=0)])
+
+
+def prominent_hz(spectrum: Wave, rate: int) -> float:
+    """The strongest frequency above the rumble of wind and traffic, or 0 if none stands out of the noise there."""
+    (loudest, mean), hertz = spectrum, np.fft.rfftfreq(PITCH_FFT_SIZE, 1 / rate)
+    top = np.where(hertz > max(1000, 2 * hertz[1]), loudest, 0).argmax()
+    return float(hertz[top]) if loudest[top] > max(100 * np.median(mean), 1e-3 * loudest.max()) else 0.0

@@ -1,0 +1,104 @@
+"""Which clips are related, and so must stay on one side of a split."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from zoo.data.clips import Dataset
+from zoo.data.copies import find_copies
+from zoo.data.scan import Facts
+from zoo.data.similarity import Numbers, members, numbered, similar
+from zoo.errors import finding
+
+Origin = Literal["given", "inferred", "none"]
+WHOLE_CLASS = (
+    0.9  # A group with over this share of a class, or all but one clip, leaves too little of it to learn from.
+)
+
+
+@dataclass
+class Groups:
+    """Each array has a number for each clip, which is equal for related clips.
+
+    `numbers` serves splits, inner folds and intervals, where joining strangers does little harm. A split is said to
+    leak on surer grounds: `proven`, which is a given group, a file or shared audio, and `likely`, which adds clips that
+    sound very much alike.
+    """
+
+    origin: Origin
+    numbers: Numbers
+    proven: Numbers
+    likely: Numbers
+    warnings: list[str] = field(default_factory=list)
+
+
+def _connected(*ties: Sequence[Hashable] | Numbers) -> Numbers:
+    """Numbers, in order of appearance, for the clips that a chain of equal keys joins. None binds nothing."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    count, firsts = len(ties[0]), list[int]()
+    for keys in ties:
+        seen: dict[Hashable, int] = {}
+        firsts += [row if key is None else seen.setdefault(key, row) for row, key in enumerate(keys)]
+    links = coo_array((np.ones(len(firsts)), (np.tile(np.arange(count), len(ties)), firsts)), (count, count))
+    return connected_components(links, directed=False)[1].astype(np.intp)
+
+
+def _in_one_group(dataset: Dataset, numbers: Numbers) -> list[int]:
+    """The classes that would be all but absent from training when their one large group is tested."""
+    sizes = (np.bincount(numbers[chosen]) for chosen in dataset.targets.T)
+    return [i for i, size in enumerate(sizes) if size.max() > max(1, min(WHOLE_CLASS * size.sum(), size.sum() - 2))]
+
+
+def _similar(dataset: Dataset, facts: Sequence[Facts], proven: Numbers) -> tuple[Numbers, Numbers]:
+    """Among the clips that have no group."""
+    rows = [row for row, clip in enumerate(dataset.clips) if clip.group is None and not facts[row].silent]
+    if len(rows) < 2:
+        return proven, proven
+    spectra = np.stack([one.spectrum for row in rows if (one := facts[row].fingerprint)])
+    joined = similar(spectra, proven[rows], dataset.targets[rows], dataset.multi_label)
+    found = (dict(zip(rows, own.tolist(), strict=True)) for own in joined)
+    likely, possible = (_connected(proven, list(map(own.get, range(len(proven))))) for own in found)
+    return likely, _connected(likely, possible)
+
+
+def find_groups(dataset: Dataset, facts: Sequence[Facts]) -> Groups:
+    clips, given = dataset.clips, all(clip.group for clip in dataset.clips)
+    known = _connected(
+        [clip.group for clip in clips],
+        [clip.path for clip in clips],
+        [f.file if c.start or c.end else None for c, f in zip(clips, facts, strict=True)],
+        # Silence is identical everywhere, and is no evidence of a common source.
+        [None if one.silent else one.digest for one in facts],
+    )
+    if not dataset.searched:
+        return Groups("given" if any(clip.group for clip in clips) or dataset.curated else "none", known, known, known)
+    copies = find_copies([one.fingerprint.peaks for one in facts if one.fingerprint])
+    proven = _connected(known, copies)
+    likely, numbers = (proven, proven) if given else _similar(dataset, facts, proven)
+    groups = Groups("given" if given else "inferred", numbers, proven, likely)
+    if given:
+        across = [rows for rows in members(numbered(copies)) if len(set(known[rows])) > 1]
+        pairs = [f"{clips[rows[0]]} and {clips[rows[known[rows] != known[rows[0]]][0]]}" for rows in across]
+        groups.warnings += finding("Clips of different groups that share audio, and so are kept together", pairs)
+    # A class that sounds alike throughout is one recording, or else a uniform sound. It can be tested only in parts.
+    uniform = sorted(set(_in_one_group(dataset, numbers)) - set(_in_one_group(dataset, known)))
+    for surer in (likely, proven, known) if uniform else ():
+        still = [i for i in _in_one_group(dataset, groups.numbers) if i in uniform]
+        loosened = np.isin(groups.numbers, groups.numbers[dataset.targets[:, still].any(axis=1)])
+        groups.numbers = _connected(np.where(loosened, -1 - surer, groups.numbers))
+    kind = "Classes whose clips all seem to come from one source, so that they score too high if they do"
+    groups.warnings += finding(kind, [dataset.labels[i] for i in uniform])
+    return groups
+
+
+def found_apart(groups: Groups, dataset: Dataset, facts: Sequence[Facts], parts: Numbers) -> Groups:
+    """With `numbers` inferred in each of the `parts` alone, so that held-out clips do not shape the inner folds."""
+    numbers = np.zeros(len(parts), np.intp)
+    for rows in members(parts):
+        own = replace(dataset, clips=[dataset.clips[row] for row in rows])
+        numbers[rows] = rows[0] * len(parts) + find_groups(own, [facts[row] for row in rows]).numbers
+    return replace(groups, numbers=_connected(numbers, [clip.group for clip in dataset.clips]))
