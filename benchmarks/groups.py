@@ -39,7 +39,12 @@ def table(path, rows, grouped=False):
 
 def trained(work, rows, *overrides, grouped=False):
     folder = Path(tempfile.mkdtemp(dir=work))
-    return run(table(folder / "t.csv", rows, grouped), ["backbone=yamnet", *overrides], out=folder / "run")
+    return run(
+        table(folder / "t.csv", rows, grouped),
+        ["backbone=yamnet", "data.columns.fold=null", *overrides],
+        out=folder / "run",
+        quiet=True,
+    )
 
 
 def accuracies(work, rows):

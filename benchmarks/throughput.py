@@ -14,10 +14,10 @@ import numpy as np
 import torch
 
 from zoo.allocator import reuse_freed_memory
+from zoo.config.recipe import read_grid
 from zoo.models.device import has_fast_bf16, pick_device
-from zoo.runner.plan import experiments
-from zoo.runner.recipe import read_grid
-from zoo.training.supply import Supply
+from zoo.runner.plan import plan
+from zoo.training.features import FeatureStore
 from zoo.training.trainer import Trainer
 
 ROUNDS = 2
@@ -25,11 +25,11 @@ ROUNDS = 2
 
 def zoo_training(recipe, batch, steps, seconds):
     recipe |= {"train": {"unfreeze": "all", "batch_size": batch}}
-    [experiment] = experiments(read_grid(recipe))
+    [experiment] = plan(read_grid(recipe))
     corpus, combination = experiment.corpus, experiment.combination
     rows = np.flatnonzero(np.abs(corpus.seconds - seconds) < 0.01)[: batch * steps]
-    supply = Supply(corpus, combination.parts, combination.train, 0)
-    loop, examples = Trainer(supply, combination.parts["head"]).rehearsal(rows)
+    store = FeatureStore(corpus, combination.parts, combination.train, 0)
+    loop, examples = Trainer(store, combination.parts["head"]).trial_loop(rows)
     return lambda number: loop.epoch(examples, rows, number), len(rows)
 
 

@@ -8,8 +8,8 @@ Usage: python checkpoints/build.py NAME RUN_FOLDER/COMBINATION
 import sys
 from pathlib import Path
 
+from zoo.config.recipe_files import parse
 from zoo.models.backbone import build_backbone
-from zoo.runner.recipe_files import parse
 from zoo.store.saved import read_config, read_weights, write_model
 
 MAX_BYTES = 2_000_000

@@ -6,9 +6,9 @@ import pytest
 from sounds import noisy, write
 from support import ROOT, need_hub
 
+from zoo.config.combination import combinations
+from zoo.config.recipe import read_grid
 from zoo.registry import backbones
-from zoo.runner.combination import combinations
-from zoo.runner.recipe import read_grid
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

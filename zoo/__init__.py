@@ -1,5 +1,6 @@
 """A transfer-learning model zoo for sound classification."""
 
+import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -7,15 +8,16 @@ if TYPE_CHECKING:
     from zoo.errors import ZooError
     from zoo.inference.loading import load_model
     from zoo.registry import augmentations, backbones, datasets, heads
-    from zoo.runner.start import run
+    from zoo.runner.run import run
 
 __version__ = "0.2.0"
 __all__ = ["ZooError", "augmentations", "backbones", "datasets", "heads", "load_model", "run"]
 
-_HOMES = {"ZooError": "zoo.errors", "load_model": "zoo.inference.loading", "run": "zoo.runner.start"}
+_HOMES = {"ZooError": "zoo.errors", "load_model": "zoo.inference.loading", "run": "zoo.runner.run"}
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'zoo' has no attribute {name!r}")
-    return getattr(import_module(_HOMES.get(name, "zoo.registry")), name)
+    with warnings.catch_warnings():  # Libraries add filters as they are imported.
+        return getattr(import_module(_HOMES.get(name, "zoo.registry")), name)

@@ -16,8 +16,9 @@ def cores() -> int:
 
 
 def launched() -> bool:
-    """Whether this is one of several processes from `torchrun` or `accelerate launch`."""
-    return "LOCAL_RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1
+    """Whether this is one of several processes from `torchrun` or `accelerate launch`. A scheduler sets ranks too."""
+    present = all(name in os.environ for name in ("TORCHELASTIC_RUN_ID", "RANK", "LOCAL_RANK", "MASTER_ADDR"))
+    return present and os.environ.get("WORLD_SIZE", "1") != "1"
 
 
 def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

@@ -1,12 +1,36 @@
 """Progress and notices, all on standard error."""
 
+import logging
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 LOG_EVERY_S = 30.0
+_silencers: list[None] = []
+
+
+def is_silenced() -> bool:
+    return bool(_silencers)
+
+
+@contextmanager
+def silenced(quiet: bool = True) -> Iterator[None]:
+    """Nothing is said meanwhile, on any thread, nor are libraries' warnings."""
+    if not quiet:
+        yield
+        return
+    disabled = logging.root.manager.disable
+    logging.disable(max(disabled, logging.WARNING))
+    _silencers.append(None)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        _silencers.pop()
+        logging.disable(disabled)
 
 
 def printable(text: str) -> str:
@@ -15,7 +39,8 @@ def printable(text: str) -> str:
 
 
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    if not is_silenced():
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:
@@ -36,7 +61,7 @@ def progress(task: str, total: float) -> Iterator[Callable[[float], None]]:
 
     console = Console(stderr=True)
     # A live bar redirects the standard streams, which is safe from the main thread alone.
-    if console.is_terminal and threading.current_thread() is threading.main_thread():
+    if console.is_terminal and not is_silenced() and threading.current_thread() is threading.main_thread():
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
         with Progress(*columns, TimeRemainingColumn(), console=console, transient=True, redirect_stdout=False) as bar:
             row = bar.add_task(printable(task), total=total or None)

@@ -36,6 +36,8 @@ def validated(schema: type[Settings], values: Mapping[str, Any], where: str = ""
             for part in map(str, problem["loc"]):
                 known = owner.model_fields
                 path.append(part)
+                if part.isdigit() and part not in known:  # A place in a list of such settings.
+                    continue
                 kind = known[part].annotation if part in known else None
                 nested = [k for k in (kind, *get_args(kind)) if isinstance(k, type) and issubclass(k, BaseModel)]
                 if not nested:

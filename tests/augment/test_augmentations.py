@@ -69,3 +69,12 @@ def test_mixup_blends_labels_as_it_blends_clips_of_any_length():
 def test_a_backward_range_is_refused():
     with pytest.raises(ZooError, match="min_rate is above max_rate"):
         Pipeline([{"name": "time_stretch", "min_rate": 2}])
+
+
+@pytest.mark.parametrize("name", ["time_stretch", "pitch_shift"])
+def test_signalsmith_reads_an_array_by_its_strides(name):
+    pytest.importorskip("audiomentations")
+    step, wave = augmentations.create({"name": name, "method": "signalsmith"}), tone()
+    strided = np.column_stack([wave, -wave])[:, 0]
+    one, other = (step.waveform(x, RATE, np.random.default_rng(0)) for x in (wave, strided))
+    assert pitch(one) == pitch(other)

@@ -15,7 +15,7 @@ from zoo.data import similarity
 from zoo.data.audit import audit
 from zoo.data.emodb import emodb
 from zoo.data.files import files
-from zoo.data.splits import SplitSettings, plan
+from zoo.data.splits import SplitSettings, make_protocol
 from zoo.data.urbansound8k import urbansound8k
 
 
@@ -43,7 +43,7 @@ def test_slices_of_a_recording_stay_together():
         (truth[Path(clip.path).name], group) for clip, group in zip(corpus.dataset.clips, corpus.groups, strict=True)
     }
     assert len(pairs) == 12 >= len(set(corpus.groups)) > 9
-    protocol = plan(corpus, SplitSettings())
+    protocol = make_protocol(corpus, SplitSettings())
     assert (protocol.name, protocol.leak, corpus.relatives.origin) == ("5-fold, inferred groups", 0, "inferred")
     apart = audit(files(path="f", infer_groups=False))
     assert (len(set(apart.groups)), apart.relatives.origin) == (60, "none")
@@ -52,7 +52,7 @@ def test_slices_of_a_recording_stay_together():
 @pytest.mark.parametrize(("tested", "leak"), [(lambda _, index: index == 0, 1), (lambda source, _: source < 4, 0)])
 def test_a_users_own_split_is_audited_by_sound(tested, leak):
     write_slices(lambda s, i: f"f/{'test' if tested(s, i) else 'train'}/{'ab'[s % 2]}/{s}-{i}.wav")
-    assert plan(audit(files(path="f")), SplitSettings()).leak == leak
+    assert make_protocol(audit(files(path="f")), SplitSettings()).leak == leak
 
 
 COPIES = {
@@ -80,7 +80,7 @@ def test_a_class_from_one_source_is_named_and_still_tested():
             write(f"f/{label}/{index}.wav", recording([label, index], 1))
     corpus = audit(files(path="f"))
     assert any("from one source" in warning and "See: one." in warning for warning in corpus.dataset.warnings)
-    assert not plan(corpus, SplitSettings()).warnings
+    assert not make_protocol(corpus, SplitSettings()).warnings
 
 
 def test_a_large_class_is_clustered_in_blocks(monkeypatch):

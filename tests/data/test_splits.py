@@ -16,20 +16,20 @@ from zoo.data.clips import Clip, Dataset
 from zoo.data.emodb import emodb
 from zoo.data.files import files
 from zoo.data.groups import find_groups
-from zoo.data.scan import Facts, Scratch
-from zoo.data.splits import SplitSettings, deal, plan
+from zoo.data.scan import AudioInfo, Scratch
+from zoo.data.splits import SplitSettings, make_protocol, stratify
 from zoo.errors import ZooError
 
 
 def unheard(clips):
     """A corpus from its table alone."""
     dataset = Dataset("d", Path(), list(clips), curated=True)
-    facts = [Facts(str(i), 1, 0.5) for i in range(len(dataset.clips))]
+    facts = [AudioInfo(str(i), 1, 0.5) for i in range(len(dataset.clips))]
     return Corpus(dataset, facts, Scratch(), find_groups(dataset, facts))
 
 
 def split(corpus, **settings):
-    return plan(corpus, SplitSettings(**settings))
+    return make_protocol(corpus, SplitSettings(**settings))
 
 
 def spoken(count=40, **columns):
@@ -43,14 +43,14 @@ def spoken(count=40, **columns):
 def test_dealing_keeps_groups_whole_and_fills_every_part(rows, parts):
     labels, groups = np.array(rows).T
     parts = min(parts, len(set(groups)))
-    dealt = deal(np.eye(4, dtype=bool)[labels], groups, [1] * parts, 0)
+    dealt = stratify(np.eye(4, dtype=bool)[labels], groups, [1] * parts, 0)
     assert set(dealt) == set(range(parts))
     assert all(len(set(dealt[groups == group])) == 1 for group in groups)
 
 
 def test_dealing_is_stratified():
     labels = np.repeat([0, 1, 2], [100, 20, 10])
-    dealt = deal(np.eye(3, dtype=bool)[labels], np.arange(130), [0.8, 0.2], 0)
+    dealt = stratify(np.eye(3, dtype=bool)[labels], np.arange(130), [0.8, 0.2], 0)
     assert np.bincount(labels[dealt == 1]).tolist() == [20, 4, 2]
 
 

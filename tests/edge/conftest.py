@@ -47,7 +47,7 @@ class Broker:
 @pytest.fixture
 def broker(tmp_path, monkeypatch):
     program = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
-    if not (program and shutil.which("openssl")):
+    if not (program and shutil.which("openssl") and shutil.which("mosquitto_passwd")):
         pytest.skip("Mosquitto or openssl is not installed")
     monkeypatch.setenv("ZOO_MQTT_USERNAME", "street")
     monkeypatch.setenv("ZOO_MQTT_PASSWORD", "secret")

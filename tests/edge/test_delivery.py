@@ -1,14 +1,15 @@
 import json
 import sqlite3
-import subprocess
 from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
+from paho.mqtt.publish import single
 from sounds import noisy, write
 from support import command, wait_until
 
+from zoo.edge.link import Link
 from zoo.edge.outbox import Outbox
 
 # A hop longer than the window makes every window an event.
@@ -111,10 +112,8 @@ def test_a_full_outbox_drops_the_oldest_and_counts_them(broker, exported, capsys
 
 def test_bad_messages_are_set_aside_and_a_killed_monitor_goes_offline(broker, spawn, exported, capsys):
     def publish(topic, payload):
-        login = ["-h", "localhost", "-p", str(broker.port), "--cafile", "ca.crt", "-u", "street", "-P", "secret"]
-        subprocess.run(
-            ["mosquitto_pub", *login, "-q", "1", "-t", f"sound-zoo/{topic}", "-s"], input=payload, check=True
-        )
+        login = {"auth": {"username": "street", "password": "secret"}, "tls": {"ca_certs": "ca.crt"}}
+        single(f"sound-zoo/{topic}", payload, 1, hostname="localhost", port=broker.port, **login)
 
     event = json.loads(command(capsys, "monitor", exported[1], "--input", sound(2), "--name", "a")[1])
     # Events that will never be confirmed wait ahead of this monitor's own.
@@ -143,3 +142,22 @@ def test_bad_messages_are_set_aside_and_a_killed_monitor_goes_offline(broker, sp
     wait_until(lambda: rows("SELECT sum(online), count(*) FROM devices") == [(0, 2)])
     collector.terminate()
     assert collector.wait(30) == 0
+
+
+def test_the_brokers_receive_maximum_is_kept_to(broker):
+    broker.kill()
+    with Path("mosquitto.conf").open("a") as settings:
+        settings.write("max_inflight_messages 3\n")
+    broker.start()
+    link, sent, acknowledged, most = Link(broker.url, "id", Path("ca.crt"), False, False), [], [], 0
+    link.subscriptions, link.client.on_log = (
+        ["x"],
+        lambda *line: sent.extend([1] * line[-1].startswith("Sending PUBLISH")),
+    )
+    link.connect()
+    for _ in range(30):
+        link.publish("y", "{}", then=acknowledged.append)
+    while not link.is_idle:
+        most = max(most, len(sent) - len(acknowledged))
+        assert link.client.loop(1) == 0
+    assert (most, len(acknowledged)) == (3, 30)

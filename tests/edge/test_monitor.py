@@ -33,7 +33,7 @@ HEARD = [
 def events(capsys, exported, monkeypatch):
     # Windows of a longer tone differ more from the few training clips than those do among themselves.
     monkeypatch.setattr(
-        "zoo.inference.onnx_backend.Heard", lambda p, _, e: SimpleNamespace(probabilities=p, familiarity=1)
+        "zoo.inference.onnx_backend.Output", lambda p, _, e: SimpleNamespace(probabilities=p, familiarity=1)
     )
 
     def listen(*options):
@@ -103,7 +103,7 @@ def test_events_do_not_overlap_and_outlive_a_failing_input(exported):
 
     monitor = Monitor(load_model(exported[1]), "a", "", RATE, RATE)
     ending = [np.zeros(2 * RATE, "float32"), noisy(LOW, 0.9)]
-    monitor._heard = lambda wave, _: {"sound" if wave.any() else None: 1.0}
+    monitor._labels = lambda wave, _: {"sound" if wave.any() else None: 1.0}
     assert [one.offset_s for one in monitor.events([capture.Stretch(0, 0, iter(ending))])] == [0, 2]
     events = monitor.events([capture.Stretch(0, 0, failing())])
     assert next(events).end.timestamp() == 3

@@ -20,7 +20,7 @@ from zoo.errors import ZooError
 from zoo.export.write import write_onnx
 from zoo.models.backbone import build_backbone
 from zoo.models.classifier import Classifier, configure
-from zoo.models.hearing import hear, inputs_of
+from zoo.models.extraction import extract, inputs_of
 from zoo.registry import backbones, heads
 
 LOW, MID = 1966, 3633
@@ -46,7 +46,7 @@ def untrained(spec, head_name, cleanup=None):
     backbone.clean_with(cleanup or Cleanup())
     shape = backbone.shape()
     head = heads.create({"name": head_name}, shape, 3)
-    clips = hear(backbone, [[inputs_of(Samples(noisy(hertz, 2), RATE)) for hertz in (300, 900, 3000)]], ["sequence"])
+    clips = extract(backbone, [[inputs_of(Samples(noisy(hertz, 2), RATE)) for hertz in (300, 900, 3000)]], ["sequence"])
     head.standardise_on([torch.cat([clip[head.needs].reshape(-1, len(head.mean)) for clip in clips])])
     head.scale += 0.1 * head.mean.abs().mean()
     return Classifier(backbone, head, configure(backbone, {"name": head_name}, list("abc"), shape=shape))

@@ -12,7 +12,7 @@ from sounds import RATE, noisy, write
 from zoo import load_model, run
 from zoo.audio.sources import Samples
 from zoo.errors import AudioError, ZooError
-from zoo.models.hearing import hear, inputs_of
+from zoo.models.extraction import extract, inputs_of
 
 LOW, MID = 1966, 3633  # The pitches of two of the trained classes.
 
@@ -111,8 +111,8 @@ def test_a_wrong_name_gets_a_hint(trained):
 def test_a_long_sequence_is_scored_in_pieces_in_training_and_in_use(trained, monkeypatch):
     model = load_model(trained.folder / next(one["id"] for one in trained if one["head"] == "bilstm") / "model")
     classifier, wave = model.backend.classifier, np.concatenate([noisy(LOW, 9), noisy(MID, 6)])
-    [heard] = hear(classifier.backbone, [[inputs_of(Samples(wave, RATE))]], ["sequence"])
-    for module in ("zoo.running", "zoo.models.classifier"):
+    [heard] = extract(classifier.backbone, [[inputs_of(Samples(wave, RATE))]], ["sequence"])
+    for module in ("zoo.pooling", "zoo.models.classifier"):
         monkeypatch.setattr(f"{module}.PIECE_VALUES", heard["sequence"].numel() // 2)
     scores = model.predict(wave, RATE).probabilities
     np.testing.assert_allclose(scores, classifier.probabilities([heard["sequence"]])[0], atol=1e-5)

@@ -9,7 +9,7 @@ from zoo import load_model
 from zoo.audio.sources import Samples
 from zoo.errors import ZooError
 from zoo.models.backbone import build_backbone
-from zoo.models.hearing import hear, inputs_of
+from zoo.models.extraction import extract, inputs_of
 
 
 def ast(**options):
@@ -25,7 +25,7 @@ def test_logits_match_transformers_from_the_waveform(tmp_path, seconds):
         expected = theirs(**extractor(wave, sampling_rate=RATE, return_tensors="pt")).logits
     model = load_model(tmp_path / "ast", device="cpu")
     classifier = model.backend.classifier
-    [features] = hear(classifier.backbone, [[inputs_of(Samples(wave, RATE))]], ["windows"])
+    [features] = extract(classifier.backbone, [[inputs_of(Samples(wave, RATE))]], ["windows"])
     torch.testing.assert_close(classifier.head.layer(features["windows"]), expected, atol=1e-4, rtol=0)
     scores = model.predict(wave, RATE).scores
     np.testing.assert_allclose([scores[label] for label in model.labels], expected.softmax(1)[0], atol=1e-4)

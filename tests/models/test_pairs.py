@@ -10,7 +10,7 @@ from zoo import load_model, run
 from zoo.audio.sources import Samples
 from zoo.models.backbone import build_backbone
 from zoo.models.classifier import Classifier, configure
-from zoo.models.hearing import hear, inputs_of
+from zoo.models.extraction import extract, inputs_of
 from zoo.registry import backbones, heads
 
 
@@ -20,7 +20,7 @@ def test_every_head_on_every_backbone_scores_a_clip_the_same_in_any_batch(name):
     backbone.fit_window(np.array([1.5]))
     waves = [noisy(seconds=1), noisy(900, 4), noisy(seconds=0.05), np.zeros(RATE, "float32")]
     inputs = [inputs_of(Samples(wave, RATE)) for wave in waves]
-    together, [alone] = list(hear(backbone, [inputs], ["sequence"])), hear(backbone, [inputs[:1]], ["sequence"])
+    together, [alone] = list(extract(backbone, [inputs], ["sequence"])), extract(backbone, [inputs[:1]], ["sequence"])
     shape = backbone.shape()
     for head_name in heads.entries:
         if not shape.width and heads.component(head_name).needs == "sequence":

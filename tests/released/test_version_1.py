@@ -11,12 +11,12 @@ from sounds import RATE, noisy
 from support import command, need_hub, write_classes
 
 from zoo import load_model, run
+from zoo.config.recipe_files import parse
 from zoo.edge.archive import Archive
 from zoo.edge.messages import Event, Status
 from zoo.edge.outbox import Outbox
 from zoo.edge.page import render
 from zoo.report.results import compare, read_results
-from zoo.runner.recipe_files import parse
 
 STORED = Path(__file__).parent / "version_1"
 ANSWERS = json.loads((STORED / "answers.json").read_text())
@@ -79,7 +79,10 @@ def test_an_event_database():
     archive, events = Archive(Path("events.db")), list(map(Event.model_validate_json, EVENTS))
     assert all(map(archive.add_event, events))  # They are there already, and are the same.
     with closing(archive.reader()) as database:
-        counts = [database.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in ("events", "devices", "set_aside")]
+        counts = [
+            database.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+            for table in ("events", "devices", "set_aside")
+        ]
         page = render(database, "all", "")
     assert counts == [2, 1, 1]
     assert all(event.label in page and event.place in page for event in events)

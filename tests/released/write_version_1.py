@@ -30,7 +30,11 @@ def answers(model):
     model, found = load_model(model), {}
     for seconds in (0.3, 2, 65):
         one = model.predict(wave := noisy(1000, seconds), RATE)
-        found[seconds] = {"scores": one.scores, "familiarity": one.familiarity, "embedding": model.embed(wave, RATE)[:8].tolist()}
+        found[seconds] = {
+            "scores": one.scores,
+            "familiarity": one.familiarity,
+            "embedding": model.embed(wave, RATE)[:8].tolist(),
+        }
     return found
 
 

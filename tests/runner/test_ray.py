@@ -17,7 +17,7 @@ from support import ROOT, command, probabilities, read_rows, wait_until, write_c
 
 from zoo import run
 from zoo.report.results import read_results
-from zoo.runner.cluster import job_size
+from zoo.runner.ray_executor import job_size
 from zoo.runner.ray_session import private_environment
 
 pytest.importorskip("ray", reason="the ray extra is not installed")
@@ -116,7 +116,9 @@ def test_a_grid_on_two_nodes_survives_a_killed_worker_and_driver_and_predicts_as
 
 def test_a_local_cluster_listens_on_loopback_alone_isolates_a_failure_and_starts_twice(clips):
     settings = ["backbone=mfcc", "head=mlp", "split.folds=2", "train.epochs=3", "train.device=cpu"]
-    absent = "mps" if sys.platform == "linux" else "cuda"  # It fails while hearing the clips that the other needs too.
+    absent = (
+        "mps" if sys.platform == "linux" else "cuda"
+    )  # It fails while extracting the features that the other needs too.
     script = f"""
 import ray, zoo
 zoo.run("clips", {settings[:-1]}, grid={{"train.device": ["{absent}", "cpu"]}}, out="spread", ray="local")

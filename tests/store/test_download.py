@@ -5,7 +5,7 @@ import threading
 import zipfile
 from dataclasses import replace
 from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
+from http.server import BaseHTTPRequestHandler, HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -79,3 +79,34 @@ def test_a_zip_member_cannot_leave_its_folder():
         archive.writestr("../escaped", "x")
     unpack(Path("a.zip"), Path("out"))
     assert [path.as_posix() for path in Path().rglob("escaped")] == ["out/escaped"]
+
+
+def test_a_download_names_the_project_and_goes_on_where_it_broke_off():
+    content, asked = bytes(range(256)) * 4000, []
+
+    class Flaky(BaseHTTPRequestHandler):
+        """Like Zenodo it refuses Python's own name. It sends 300 kB at a time, and the second time nothing."""
+
+        def do_GET(self):
+            asked.append(first := int(self.headers.get("Range", "bytes=0-")[6:-1]))
+            self.send_response(403 if "sound-zoo" not in self.headers["User-Agent"] else 206 if first else 200)
+            self.send_header("Content-Length", len(content) - first)
+            self.end_headers()
+            self.wfile.write(content[first:][: 1 if len(asked) == 2 else 300_000])
+
+    with HTTPServer(("127.0.0.1", 0), Flaky) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        remote = Remote("w", [f"http://127.0.0.1:{server.server_port}"], f"md5:{hashlib.md5(content).hexdigest()}")
+        with pytest.raises(ZooError, match="connection broke"):
+            download(remote, "")
+        assert download(remote, "").read_bytes() == content
+        server.shutdown()
+    assert asked == [0, 299_999, 299_999, 599_998, 899_997]
+
+
+def test_a_tar_file_unpacks_without_tarfiles_filter(monkeypatch):
+    with tarfile.open("a.tgz", "w:gz") as archive:
+        archive.add(write("d/e/a.wav", tone()).parents[1])
+    monkeypatch.delattr(tarfile.TarFile, "extractall")
+    unpack(Path("a.tgz"), Path("out"))
+    assert Path("out/d/e/a.wav").read_bytes() == Path("d/e/a.wav").read_bytes()

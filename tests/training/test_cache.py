@@ -7,76 +7,103 @@ from sounds import noisy, write
 from support import probabilities
 
 from zoo import run
+from zoo.errors import ZooError
+from zoo.runner.folder import claim
 from zoo.training import features
 
 
 @pytest.fixture
-def hears(clips, monkeypatch):
-    """Runs a recipe. Returns how many clips the backbone heard, and the results."""
-    heard, hear = [], features.hear
+def counted(clips, monkeypatch):
+    """Runs a recipe. Returns how many clips the backbone extracted, and the results."""
+    extracted, extract = [], features.extract
 
     def counting(*arguments):
-        for clip in hear(*arguments):
-            heard.append(clip)
+        for clip in extract(*arguments):
+            extracted.append(clip)
             yield clip
 
-    def hears(*overrides):
-        heard.clear()
+    def counted(*overrides):
+        extracted.clear()
         out = f"out{len(list(Path().glob('out*')))}"
         results = run({"data": {"path": clips}, "backbone": "tiny", "train": {"epochs": 1}}, overrides, out=out)
-        return len(heard), results
+        return len(extracted), results
 
-    monkeypatch.setattr(features, "hear", counting)
-    return hears
+    monkeypatch.setattr(features, "extract", counting)
+    return counted
 
 
 def entries():
-    return sorted(Path("cache/features").glob("*/*.npz"))
+    return sorted(Path("cache/features").glob("*/*"))
 
 
-def test_a_clip_is_heard_once_for_all_folds_heads_and_runs(hears):
-    count, results = hears("grid.head.depths=[all, last]")
+def test_a_clip_is_extracted_once_for_all_folds_heads_and_runs(counted):
+    count, results = counted("grid.head.depths=[all, last]")
     assert (count, [one["cost"]["cache_hit"] for one in results]) == (24, [False, False])
-    count, results = hears("head=bilstm")
+    count, results = counted("head=mlp")
     assert (count, results[0]["cost"]["cache_hit"]) == (0, True)
 
 
-def test_what_the_estimate_hears_is_not_taken_for_an_earlier_runs(hears, capsys):
-    count, [result] = hears("train.unfreeze=1", "train.epochs=30", "split.test=0.25")
+def test_sequences_are_cached_only_for_a_head_that_needs_them_and_in_the_same_pass(counted):
+    counted()
+    assert {entry.suffix for entry in entries()} == {".pooled"}
+    assert counted("seed=1", "grid.head=[linear, bilstm]")[0] == 24
+    assert counted("seed=1", "head=lstm")[0] == 0
+
+
+def test_a_file_that_is_edited_during_a_run_leaves_nothing_in_the_cache(counted, clips, monkeypatch):
+    expected, original = probabilities(counted()[1]), (clips / "low/0.wav").read_bytes()
+    monkeypatch.setenv("ZOO_CACHE_DIR", "another")
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            "zoo.runner.run.claim", lambda *given: write(clips / "low/0.wav", noisy(999, 0.6)) and claim(*given)
+        )
+        assert "low/0.wav: it changed while" in counted()[1][0]["error"]
+    (clips / "low/0.wav").write_bytes(original)
+    np.testing.assert_allclose(probabilities(counted()[1]), expected, atol=1e-4)
+
+
+def test_a_cache_that_cannot_be_written_is_one_message(counted, monkeypatch):
+    monkeypatch.setenv("ZOO_CACHE_DIR", "clips/low/0.wav/cache")
+    with pytest.raises(ZooError, match=r"cannot be written.*ZOO_CACHE_DIR"):
+        counted()
+
+
+def test_what_the_estimate_extracts_is_not_taken_for_an_earlier_runs(counted, capsys):
+    count, [result] = counted("train.unfreeze=1", "train.epochs=30", "split.test=0.25")
     assert ("Estimate" in capsys.readouterr().err, count, result["cost"]["cache_hit"]) == (True, 18, False)
 
 
-def test_an_edit_misses_even_with_the_same_size_and_time(hears, clips):
-    hears()
+def test_an_edit_misses_even_with_the_same_size_and_time(counted, clips):
+    counted()
     before = (clips / "low/0.wav").stat()
     os.utime(write(clips / "low/0.wav", noisy(999, 0.6)), ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert hears()[0] == 1
+    assert counted()[0] == 1
 
 
-def test_other_weights_miss(hears):
-    hears()
-    assert hears("seed=1")[0] == 24  # The tiny backbone's weights follow the seed.
+def test_other_weights_miss(counted):
+    counted()
+    assert counted("seed=1")[0] == 24  # The tiny backbone's weights follow the seed.
 
 
-def test_damaged_entries_are_made_again(hears):
-    _, first = hears()
+def test_damaged_entries_are_made_again(counted):
+    _, first = counted()
     cut, flipped = entries()[:2]
     cut.write_bytes(cut.read_bytes()[:300])
     content = bytearray(flipped.read_bytes())
-    content[250] ^= 0xFF
+    content[-1] ^= 0xFF
     flipped.write_bytes(content)
-    count, second = hears()
+    count, second = counted()
     assert count == 2
     np.testing.assert_allclose(probabilities(first), probabilities(second), atol=1e-3)
 
 
-def test_views_are_cached_and_never_made_of_held_out_clips(hears):
+def test_views_are_cached_and_never_made_of_held_out_clips(counted):
     augmented = "augment=[noise]", "train.views=2", "split.test=0.25"
-    assert hears(*augmented)[0] == 24 + 2 * 18
-    assert hears(*augmented, "head=bilstm")[0] == 0
+    assert counted(*augmented)[0] == 24 + 2 * 18
+    assert counted(*augmented, "head=mlp")[0] == 0
 
 
-def test_the_cache_keeps_to_its_limit(hears, monkeypatch):
+def test_the_cache_keeps_to_its_limit(counted, monkeypatch):
     monkeypatch.setenv("ZOO_CACHE_GIB", str(10_000 / 2**30))
-    assert hears("train.unfreeze=1")[1][0]["status"] == "ok"
+    assert counted("train.unfreeze=1")[1][0]["status"] == "ok"
     assert 0 < sum(entry.stat().st_size for entry in entries()) <= 10_000

@@ -17,9 +17,9 @@ from zoo import run
 from zoo.errors import ZooError
 from zoo.models.backbone import build_backbone
 from zoo.training import loop
-from zoo.training.learner import Learner
-from zoo.training.optimisers import rate_factor
+from zoo.training.loop import rate_factor
 from zoo.training.settings import TrainSettings
+from zoo.training.trainable import Trainable
 
 
 @pytest.fixture
@@ -83,14 +83,14 @@ def test_a_cached_prefix_gives_what_the_whole_network_does(tune, monkeypatch):
 
 
 def test_running_out_of_memory_keeps_the_effective_batch(tune, monkeypatch, capsys):
-    expected, forward = probabilities(tune("train.eps=1e-3")), Learner.forward
+    expected, forward = probabilities(tune("train.eps=1e-3")), Trainable.forward
 
     def cramped(self, examples):
         if len(examples) > 2:
             raise torch.OutOfMemoryError
         return forward(self, examples)
 
-    monkeypatch.setattr(Learner, "forward", cramped)
+    monkeypatch.setattr(Trainable, "forward", cramped)
     np.testing.assert_allclose(probabilities(tune("train.eps=1e-3")), expected, atol=2e-3)
     assert "micro-batches of 2" in capsys.readouterr().err
 
@@ -136,7 +136,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(recipe, monkeypatch, failure
     expected, epoch, trained = probabilities(run(recipe, overrides, out="whole")), loop.Loop.epoch, []
 
     def breaking(self, examples, rows, number, *rest):
-        trained.extend([number] * bool(self.learner.backbone))
+        trained.extend([number] * bool(self.trainable.backbone))
         if trained == [1, 2, 3, 1, 2]:
             raise failure
         return epoch(self, examples, rows, number, *rest)

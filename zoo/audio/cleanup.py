@@ -1,4 +1,4 @@
-"""Optional clean-up of a recording. It is saved with a model, and applied wherever that model listens."""
+"""Optional clean-up of a recording. It is saved with a model, and applied wherever that model is used."""
 
 from collections.abc import Iterable, Iterator
 from typing import Annotated

@@ -25,6 +25,7 @@ def handcrafted(wave: Wave, features: Sequence[Feature], bins: int) -> Wave:
     # Street sounds have no tuning to estimate. The two constant-Q features share one transform.
     chroma: dict[str, Any] = {"sr": RATE, "n_chroma": bins, "tuning": 0.0}
     if {"chroma_cqt", "chroma_cens"} & set(features):
+        # A context manager would not be safe on several threads.
         warnings.filterwarnings("ignore", "n_fft=.* is too large", module="librosa")
         octaves = np.abs(librosa.cqt(wave, sr=RATE, n_bins=7 * bins, bins_per_octave=bins, tuning=0.0))
     made = {

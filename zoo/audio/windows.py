@@ -1,7 +1,7 @@
 """Cutting a stream of samples into windows that together cover all of it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,6 +15,15 @@ Fill = Literal["repeat", "zeros"]
 def filled(wave: Wave, least: int, fill: Fill) -> Wave:
     """A copy, of `least` samples or more. Unlike silence, repeating leaves a mean over time as it was."""
     return np.pad(wave, (0, max(least - len(wave), 0)), "wrap" if fill == "repeat" else "constant")
+
+
+def count_windows(samples: Any, size: int, hop: int, rate: int) -> tuple[Any, Any]:
+    """The windows on the grid, of which there is always one, and 1 if the rest earns a last window or else 0.
+
+    It is plain arithmetic, so `samples` may be a tensor that is being exported.
+    """
+    spare = (samples - size) * (samples > size)
+    return spare // hop + 1, (spare % hop > int(TAIL_S * rate)) * 1
 
 
 def spans(
@@ -44,6 +53,6 @@ def spans(
         held, offset = held[drop:], offset + drop
     end = offset + len(held)
     if end >= start + size:
-        yield take((end - start - size) // hop + 1)
+        yield take(count_windows(end - start, size, hop, rate)[0])
     if not covered or end - covered > TAIL_S * rate:
         yield max(0, end - size), held[-size:]

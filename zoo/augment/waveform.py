@@ -16,6 +16,7 @@ from pydantic import Field
 from zoo.audio.sources import Wave
 from zoo.augment.overlap_add import stretched
 from zoo.augment.pipeline import Augmentation, Share
+from zoo.errors import require
 
 Rate = Annotated[float, Field(ge=0.25, le=4)]
 Semitones = Annotated[float, Field(ge=-24, le=24)]
@@ -23,6 +24,15 @@ Decibels = Annotated[float, Field(ge=-100, le=100)]
 Method = Literal["overlap_add", "signalsmith"]
 # Both methods need several of their own blocks to work on.
 SHORTEST_STRETCHED_S = 0.25
+
+
+def _signalsmith(transform: str, amount: float, wave: Wave, rate: int, **options: bool) -> Wave:
+    require("audiomentations", "method: signalsmith", "Run: pip install audiomentations. On Arm it needs a compiler.")
+    import audiomentations
+
+    # The stretcher reads an array's memory in order, whatever its strides.
+    changed = getattr(audiomentations, transform)(amount, amount, p=1, **options)(np.ascontiguousarray(wave), rate)
+    return np.ascontiguousarray(changed)
 
 
 @dataclass(kw_only=True)
@@ -38,9 +48,7 @@ class TimeStretch(Augmentation):
             return wave
         speed = rng.uniform(self.min_rate, self.max_rate)
         if self.method == "signalsmith":
-            import audiomentations
-
-            changed = audiomentations.TimeStretch(speed, speed, leave_length_unchanged=False, p=1)(wave, rate)
+            changed = _signalsmith("TimeStretch", speed, wave, rate, leave_length_unchanged=False)
         else:
             changed = stretched(wave, rate, round(len(wave) / speed))
         return np.resize(changed[rng.integers(max(len(changed) - len(wave), 0) + 1) :], len(wave))
@@ -63,9 +71,7 @@ class PitchShift(Augmentation):
             return wave
         semitones = rng.uniform(self.min_semitones or 0, self.max_semitones)
         if self.method == "signalsmith":
-            import audiomentations
-
-            return audiomentations.PitchShift(semitones, semitones, p=1)(wave, rate)
+            return _signalsmith("PitchShift", semitones, wave, rate)
         longer = stretched(wave, rate, round(len(wave) * 2 ** (semitones / 12)))
         return np.resize(soxr.resample(longer, len(longer), len(wave), "MQ"), len(wave))
 

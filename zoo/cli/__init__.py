@@ -10,11 +10,22 @@ from importlib.util import find_spec
 from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from zoo import __version__
 from zoo.allocator import reuse_freed_memory
 from zoo.cli import check, collect, embed, export, listing, monitor, predict, push, report, run
 from zoo.errors import ZooError
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Click would keep the last value of an option that is given twice."""
+        given = self.make_parser(ctx).parse_args(args=list(args))[2]
+        for option in given:
+            if given.count(option) > 1 and not getattr(option, "is_flag", True):
+                raise ZooError(f"{option.opts[0]} is given more than once, and takes one value.")
+        return super().parse_args(ctx, args)
 
 
 def _version(asked: bool) -> None:
@@ -41,7 +52,7 @@ def application() -> typer.Typer:
     verbs: list[Any] = [run.run, check.check, listing.listing, report.report, export.export, push.push]
     verbs = verbs if find_spec("torch") else list(map(_absent, verbs))
     for verb in (*verbs, predict.predict, embed.embed, monitor.monitor, collect.collect):
-        app.command("list" if verb.__name__ == "listing" else None)(verb)
+        app.command("list" if verb.__name__ == "listing" else None, cls=_Command)(verb)
     return app
 
 

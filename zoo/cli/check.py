@@ -9,14 +9,12 @@ CHECKED = {
 
 def check(recipe: Recipe, overrides: Overrides = None) -> None:
     """Validate a recipe and audit its data and split. Nothing is trained."""
+    from zoo.config.recipe import read_grid
     from zoo.progress import duration, printable
     from zoo.report.terminal import print_table
-    from zoo.runner.plan import check_resources, experiments
-    from zoo.runner.recipe import read_grid
-    from zoo.runner.start import tell_warnings
+    from zoo.runner.plan import check_resources, plan
 
-    planned = experiments(read_grid(recipe, overrides or ()))
-    tell_warnings(planned)
+    planned = plan(read_grid(recipe, overrides or ()))
     for one in planned:
         check_resources(one.combination)
     for corpus in {id(one.corpus.dataset): one.corpus for one in planned}.values():

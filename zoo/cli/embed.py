@@ -26,7 +26,7 @@ def embed(
 
     if out.suffix.lower() != ".npz":
         raise ZooError(f"--out must name a .npz file, not {out}.")
-    paths, heard, vectors = expanded(audio), [], []
+    paths, done, vectors = expanded(audio), [], []
     model = load_model(name, device, trust_remote_code, revision=revision, threads=threads, channel=channel)
     results = model.embed_each(map(model.source, paths))
     with progress("Embedding", len(paths)) as advance:
@@ -34,10 +34,10 @@ def embed(
             if isinstance(result, AudioError):
                 say(f"Error: {result}")
             else:
-                heard.append(path)
+                done.append(path)
                 vectors.append(result)
             advance(1)
-    if heard:
-        write_arrays(out, {"paths": np.array(heard), "embeddings": np.stack(vectors)})
-        say(f"Wrote {len(heard):,} embeddings of width {len(vectors[0])} to {out}.")
-    raise typer.Exit(len(heard) < len(paths))
+    if done:
+        write_arrays(out, {"paths": np.array(done), "embeddings": np.stack(vectors)})
+        say(f"Wrote {len(done):,} embeddings of width {len(vectors[0])} to {out}.")
+    raise typer.Exit(len(done) < len(paths))

@@ -48,7 +48,7 @@ def export(
     classifier = classifier_at(located, trust_remote_code)
     if transformers:
         write_checkpoint(classifier, out)
-        print(f"Wrote {out}. A pipeline hears the first {classifier.config.window_s[0]:g} s of a clip, and no more.")
+        print(f"Wrote {out}. A pipeline takes the first {classifier.config.window_s[0]:g} s of a clip, and no more.")
         return
     written = write_onnx(classifier, out, _clips(data, classifier.config.channel) if data else None)
     print(f"Wrote {out}, {out.stat().st_size / 1e6:.1f} MB. In float32 it is within {written.difference:.0e} of torch.")

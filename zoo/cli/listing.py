@@ -9,7 +9,7 @@ KINDS = ("backbones", "heads", "augmentations", "datasets", "recipes", "models")
 
 def _rows(kind: str) -> list[tuple[str, str]]:
     if kind == "recipes":
-        from zoo.runner.recipe_files import shipped_recipes
+        from zoo.config.recipe_files import shipped_recipes
 
         opening = {name: path.read_text("utf-8").partition("\n")[0] for name, path in shipped_recipes().items()}
         return [(name, line.removeprefix("# ")) for name, line in opening.items()]

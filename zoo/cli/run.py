@@ -17,10 +17,10 @@ def run(
     from zoo.parallel import launched
     from zoo.progress import say
     from zoo.report.terminal import print_ranking
-    from zoo.runner import start
+    from zoo.runner.run import run as run_recipe
 
     try:
-        results = start.run(recipe, overrides or (), out=out, ray=ray)
+        results = run_recipe(recipe, overrides or (), out=out, ray=ray)
     except KeyboardInterrupt:
         say("Interrupted. The same command resumes from here.")
         raise typer.Exit(130) from None

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo.audio.sources import Source
+from zoo.audio.sources import Segment, Source
 from zoo.data.clips import Dataset
 from zoo.data.groups import Groups, find_groups
-from zoo.data.scan import Facts, Scan, Scratch
+from zoo.data.scan import CHANGED, AudioInfo, Scan, Scratch, stamp_of
 from zoo.data.shortcuts import shortcuts
-from zoo.errors import ZooError, examples, finding
-from zoo.store.digest import digest
+from zoo.errors import AudioError, ZooError, examples, finding
+from zoo.store.digest import digest, file_digest
 
 RARE_BELOW = 5
 MAX_CLASSES = 10_000
@@ -27,12 +27,22 @@ class Corpus:
     """A dataset whose every clip is usable, with what the scan learnt of each."""
 
     dataset: Dataset
-    facts: Sequence[Facts]
+    facts: Sequence[AudioInfo]
     scratch: Scratch
     relatives: Groups
 
     def source(self, row: int) -> Source:
         return self.scratch.source(self.dataset.segment(self.dataset.clips[row]))
+
+    def check_unchanged(self, row: int, source: Source) -> None:
+        """After `source` has been read: features and results are stored under what the scan saw of its file."""
+        known = self.facts[row]
+        if (
+            isinstance(source, Segment)
+            and stamp_of(source.path) != known.stamp
+            and file_digest(source.path) != known.file
+        ):
+            raise AudioError(f"{source}: {CHANGED}.")
 
     @cached_property
     def seconds(self) -> NDArray[np.float64]:
@@ -63,8 +73,8 @@ def audit(dataset: Dataset, started: Scan | None = None) -> Corpus:
     scan = started or Scan(dataset)
     seen = list(zip(dataset.clips, scan.results(), strict=True))
     problems = dataset.problems + [f"{clip}: {facts}" for clip, facts in seen if isinstance(facts, str)]
-    usable = replace(dataset, clips=[clip for clip, facts in seen if isinstance(facts, Facts)], problems=[])
-    known = [facts for _, facts in seen if isinstance(facts, Facts)]
+    usable = replace(dataset, clips=[clip for clip, facts in seen if isinstance(facts, AudioInfo)], problems=[])
+    known = [facts for _, facts in seen if isinstance(facts, AudioInfo)]
     usable.warnings = [*dataset.warnings, *_doubts(usable, known)]
     if faults := _faults(dataset, problems):
         raise ZooError("\n".join([*faults, *(f"Also: {warning}" for warning in usable.warnings)]))
@@ -91,7 +101,7 @@ def _faults(dataset: Dataset, problems: list[str]) -> list[str]:
     return faults
 
 
-def _doubts(dataset: Dataset, known: Sequence[Facts]) -> list[str]:
+def _doubts(dataset: Dataset, known: Sequence[AudioInfo]) -> list[str]:
     audio = [None if facts.silent else facts.digest for facts in known]
     copies = [[dataset.clips[row] for row in rows] for rows in _repeats(audio)]
     counts = dict(zip(dataset.labels, dataset.targets.sum(axis=0), strict=True))

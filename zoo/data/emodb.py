@@ -9,7 +9,9 @@ from zoo.data.clips import Clip, Dataset
 from zoo.data.official import Official
 from zoo.store.download import Remote
 
-ARCHIVE = Remote("emodb.zip", ["https://zenodo.org/records/7447302/files/emodb.zip"])
+ARCHIVE = Remote(
+    "emodb.zip", ["https://zenodo.org/records/7447302/files/emodb.zip"], "md5:9d21362dbc5676ef3ab4745d83ced0db"
+)
 EMOTIONS = {"W": "anger", "L": "boredom", "E": "disgust", "A": "fear", "F": "happiness", "T": "sadness", "N": "neutral"}
 
 
@@ -21,4 +23,4 @@ def _clips(root: Path) -> Iterator[Clip]:
 
 def emodb(*, path: str | None = None) -> Dataset:
     protocol = "each of {} speakers left out"
-    return Official("emodb", ARCHIVE, "wav", _clips, 535, 10, "CC0 (Burkhardt et al.)", protocol).load(path)
+    return Official("emodb", ARCHIVE, "wav", _clips, 535, 10, "CC BY 4.0 (Burkhardt et al.)", protocol).load(path)

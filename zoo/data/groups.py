@@ -8,7 +8,7 @@ import numpy as np
 
 from zoo.data.clips import Dataset
 from zoo.data.copies import find_copies
-from zoo.data.scan import Facts
+from zoo.data.scan import AudioInfo
 from zoo.data.similarity import Numbers, members, numbered, similar
 from zoo.errors import finding
 
@@ -53,7 +53,7 @@ def _in_one_group(dataset: Dataset, numbers: Numbers) -> list[int]:
     return [i for i, size in enumerate(sizes) if size.max() > max(1, min(WHOLE_CLASS * size.sum(), size.sum() - 2))]
 
 
-def _similar(dataset: Dataset, facts: Sequence[Facts], proven: Numbers) -> tuple[Numbers, Numbers]:
+def _similar(dataset: Dataset, facts: Sequence[AudioInfo], proven: Numbers) -> tuple[Numbers, Numbers]:
     """Among the clips that have no group."""
     rows = [row for row, clip in enumerate(dataset.clips) if clip.group is None and not facts[row].silent]
     if len(rows) < 2:
@@ -65,7 +65,7 @@ def _similar(dataset: Dataset, facts: Sequence[Facts], proven: Numbers) -> tuple
     return likely, _connected(likely, possible)
 
 
-def find_groups(dataset: Dataset, facts: Sequence[Facts]) -> Groups:
+def find_groups(dataset: Dataset, facts: Sequence[AudioInfo]) -> Groups:
     clips, given = dataset.clips, all(clip.group for clip in dataset.clips)
     known = _connected(
         [clip.group for clip in clips],
@@ -95,7 +95,7 @@ def find_groups(dataset: Dataset, facts: Sequence[Facts]) -> Groups:
     return groups
 
 
-def found_apart(groups: Groups, dataset: Dataset, facts: Sequence[Facts], parts: Numbers) -> Groups:
+def found_apart(groups: Groups, dataset: Dataset, facts: Sequence[AudioInfo], parts: Numbers) -> Groups:
     """With `numbers` inferred in each of the `parts` alone, so that held-out clips do not shape the inner folds."""
     numbers = np.zeros(len(parts), np.intp)
     for rows in members(parts):

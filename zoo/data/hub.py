@@ -16,6 +16,7 @@ from zoo.data.columns import Columns, Row, Table, candidates
 from zoo.data.rows import clips_from
 from zoo.data.table import joined
 from zoo.errors import ZooError
+from zoo.progress import is_silenced
 from zoo.store.atomic import replacing
 from zoo.store.digest import digest
 from zoo.store.places import cache_dir
@@ -37,10 +38,15 @@ def hub(
 ) -> Dataset:
     import datasets
 
+    if hidden := is_silenced() and datasets.is_progress_bar_enabled():
+        datasets.disable_progress_bars()
     try:
         loaded = datasets.load_dataset(hub, config, revision=revision)
     except Exception as error:  # datasets raises its own errors, the Hub client's, Arrow's and built-in ones.
         raise ZooError(f"The dataset '{hub}' could not be loaded: {error}") from None
+    finally:
+        if hidden:
+            datasets.enable_progress_bars()
     name = Path(hub).name if Path(hub).exists() else hub
     options: dict[str, Any] = {"multi_label": multi_label, "skip_bad": skip_bad, "letter_case": letter_case}
     options |= {"infer_groups": infer_groups, "channel": channel}

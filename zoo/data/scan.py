@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -23,17 +23,25 @@ from zoo.errors import AudioError
 from zoo.parallel import chunks, cores
 from zoo.progress import progress
 from zoo.store.atomic import DAMAGED_ARRAYS, write_arrays
-from zoo.store.digest import digest, file_digest
+from zoo.store.digest import digest, file_digest, package_digest
 from zoo.store.places import cache_dir
 
 MAX_CLIP_S = 3600
 SCRATCH_BYTES = 2 << 30
 SCRATCH_CLIP_SAMPLES = 1 << 22
 UNCOMPRESSED = (".wav", ".wave", ".aif", ".aiff")
+Stamp = tuple[int, int, int]
+CHANGED = "it changed while the run was reading it. Run again"
+
+
+def stamp_of(path: Path) -> Stamp:
+    """It differs after any write to the file."""
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @dataclass(frozen=True)
-class Facts:
+class AudioInfo:
     """`digest` is of the decoded samples, so that a copy in another lossless format has the same one."""
 
     digest: str
@@ -45,6 +53,7 @@ class Facts:
     prominent_hz: float = 0.0
     warning: str = ""
     fingerprint: Fingerprint | None = None
+    stamp: Stamp | None = None
 
     @property
     def silent(self) -> bool:
@@ -79,7 +88,7 @@ class Scratch:
         return Samples(np.asarray(np.memmap(self._file, np.float32, "r", offset, (length,))), rate)
 
 
-def _examine(segment: Segment, file: str, scratch: Scratch, dataset: Dataset) -> Facts:
+def _examine(segment: Segment, file: str, scratch: Scratch, dataset: Dataset) -> AudioInfo:
     content, kept, warnings, spectra = xxhash.xxh3_128(), list[Wave](), list[str](), []
     length, loudest, rate, encoding = 0, 0.0, 0, ""
 
@@ -105,19 +114,23 @@ def _examine(segment: Segment, file: str, scratch: Scratch, dataset: Dataset) ->
         scratch.keep(segment, kept[0] if len(kept) == 1 else np.concatenate(kept), rate)
     hertz = fingerprint.prominent_hz(np.max(spectra, axis=0), rate) if spectra else 0.0
     warning = "".join(warnings).removeprefix(f"{segment}: ")
-    return Facts(digest(content.hexdigest(), rate), length / rate, loudest, file, rate, encoding, hertz, warning, own)
+    return AudioInfo(
+        digest(content.hexdigest(), rate), length / rate, loudest, file, rate, encoding, hertz, warning, own
+    )
 
 
-def _read_memo(path: Path) -> dict[str, Facts]:
+def _read_memo(path: Path) -> dict[str, AudioInfo]:
     with suppress(*DAMAGED_ARRAYS), path.open("rb") as file, np.load(file) as stored:
         plain, spectra = json.loads(stored["plain"].tobytes()), stored["spectra"]
         prints = map(Fingerprint, spectra, np.split(stored["peaks"], stored["counts"].cumsum()))
-        return {key: Facts(**values, fingerprint=next(prints, None)) for key, values in plain.items()}
+        return {key: AudioInfo(**values, fingerprint=next(prints, None)) for key, values in plain.items()}
     return {}
 
 
-def _write_memo(path: Path, known: dict[str, Facts]) -> None:
-    plain = {key: {k: v for k, v in vars(facts).items() if k != "fingerprint"} for key, facts in known.items()}
+def _write_memo(path: Path, known: dict[str, AudioInfo]) -> None:
+    plain = {
+        key: {k: v for k, v in vars(facts).items() if k not in ("fingerprint", "stamp")} for key, facts in known.items()
+    }
     prints = [facts.fingerprint for facts in known.values() if facts.fingerprint]
     arrays = {
         "plain": np.frombuffer(json.dumps(plain).encode(), np.uint8),
@@ -138,30 +151,33 @@ class Scan(ExitStack):
     def __init__(self, dataset: Dataset) -> None:
         super().__init__()
         self.dataset, self.scratch = dataset, Scratch()
-        code = [file_digest(file) for file in (Path(__file__), *sorted(Path(decode.__file__).parent.glob("*.py")))]
+        code = package_digest("audio", "data/scan.py")
         name = digest(dataset.root.resolve(), dataset.name, dataset.searched, dataset.curated, dataset.channel, code)
         self._memo = cache_dir() / "scans" / f"{name}.npz"
-        self._known, self._fresh = _read_memo(self._memo), dict[str, Facts]()
-        self._bytes_of = cache(file_digest)
+        self._known, self._fresh = _read_memo(self._memo), dict[str, AudioInfo]()
+        self._bytes_of = cache(lambda path: (stamp_of(path), file_digest(path)))
         pool = ThreadPoolExecutor(min(cores(), 16))
         self.callback(pool.shutdown, cancel_futures=True)
         batches = chunks(map(dataset.segment, dataset.clips), 8)
         self._batches = pool.map(lambda segments: [self._facts(segment) for segment in segments], batches)
 
-    def _facts(self, segment: Segment) -> Facts | str:
+    def _facts(self, segment: Segment) -> AudioInfo | str:
         try:
-            key = digest(file := self._bytes_of(segment.path), segment.start, segment.end)
+            stamp, file = self._bytes_of(segment.path)
+            key = digest(file, segment.start, segment.end)
             facts = self._known.get(key) or _examine(segment, file, self.scratch, self.dataset)
+            if stamp_of(segment.path) != stamp:
+                return CHANGED
         except (OSError, ValueError) as error:
             return getattr(error, "strerror", None) or str(error)
         except AudioError as error:
             return str(error).removeprefix(f"{segment}: ")
         self._fresh[key] = facts
-        return facts
+        return replace(facts, stamp=stamp)
 
-    def results(self) -> list[Facts | str]:
+    def results(self) -> list[AudioInfo | str]:
         """Each clip's facts, or why it cannot be used."""
-        results: list[Facts | str] = []
+        results: list[AudioInfo | str] = []
         with self, progress("Checking the audio", len(self.dataset.clips)) as advance:
             for batch in self._batches:
                 results += batch

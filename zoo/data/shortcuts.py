@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo.data.clips import Dataset
-from zoo.data.scan import Facts
+from zoo.data.scan import AudioInfo
 
 Mask = NDArray[np.bool_]
 LEAST_CORRELATION = 0.55
@@ -41,7 +41,7 @@ def _by_length(seconds: NDArray[np.float64], dataset: Dataset) -> list[str]:
     return found
 
 
-def shortcuts(dataset: Dataset, facts: Sequence[Facts]) -> list[str]:
+def shortcuts(dataset: Dataset, facts: Sequence[AudioInfo]) -> list[str]:
     """A warning for each such property."""
     suffixes = (PurePosixPath(clip.path).suffix.lower() for clip in dataset.clips)
     formats = [f"{suffix} {one.encoding}".strip() for suffix, one in zip(suffixes, facts, strict=True)]

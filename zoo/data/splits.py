@@ -56,7 +56,7 @@ class Protocol:
     name: str
     folds: list[Fold]
     leak: float = 0.0
-    own: bool = True  # The data's own split, not one that the zoo dealt.
+    own: bool = True  # The data's own split, not one that the zoo made.
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -64,7 +64,7 @@ class Protocol:
         return np.sort(np.concatenate([fold.test for fold in self.folds]))
 
 
-def deal(targets: NDArray[np.bool_], groups: Rows, shares: Sequence[float], seed: int) -> Rows:
+def stratify(targets: NDArray[np.bool_], groups: Rows, shares: Sequence[float], seed: int) -> Rows:
     """A part for each clip, such that groups stay whole and each part gets its share of every class.
 
     scikit-learn's StratifiedGroupKFold has neither unequal shares nor multi-label targets.
@@ -92,12 +92,12 @@ def inner_parts(corpus: Corpus, rows: Rows, shares: Sequence[float], seed: int) 
     """Parts of the training clips, to hold out in turn. -1 marks clips that a model must always learn from: those of
     the groups that would take a whole class away with them."""
     groups, targets = corpus.groups[rows], corpus.dataset.targets[rows]
-    parts = deal(targets, groups, shares[: len(np.unique(groups))], seed)
+    parts = stratify(targets, groups, shares[: len(np.unique(groups))], seed)
     spread = np.sum([targets[parts == part].any(axis=0) for part in np.unique(parts)], axis=0)
     return np.where(np.isin(groups, groups[targets[:, spread == 1].any(axis=1)]), -1, parts)
 
 
-def plan(corpus: Corpus, settings: SplitSettings) -> Protocol:
+def make_protocol(corpus: Corpus, settings: SplitSettings) -> Protocol:
     clips = corpus.dataset.clips
     has_split = not {clip.split for clip in clips} <= {"train", None}
     has_folds = len({clip.fold for clip in clips}) > 1
@@ -192,10 +192,10 @@ def _made(corpus: Corpus, settings: SplitSettings) -> Protocol:
             "Add another, or give the table a fold column."
         )
     if isinstance(share := settings.test, float):
-        held_out = deal(corpus.dataset.targets, groups, [1 - share, share], settings.seed) == 1
+        held_out = stratify(corpus.dataset.targets, groups, [1 - share, share], settings.seed) == 1
         fold = Fold("test", np.flatnonzero(~held_out), np.flatnonzero(held_out))
         return Protocol(f"{kind} {100 - 100 * share:.0f}/{100 * share:.0f}", [fold], own=False)
-    parts = deal(corpus.dataset.targets, groups, [1] * count, settings.seed) + 1
+    parts = stratify(corpus.dataset.targets, groups, [1] * count, settings.seed) + 1
     return Protocol(f"{kind} {count}-fold", _each_in_turn(parts, range(1, count + 1)), own=False)
 
 

@@ -5,6 +5,7 @@ import socket
 import ssl
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ PORTS = {"mqtt": 1883, "mqtts": 8883}
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 KEEPALIVE_S, ANSWER_S, POLL_S, MAX_RETRY_S = 30, 10, 0.05, 30
 FOR_EVER = 0xFFFFFFFF
+Acknowledged = Callable[[Any], None]  # It is given the broker's reason code.
 CREDENTIALS = "ZOO_MQTT_USERNAME and ZOO_MQTT_PASSWORD"
 
 
@@ -61,8 +63,34 @@ class Link:
         self.on_open: Callable[[], None] = lambda: None
         self.problem: str | None = None
         self._answers: list[Any] = []
-        self.client.on_connect = lambda _client, _data, _flags, reason, _: self._answers.append([reason])
+        self._receive_maximum = 1
+        self._queued: deque[tuple[str, str, bool, Acknowledged]] = deque()
+        self._in_flight: dict[int, Acknowledged] = {}  # By packet number. After a lost connection paho resends these.
+        self.client.on_publish = self._acknowledged
+        self.client.on_connect = self._connected
         self.client.on_subscribe = lambda _client, _data, _mid, reasons, _: self._answers.append(reasons)
+
+    def _connected(self, _client: Any, _data: Any, _flags: Any, reason: Any, properties: Any) -> None:
+        self._receive_maximum = getattr(properties, "ReceiveMaximum", 0xFFFF)
+        self._answers.append([reason])
+
+    def publish(self, topic: str, payload: str, retain: bool = False, then: Acknowledged = lambda _: None) -> None:
+        """At least once, in order, and within the broker's Receive Maximum, which paho ignores."""
+        self._queued.append((topic, payload, retain, then))
+        self._send()
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._queued or self._in_flight)
+
+    def _send(self) -> None:
+        while self._queued and len(self._in_flight) < self._receive_maximum:
+            topic, payload, retain, then = self._queued.popleft()
+            self._in_flight[self.client.publish(topic, payload, 1, retain).mid] = then
+
+    def _acknowledged(self, _client: Any, _data: Any, packet: int, reason: Any, _: Any) -> None:
+        self._in_flight.pop(packet, lambda _: None)(reason)
+        self._send()
 
     def _expect(self, refusal: str) -> None:
         deadline = time.monotonic() + ANSWER_S

@@ -61,7 +61,7 @@ COLUMNS = [name for name in Event.model_fields if name != "version"]
 
 
 class Status(Message):
-    """`waiting` events are in the outbox, and `dropped` did not fit in it. `missed_s` of audio went unheard."""
+    """`waiting` events are in the outbox, and `dropped` did not fit in it. `missed_s` of audio was missed."""
 
     device: Name
     place: Name

@@ -46,7 +46,7 @@ Sounds = dict[str | None, _Open]
 class _Window(NamedTuple):
     """In seconds: it is quiet for `lead` before `onset`, and for `trail` before its `end`."""
 
-    heard: Labels
+    labels: Labels
     power: float
     onset: float
     lead: float
@@ -84,7 +84,7 @@ class Monitor:
         event.id = str(uuid.uuid5(uuid.NAMESPACE_OID, event.model_dump_json()))
         return event
 
-    def _heard(self, wave: Wave, loud: Wave) -> Labels:
+    def _labels(self, wave: Wave, loud: Wave) -> Labels:
         """Each label's confidence, or None's if there is no label.
 
         A sound that fills only part of a window can look strange for that alone, so the `loud` part gets a second look.
@@ -96,7 +96,7 @@ class Monitor:
         return {label: p for label, p in scores.items() if p >= self.min_confidence} or {None: 0.0}
 
     def _windows(self, waves: Iterable[Wave], sounds: Sounds) -> Iterator[_Window]:
-        """What is heard in each window, given the `sounds` that are going on by then."""
+        """Each window's labels, given the `sounds` that are going on by then."""
         rate, due = self.model.config.sample_rate, 0
 
         def onset(wave: Wave) -> int:
@@ -115,17 +115,17 @@ class Monitor:
             going: Labels = {label: fmean(sound.confidences) for label, sound in sounds.items() if label is not None}
             # The last of a sound says less about it than the windows before did.
             fading = not lead and trail > (1 - DYING_AWAY) * len(new) and peak(new) >= SILENCE
-            heard = going if going and fading else self._heard(wave, new[lead : len(new) - trail])
-            lead, trail = (0, 0) if None in heard else (lead, trail)
+            labels = going if going and fading else self._labels(wave, new[lead : len(new) - trail])
+            lead, trail = (0, 0) if None in labels else (lead, trail)
             times = (samples / rate for samples in (first + old + lead, lead, first + len(wave), trail))
-            yield _Window(heard, a_weighted_power(new, rate), *times)
+            yield _Window(labels, a_weighted_power(new, rate), *times)
 
     def _ended(self, waves: Iterable[Wave], sounds: Sounds) -> Iterator[tuple[str | None, _Open]]:
         """Keeps `sounds` up to date, and yields each that leaves it."""
         hop_s = self.hop / self.model.config.sample_rate
         for window in self._windows(waves, sounds):
-            yield from [(label, sounds.pop(label)) for label in list(sounds) if label not in window.heard]
-            for label, confidence in window.heard.items():
+            yield from [(label, sounds.pop(label)) for label in list(sounds) if label not in window.labels]
+            for label, confidence in window.labels.items():
                 sound = sounds.setdefault(label, _Open(window.onset, window.lead))
                 sound.end = max(sound.end, window.end - window.trail)
                 sound.trail = window.end - sound.end
@@ -135,7 +135,7 @@ class Monitor:
                     yield label, sounds.pop(label)
 
     def events(self, stretches: Iterable[Stretch]) -> Iterator[Event]:
-        """Each event as soon as it has ended, as it does when the input fails. None spans audio that went unheard."""
+        """Each event as soon as it has ended, as it does when the input fails. None spans audio that was skipped."""
         for stretch in stretches:
             sounds: Sounds = {}
             failure = None

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -29,12 +30,12 @@ class Publisher:
         self._sent: dict[str, float] = {}  # When each event that awaits confirmation was sent.
         self._last = 0
         self.refusal: str | None = None
-        self._unacknowledged: dict[int, str] = {}  # Ids by MQTT's packet number. The client resends these itself.
+        self._unacknowledged: set[str] = set()  # The link resends these itself.
         self._arrived: set[str] = set()
         self._resend_s, self._status_at, self._warn_at = FIRST_RESEND_S, 0.0, 0.0
         self._ticked, self._stop = 0.0, threading.Event()
         link.subscriptions, link.on_open = [self._topic("receipts")], self._opened
-        link.client.on_message, link.client.on_publish = self._received, self._acknowledged
+        link.client.on_message = self._received
         link.client.on_pre_connect = lambda client, _: client.will_set(
             self._topic("status"), self._status(False), 1, True
         )
@@ -57,8 +58,8 @@ class Publisher:
         with suppress(ValidationError):
             self._arrived.add(Receipt.model_validate_json(message.payload).id)
 
-    def _acknowledged(self, _client: Any, _data: Any, packet: int, reason: Any, _: Any) -> None:
-        event = self._unacknowledged.pop(packet, None)
+    def _acknowledged(self, event: str, reason: Any) -> None:
+        self._unacknowledged.discard(event)
         if reason.is_failure:
             advice = "May this user speak as that --name?"
             self.refusal = f"The broker refuses {self._topic('events')}: {str(reason).lower()}. {advice}"
@@ -72,7 +73,7 @@ class Publisher:
             say(f"Warning: {message}")
 
     def _tick(self) -> None:
-        now, client = time.monotonic(), self.link.client
+        now = time.monotonic()
         if now - self._ticked < POLL_S / 2:  # Receipts are committed several at a time.
             return
         self._ticked = now
@@ -82,9 +83,9 @@ class Publisher:
             self._arrived.clear()
             self._resend_s = FIRST_RESEND_S
         if now >= self._status_at:
-            client.publish(self._topic("status"), self._status(True), 1, retain=True)
+            self.link.publish(self._topic("status"), self._status(True), True, partial(self._acknowledged, ""))
             self._status_at = now + STATUS_EVERY_S
-        pending = set(self._unacknowledged.values())
+        pending = self._unacknowledged
         if overdue := [event for event, at in self._sent.items() if now - at > self._resend_s and event not in pending]:
             self._resend_s = min(2 * self._resend_s, LAST_RESEND_S)
             self._forget(overdue)
@@ -95,7 +96,8 @@ class Publisher:
                     break
                 self._last = number
                 if event not in self._sent:
-                    self._unacknowledged[client.publish(self._topic("events"), payload, 1).mid] = event
+                    self._unacknowledged.add(event)
+                    self.link.publish(self._topic("events"), payload, then=partial(self._acknowledged, event))
                     self._sent[event] = now
 
     def _forget(self, events: Iterable[str]) -> None:
@@ -121,10 +123,8 @@ class Publisher:
             self._stop.set()
             self._serving.result()
         if not self.link.problem:
-            goodbye, deadline = (
-                self.link.client.publish(self._topic("status"), self._status(False), 1, True),
-                time.monotonic() + 2,
-            )
-            while not goodbye.rc and not goodbye.is_published() and time.monotonic() < deadline:
+            self.link.publish(self._topic("status"), self._status(False), retain=True)
+            deadline = time.monotonic() + 2
+            while not self.link.is_idle and self.link.client.is_connected() and time.monotonic() < deadline:
                 self.link.client.loop(POLL_S)
             self.link.client.disconnect()

@@ -10,7 +10,7 @@ from zoo.audio.decode import Recording
 from zoo.audio.sources import Samples, Source, Wave
 from zoo.audio.windows import filled
 from zoo.errors import AudioError, ZooError
-from zoo.inference.backend import Backend, Heard
+from zoo.inference.backend import Backend, Output
 from zoo.inference.model import Model, Prediction
 from zoo.inference.onnx_backend import OnnxBackend
 
@@ -26,8 +26,8 @@ def _test_sound(seconds: float, rate: int) -> Wave:
     return (0.3 * tone + np.random.default_rng(0).normal(0, 0.03, len(t))).astype(np.float32)
 
 
-def _gap(ours: Heard | AudioError, theirs: Heard | AudioError, what: str) -> float:
-    assert isinstance(ours, Heard) and isinstance(theirs, Heard)
+def _gap(ours: Output | AudioError, theirs: Output | AudioError, what: str) -> float:
+    assert isinstance(ours, Output) and isinstance(theirs, Output)
     gaps = {
         "a probability": (np.abs(ours.probabilities - theirs.probabilities).max(), TOLERANCE),
         "familiarity": (abs(ours.familiarity - theirs.familiarity), FAMILIARITY_TOLERANCE),
@@ -48,15 +48,15 @@ def check_parity(original: Backend, exported: OnnxBackend) -> float:
     """
     rate, names = original.config.sample_rate, [f"{seconds} s of audio" for seconds in LENGTHS_S]
     waves = [_test_sound(seconds, round(rate / original.config.cleaning.slow_down)) for seconds in LENGTHS_S]
-    expected, found = (list(one.hear(Recording(Samples(w, rate)) for w in waves)) for one in (original, exported))
+    expected, found = (list(one.infer(Recording(Samples(w, rate)) for w in waves)) for one in (original, exported))
     gaps = list(map(_gap, found, expected, names))
     if not exported.exported.outside:
         lengths = np.array([len(wave) for wave in waves[:-1]], np.int64)
         feed = {"waveform": np.stack([filled(w, lengths.max(), "zeros") for w in waves[:-1]]), "lengths": lengths}
-        gaps += map(_gap, map(Heard, *exported.session.run(list(Heard._fields), feed)), expected, names)
+        gaps += map(_gap, map(Output, *exported.session.run(list(Output._fields), feed)), expected, names)
         size, hop = exported.parts[0].size, exported.parts[0].hop
         ours, theirs = (one.windows([waves[-1][: size + hop // 2]], size, hop) for one in (exported, original))
-        gaps += (_gap(a.heard, b.heard, "a timeline's window") for a, b in zip(ours, theirs, strict=True))
+        gaps += (_gap(a.output, b.output, "a timeline's window") for a, b in zip(ours, theirs, strict=True))
     return max(gaps)
 
 

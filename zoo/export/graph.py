@@ -1,4 +1,4 @@
-"""One ONNX model, for any batch and length, from a classifier's pieces."""
+"""One ONNX model, for any batch and length, from a classifier's subgraphs."""
 
 import re
 from collections.abc import Iterator
@@ -8,16 +8,17 @@ import onnx
 import onnx.compose
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from zoo.audio.windows import TAIL_S
-from zoo.export.pieces import OPSET, Pieces
+from zoo.export.subgraphs import OPSET, Subgraphs
 from zoo.store.exported import Exported
 
-DOMAIN = "piece"
+DOMAIN = "subgraph"
 RUN_S = 4  # The windows of about this much audio go through a network at once, which keeps them in a core's cache.
 
 
-def _splice(graph: onnx.GraphProto, pieces: Pieces, calls: Iterator[int], shared: dict[str, onnx.TensorProto]) -> None:
-    """Puts each piece in place of its call. The head is called twice, and its weights go to `shared`, once.
+def _splice(
+    graph: onnx.GraphProto, subgraphs: Subgraphs, calls: Iterator[int], shared: dict[str, onnx.TensorProto]
+) -> None:
+    """Puts each subgraph in place of its call. The head is called twice, and its weights go to `shared`, once.
 
     Other weights stay beside their nodes, where ONNX Runtime's optimisers look for them.
     """
@@ -25,35 +26,34 @@ def _splice(graph: onnx.GraphProto, pieces: Pieces, calls: Iterator[int], shared
     for node in graph.node:
         for attribute in node.attribute:
             if attribute.HasField("g"):
-                _splice(attribute.g, pieces, calls, shared)
+                _splice(attribute.g, subgraphs, calls, shared)
         if node.domain != DOMAIN:
             nodes.append(node)
             continue
         prefix = f"{node.op_type}.{next(calls)}/"
-        piece = onnx.compose.add_prefix_graph(pieces[node.op_type].graph, prefix)
-        links = [(outer, inner.name) for outer, inner in zip(node.input, piece.input, strict=True)]
+        subgraph = onnx.compose.add_prefix_graph(subgraphs[node.op_type].graph, prefix)
+        links = [(outer, inner.name) for outer, inner in zip(node.input, subgraph.input, strict=True)]
         if node.op_type == "head":
-            for weight in piece.initializer:
+            for weight in subgraph.initializer:
                 links.append((common := f"head/{weight.name.removeprefix(prefix)}", weight.name))
                 weight.name, shared[common] = common, weight
         else:
-            graph.initializer.extend(piece.initializer)
+            graph.initializer.extend(subgraph.initializer)
         nodes += [onnx.helper.make_node("Identity", [source], [target]) for source, target in links]
-        nodes += piece.node
-        for inner, outer in zip(piece.output, node.output, strict=True):
+        nodes += subgraph.node
+        for inner, outer in zip(subgraph.output, node.output, strict=True):
             nodes.append(onnx.helper.make_node("Identity", [inner.name], [outer]))
     del graph.node[:]
     graph.node.extend(nodes)
 
 
-def join(pieces: Pieces, exported: Exported) -> onnx.ModelProto:
+def join(subgraphs: Subgraphs, exported: Exported) -> onnx.ModelProto:
     shape = exported.config.shape
     templates = Environment(loader=PackageLoader("zoo.export", "."), undefined=StrictUndefined)
     text = templates.get_template("graph.onnxtxt.jinja").render(
-        pieces=pieces,
+        subgraphs=subgraphs,
         parts=exported.parts,
         opset=OPSET,
-        tail_s=TAIL_S,
         run_s=RUN_S,
         classes=len(exported.config.labels),
         pooled=shape.pooled,
@@ -61,12 +61,13 @@ def join(pieces: Pieces, exported: Exported) -> onnx.ModelProto:
         width=1 if exported.needs == "pooled" else shape.width,
     )
     model, shared = onnx.parser.parse_model(text), dict[str, onnx.TensorProto]()
-    _splice(model.graph, pieces, count(), shared)
     # ONNX Runtime warns of each constant that nothing uses.
     used = [weight for weight in model.graph.initializer if len(re.findall(rf"\b{weight.name}\b", text)) > 1]
     del model.graph.initializer[:]
-    model.graph.initializer.extend([*used, *shared.values()])
-    domains = {entry.domain: entry.version for piece in pieces.values() for entry in piece.opset_import}
+    model.graph.initializer.extend(used)
+    _splice(model.graph, subgraphs, count(), shared)
+    model.graph.initializer.extend(shared.values())
+    domains = {entry.domain: entry.version for subgraph in subgraphs.values() for entry in subgraph.opset_import}
     del model.opset_import[:]
     model.opset_import.extend(onnx.helper.make_opsetid(*entry) for entry in domains.items())
     onnx.helper.set_model_props(model, exported.metadata())

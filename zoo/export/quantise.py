@@ -1,4 +1,4 @@
-"""Eight-bit weights and arithmetic, for the piece of a model that does most of the work."""
+"""Eight-bit weights and arithmetic, for the subgraph of a model that does most of the work."""
 
 import logging
 import math
@@ -14,10 +14,10 @@ from onnxruntime import quantization
 from torch import Tensor
 
 from zoo.audio.sources import Source
-from zoo.export.pieces import Pieces
+from zoo.export.subgraphs import Subgraphs
 from zoo.models.backbone import Backbone
 from zoo.models.classifier import Classifier
-from zoo.models.hearing import inputs_of
+from zoo.models.extraction import inputs_of
 
 # Weights take seven bits: with eight, x86 processors without VNNI overflow their 16-bit sums.
 SETTINGS = {"per_channel": True, "reduce_range": True, "weight_type": quantization.QuantType.QInt8}
@@ -32,9 +32,9 @@ class _Feed(quantization.CalibrationDataReader):
         return next(self._feeds, None)
 
 
-def _weights_of(piece: onnx.ModelProto, kinds: Sequence[str]) -> int:
-    sizes = {weight.name: math.prod(weight.dims) for weight in piece.graph.initializer}
-    return sum(sizes.get(name, 0) for node in piece.graph.node if node.op_type in kinds for name in node.input)
+def _weights_of(subgraph: onnx.ModelProto, kinds: Sequence[str]) -> int:
+    sizes = {weight.name: math.prod(weight.dims) for weight in subgraph.graph.initializer}
+    return sum(sizes.get(name, 0) for node in subgraph.graph.node if node.op_type in kinds for name in node.input)
 
 
 @contextmanager
@@ -46,19 +46,19 @@ def _quietly() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
-def _quantised(piece: onnx.ModelProto, inputs: Iterable[Tensor] | None = None) -> onnx.ModelProto:
+def _quantised(subgraph: onnx.ModelProto, inputs: Iterable[Tensor] | None = None) -> onnx.ModelProto:
     """Convolutions take their ranges from the clips. In transformers and heads, whose ranges swing too far for that,
     each product finds its own as it runs."""
     products = ["MatMul", "Gemm", "LSTM"]
     with tempfile.TemporaryDirectory() as folder, _quietly():
         source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
-        del piece.graph.value_info[:]  # The quantiser transposes weights, and would trip over their old shapes.
-        onnx.save(piece, source)
-        if inputs is not None and _weights_of(piece, ["Conv"]) > _weights_of(piece, products):
+        del subgraph.graph.value_info[:]  # The quantiser transposes weights, and would trip over their old shapes.
+        onnx.save(subgraph, source)
+        if inputs is not None and _weights_of(subgraph, ["Conv"]) > _weights_of(subgraph, products):
             quantization.quantize_static(
                 source,
                 target,
-                _Feed(piece.graph.input[0].name, inputs),
+                _Feed(subgraph.graph.input[0].name, inputs),
                 op_types_to_quantize=BETWEEN_CONVOLUTIONS,
                 activation_type=quantization.QuantType.QUInt8,
                 **SETTINGS,
@@ -72,11 +72,11 @@ def _opening(backbone: Backbone, clips: Sequence[Source]) -> Iterator[Tensor]:
     return (x for clip in clips for x in islice(inputs_of(clip)(backbone), 2))
 
 
-def quantise(pieces: Pieces, classifier: Classifier, clips: Sequence[Source]) -> Pieces:
+def quantise(subgraphs: Subgraphs, classifier: Classifier, clips: Sequence[Source]) -> Subgraphs:
     """Each backbone's network, or the head if no backbone has weights. Front ends stay in float32."""
     changed = {
-        f"network{index}": _quantised(pieces[f"network{index}"], _opening(backbone, clips))
+        f"network{index}": _quantised(subgraphs[f"network{index}"], _opening(backbone, clips))
         for index, backbone in enumerate(classifier.backbone.parts)
         if any(True for _ in backbone.parameters())
     }
-    return pieces | (changed or {"head": _quantised(pieces["head"])})
+    return subgraphs | (changed or {"head": _quantised(subgraphs["head"])})

@@ -14,8 +14,8 @@ from zoo.audio.sources import Samples, Source
 from zoo.errors import AudioError, ZooError
 from zoo.export.check import Comparison, check_parity, compare
 from zoo.export.graph import join
-from zoo.export.pieces import Pieces, describe, trace, trace_head
 from zoo.export.quantise import quantise
+from zoo.export.subgraphs import Subgraphs, describe, trace, trace_head
 from zoo.inference.model import Model
 from zoo.inference.onnx_backend import OnnxBackend
 from zoo.inference.torch_backend import TorchBackend
@@ -48,8 +48,8 @@ def excerpts(clips: Sequence[Source], rate: int) -> Iterator[Samples]:
             say(f"Warning: skipped {error}")
 
 
-def _saved(pieces: Pieces, exported: Exported, path: Path) -> OnnxBackend:
-    path.write_bytes(join(pieces, exported).SerializeToString())
+def _saved(subgraphs: Subgraphs, exported: Exported, path: Path) -> OnnxBackend:
+    path.write_bytes(join(subgraphs, exported).SerializeToString())
     return OnnxBackend(path)
 
 
@@ -70,16 +70,16 @@ def write_onnx(classifier: Classifier, out: Path, int8_clips: Sequence[Source] |
         needs=classifier.head.needs,
         timeline_hop_s=original.timeline_hop_s,
     )
-    pieces = trace(classifier)
+    subgraphs = trace(classifier)
     with replacing(out) as draft, tempfile.TemporaryDirectory() as folder:
         exact = Path(folder, "float.onnx") if clips else draft
-        floats = _saved(pieces, exported, exact)
+        floats = _saved(subgraphs, exported, exact)
         written = Written(check_parity(original, floats), exported.outside, exact.stat().st_size)
         if not clips:
             return written
-        rounded, exported.int8 = quantise(pieces, classifier, clips[::2]), True
+        rounded, exported.int8 = quantise(subgraphs, classifier, clips[::2]), True
         small = _saved(rounded, exported, draft)
-        if rounded["head"] is pieces["head"] and classifier.familiarity.reference.any():
+        if rounded["head"] is subgraphs["head"] and classifier.familiarity.reference.any():
             familiarity = classifier.familiarity.allowing_for(_pooled(floats, clips[::2]), _pooled(small, clips[::2]))
             small = _saved(rounded | {"head": trace_head(classifier, familiarity)}, exported, draft)
         return replace(written, int8=compare(Model(floats), Model(small), clips[1::2]))

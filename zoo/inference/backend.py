@@ -14,10 +14,10 @@ from zoo.parallel import paired
 from zoo.store.saved import ModelConfig
 
 Vector = NDArray[np.float32]
-WHOLE_S = 30  # A network hears about this much audio in one call.
+WHOLE_S = 30  # A network takes about this much audio in one call.
 
 
-class Heard(NamedTuple):
+class Output(NamedTuple):
     probabilities: Vector
     familiarity: float
     embedding: Vector | None = None
@@ -26,7 +26,7 @@ class Heard(NamedTuple):
 class Window(NamedTuple):
     first: int
     wave: Wave
-    heard: Heard | AudioError
+    output: Output | AudioError
 
 
 def stretches(waves: Iterable[Wave], rate: int, size: int, hop: int) -> Iterator[tuple[int, Wave]]:
@@ -39,26 +39,26 @@ class Backend:
     # The size and hop of the backbone's own windows, if it can score many of those at once, from one spectrogram.
     own_windows: tuple[int, int] | None = None
 
-    def hear(self, recordings: Iterable[Recording]) -> Iterator[Heard | AudioError]:
+    def infer(self, recordings: Iterable[Recording]) -> Iterator[Output | AudioError]:
         """One result for each recording, in order, or the reason that there is none."""
         raise NotImplementedError
 
-    def each_window(self, waves: Iterable[Wave]) -> Iterator[list[Heard]]:
+    def each_window(self, waves: Iterable[Wave]) -> Iterator[list[Output]]:
         """For each stretch of its own windows, in order, their results."""
         raise NotImplementedError
 
     def windows(self, waves: Iterable[Wave], size: int, hop: int) -> Iterator[Window]:
-        """Each window of a stream, heard as a clip of its own."""
+        """Each window of a stream, scored as a clip of its own."""
         given = self.config.sample_rate
         rate = round(given / self.config.cleaning.slow_down)
         if (size, hop) != self.own_windows:
             alone = paired(
-                spans(waves, rate, size, hop), lambda cut: self.hear(Recording(Samples(w, given)) for _, w in cut)
+                spans(waves, rate, size, hop), lambda cut: self.infer(Recording(Samples(w, given)) for _, w in cut)
             )
-            return (Window(*span, heard) for span, heard in alone)
+            return (Window(*span, output) for span, output in alone)
         together = paired(stretches(waves, rate, size, hop), lambda cut: self.each_window(w for _, w in cut))
         return (
-            Window(first + i * hop, wave[i * hop :][:size], heard)
+            Window(first + i * hop, wave[i * hop :][:size], output)
             for (first, wave), results in together
-            for i, heard in enumerate(results)
+            for i, output in enumerate(results)
         )

@@ -11,7 +11,7 @@ import numpy as np
 from zoo.audio.decode import Recording
 from zoo.audio.sources import SILENCE, Source, as_source, peak
 from zoo.errors import AudioError, ZooError
-from zoo.inference.backend import Backend, Heard, Vector
+from zoo.inference.backend import Backend, Output, Vector
 from zoo.parallel import paired
 from zoo.progress import warn
 from zoo.store.saved import ModelConfig
@@ -83,21 +83,23 @@ class Model:
             raise ZooError(f"There are {len(clips)} clips and {len(rates)} sample rates.")
         return list(map(self.source, clips, rates))
 
-    def _prediction(self, heard: Heard | AudioError, loudest: float, *times: float) -> Prediction:
-        if isinstance(heard, AudioError):
-            return Prediction(error=str(heard))
-        names, scores = self.config.labels, heard.probabilities
+    def _prediction(self, output: Output | AudioError, loudest: float, *times: float) -> Prediction:
+        if isinstance(output, AudioError):
+            return Prediction(error=str(output))
+        names, scores = self.config.labels, output.probabilities
+        if not np.isfinite(scores).all():
+            raise ZooError("The model's scores are not finite, so its weights are damaged.")
         top = int(scores.argmax())
         present = np.flatnonzero(scores >= self._thresholds).tolist() if self.config.multi_label else [top]
         labels = [names[i] for i in sorted(present, key=lambda i: -scores[i])]
-        familiarity = round(heard.familiarity, 3) if loudest >= max(SILENCE, self.config.silent_below) else 0.0
+        familiarity = round(output.familiarity, 3) if loudest >= max(SILENCE, self.config.silent_below) else 0.0
         start_s, end_s = times or (None, None)
         return Prediction(names[top], labels, familiarity, start_s, end_s, None, names, scores)
 
     def predict_each(self, clips: Iterable[Any], sample_rate: int | None = None) -> Iterator[Prediction]:
         """Predictions as they are ready, for any number of clips."""
-        results = paired((Recording(self.source(clip, sample_rate), warn) for clip in clips), self.backend.hear)
-        return (self._prediction(heard, recording.peak) for recording, heard in results)
+        results = paired((Recording(self.source(clip, sample_rate), warn) for clip in clips), self.backend.infer)
+        return (self._prediction(output, recording.peak) for recording, output in results)
 
     def predict(self, audio: Any, sample_rate: Any = None) -> Any:
         """A `Prediction`, or a list of them for a list of clips, whose `sample_rate` may be a list too."""
@@ -110,8 +112,8 @@ class Model:
 
     def embed_each(self, sources: Iterable[Source]) -> Iterator[Any]:
         """Each source's embedding, or the AudioError that it gave."""
-        results = self.backend.hear(Recording(source, warn) for source in sources)
-        return (one.embedding if isinstance(one, Heard) else one for one in results)
+        results = self.backend.infer(Recording(source, warn) for source in sources)
+        return (one.embedding if isinstance(one, Output) else one for one in results)
 
     def embed(self, audio: Any, sample_rate: Any = None) -> Vector:
         """The mean over time of the backbone's last layer: [width], or [clips, width] for a list."""
@@ -138,8 +140,8 @@ class Model:
     ) -> Iterator[Prediction]:
         """A prediction for each window, as it is ready."""
         rate, recording = self.config.sample_rate, Recording(self.source(audio, sample_rate), warn)
-        for first, wave, heard in self.backend.windows(recording.waves(rate), *self.window_and_hop(window_s, hop_s)):
-            yield self._prediction(heard, peak(wave), first / rate, (first + len(wave)) / rate)
+        for first, wave, output in self.backend.windows(recording.waves(rate), *self.window_and_hop(window_s, hop_s)):
+            yield self._prediction(output, peak(wave), first / rate, (first + len(wave)) / rate)
 
     def timeline(
         self, audio: Any, sample_rate: int | None = None, window_s: float | None = None, hop_s: float | None = None

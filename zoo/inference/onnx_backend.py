@@ -12,11 +12,11 @@ import onnxruntime
 from zoo.audio.decode import Recording
 from zoo.audio.handcrafted import handcrafted
 from zoo.audio.sources import Wave
-from zoo.audio.windows import filled
+from zoo.audio.windows import count_windows, filled
 from zoo.errors import AudioError, ZooError
-from zoo.inference.backend import WHOLE_S, Backend, Heard, Vector, stretches
+from zoo.inference.backend import WHOLE_S, Backend, Output, Vector, stretches
 from zoo.parallel import cores, thread_map
-from zoo.running import PiecewiseMean, RunningPool
+from zoo.pooling import PiecewiseMean, RunningPool
 from zoo.store.exported import read_exported
 
 
@@ -51,11 +51,11 @@ class OnnxBackend(Backend):
         except Exception as error:
             raise ZooError(f"ONNX Runtime failed to run the model: {error}") from None
 
-    def _decide(self, wave: Wave, **inputs: Any) -> Heard:
+    def _decide(self, wave: Wave, **inputs: Any) -> Output:
         probabilities, familiarity, embedding = self._run(["probabilities", "familiarity", "embedding"], wave, **inputs)
-        return Heard(probabilities[0], float(familiarity[0]), embedding[0])
+        return Output(probabilities[0], float(familiarity[0]), embedding[0])
 
-    def _judge(self, pooled: Vector, **sequence: Vector) -> Heard:
+    def _run_head(self, pooled: Vector, **sequence: Vector) -> Output:
         """Runs the head alone: no backbone has the number that `part` gives."""
         return self._decide(np.ones(1, np.float32), part=np.array(len(self.parts)), given_pooled=pooled, **sequence)
 
@@ -68,7 +68,7 @@ class OnnxBackend(Backend):
         lacking = {"given_pooled": np.zeros(sum(widths), np.float32)} if any(p.handcrafted for p in self.parts) else {}
         pooled, sequence = self._run(["pooled", "sequence"], wave, part=np.array(index), **lacking)
         return (
-            max(len(wave) - part.size, 0) // part.hop + 1,
+            count_windows(len(wave), part.size, part.hop, part.rate)[0],
             pooled[0, sum(widths[:index]) :][: widths[index]],
             sequence,
         )
@@ -77,21 +77,21 @@ class OnnxBackend(Backend):
         """The pooled features of each backbone's stream, joined."""
         pools = []
         for index, waves in enumerate(streams):
-            pools.append(pool := RunningPool())
             part = self.parts[index]
+            pools.append(pool := RunningPool(part.pooling))
             cut = (wave for _, wave in stretches(waves, part.rate, part.size, part.hop))
             for count, pooled, sequence in thread_map(partial(self._features, index), cut, self.threads):
-                pool.add(pooled[: part.means] * count, pooled[part.means :], count)
+                pool.add(pooled, count)
                 if sequences:
                     sequences.add(sequence)
         return np.concatenate([pool.result() for pool in pools])
 
-    def _streamed(self, streams: Iterable[Iterable[Wave]]) -> Heard:
+    def _streamed(self, streams: Iterable[Iterable[Wave]]) -> Output:
         if self.exported.needs == "pooled":
-            return self._judge(self._pool(streams))
+            return self._run_head(self._pool(streams))
         unused = np.zeros(self.config.shape.pooled, np.float32)
-        scores = PiecewiseMean(lambda piece: self._judge(unused, given_sequence=piece).probabilities)
-        return self._judge(self._pool(streams, scores))._replace(probabilities=scores.result())
+        scores = PiecewiseMean(lambda piece: self._run_head(unused, given_sequence=piece).probabilities)
+        return self._run_head(self._pool(streams, scores))._replace(probabilities=scores.result())
 
     def _streams(self, recording: Recording) -> Iterator[Iterator[Wave]]:
         for part in self.parts:
@@ -101,7 +101,7 @@ class OnnxBackend(Backend):
     def pooled(self, recording: Recording) -> Vector:
         return self._pool(self._streams(recording))
 
-    def _hear(self, recording: Recording) -> Heard | AudioError:
+    def _infer(self, recording: Recording) -> Output | AudioError:
         try:
             if not self._direct:
                 return self._streamed(self._streams(recording))
@@ -114,12 +114,12 @@ class OnnxBackend(Backend):
         except AudioError as error:
             return error
 
-    def hear(self, recordings: Iterable[Recording]) -> Iterator[Heard | AudioError]:
-        return thread_map(self._hear, recordings, self.threads)
+    def infer(self, recordings: Iterable[Recording]) -> Iterator[Output | AudioError]:
+        return thread_map(self._infer, recordings, self.threads)
 
-    def each_window(self, waves: Iterable[Wave]) -> Iterator[list[Heard]]:
-        def score(wave: Wave) -> list[Heard]:
+    def each_window(self, waves: Iterable[Wave]) -> Iterator[list[Output]]:
+        def score(wave: Wave) -> list[Output]:
             scores, familiarity = self._run(["window_scores", "window_familiarity"], wave)
-            return list(map(Heard, scores[0], familiarity[0].tolist()))
+            return list(map(Output, scores[0], familiarity[0].tolist()))
 
         return thread_map(score, waves, self.threads)

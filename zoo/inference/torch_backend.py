@@ -11,11 +11,11 @@ from zoo.audio.decode import Recording
 from zoo.audio.sources import Wave
 from zoo.audio.windows import filled
 from zoo.errors import AudioError
-from zoo.inference.backend import Backend, Heard, Vector
+from zoo.inference.backend import Backend, Output, Vector
 from zoo.models.classifier import Classifier, load_classifier, tagger
 from zoo.models.device import across_cores, pick_device
+from zoo.models.extraction import Features, clips_per_group, extract, inputs_of, run_windows
 from zoo.models.head import columns
-from zoo.models.hearing import Features, clips_per_group, hear, inputs_of, listen
 from zoo.parallel import chunks
 
 
@@ -32,32 +32,32 @@ class TorchBackend(Backend):
         if front.hop < front.size and not front.cleanup.changes_samples and len(classifier.backbone.parts) == 1:
             self.own_windows = front.size, front.hop
 
-    def _heard(self, probabilities: Iterable[Vector], pooled: Tensor) -> Iterator[Heard]:
+    def _outputs(self, probabilities: Iterable[Vector], pooled: Tensor) -> Iterator[Output]:
         embeddings = columns(pooled, self.config.shape.last).numpy()
-        return map(Heard, probabilities, self.classifier.familiarity(pooled).tolist(), embeddings)
+        return map(Output, probabilities, self.classifier.familiarity(pooled).tolist(), embeddings)
 
-    def _decide(self, clips: list[Features]) -> Iterator[Heard]:
+    def _decide(self, clips: list[Features]) -> Iterator[Output]:
         needs = self.classifier.head.needs
         own = [clip[needs] for clip in clips]  # A sequence has already been scored, as it arrived.
         probabilities = self.classifier.probabilities(own) if needs == "pooled" else torch.stack(own).numpy()
-        return self._heard(probabilities, torch.stack([clip["pooled"] for clip in clips]))
+        return self._outputs(probabilities, torch.stack([clip["pooled"] for clip in clips]))
 
-    def hear(self, recordings: Iterable[Recording]) -> Iterator[Heard | AudioError]:
+    def infer(self, recordings: Iterable[Recording]) -> Iterator[Output | AudioError]:
         backbone, needs = self.classifier.backbone, self.classifier.head.needs
         groups = chunks(map(inputs_of, recordings), clips_per_group(backbone))
-        for group in chunks(hear(backbone, groups, [needs], collector=self.classifier.piecewise), 64):
+        for group in chunks(extract(backbone, groups, [needs], collector=self.classifier.piecewise), 64):
             clips = [one for one in group if isinstance(one, dict)]
             decided = self._decide(clips) if clips else iter(())
             yield from (one if isinstance(one, AudioError) else next(decided) for one in group)
 
-    def each_window(self, waves: Iterable[Wave]) -> Iterator[list[Heard]]:
+    def each_window(self, waves: Iterable[Wave]) -> Iterator[list[Output]]:
         backbone, needs = self.classifier.backbone, self.classifier.head.needs
 
         @torch.no_grad()
-        def score(wave: Wave) -> list[Heard]:
+        def score(wave: Wave) -> list[Output]:
             front = backbone.front
-            heard = listen(backbone, front(torch.from_numpy(filled(wave, front.least, front.fill))), [needs])
-            pooled = heard["statistics"].flatten(1)
-            return list(self._heard(self.classifier.probabilities(heard.get(needs, pooled).unbind()), pooled))
+            output = run_windows(backbone, front(torch.from_numpy(filled(wave, front.least, front.fill))), [needs])
+            pooled = output["statistics"].flatten(1)
+            return list(self._outputs(self.classifier.probabilities(output.get(needs, pooled).unbind()), pooled))
 
-        return across_cores(score, waves)
+        return across_cores(score, waves, backbone.device)

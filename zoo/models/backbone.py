@@ -12,7 +12,9 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from zoo.audio.cleanup import Cleanup
+from zoo.errors import ZooError
 from zoo.models.frontends import FrontEnd
+from zoo.pooling import Pooling
 from zoo.registry import backbones
 from zoo.store.digest import digest
 from zoo.store.saved import Shape
@@ -53,7 +55,7 @@ class Backbone(nn.Module):
 
     @property
     def parts(self) -> list["Backbone"]:
-        """The backbones that hear the audio: this one, unless it joins several."""
+        """The backbones that process the audio: this one, unless it joins several."""
         return [self]
 
     @property
@@ -63,6 +65,11 @@ class Backbone(nn.Module):
     @property
     def device(self) -> torch.device:
         return next(self.parameters(), torch.empty(0)).device
+
+    @property
+    def origin(self) -> dict[str, Any]:
+        """What a model's card says of the pretrained weights."""
+        return {"backbone_licence": self.licence, "base_models": [part.hub_id for part in self.parts if part.hub_id]}
 
     @cached_property
     def weights_digest(self) -> str:
@@ -92,7 +99,7 @@ class Backbone(nn.Module):
         return x.mean(dim=2).mT if x.ndim == 4 else x
 
     def sequence(self, x: Any) -> Tensor:
-        """What a sequence head hears, from the last block's output."""
+        """What a sequence head takes, from the last block's output."""
         return self.steps(self.taps[-1], x)
 
     def tapped(self, index: int, x: Any) -> list[Tensor]:
@@ -111,6 +118,13 @@ class Backbone(nn.Module):
             for steps in (tapped.float() for tapped in self.tapped(index, x)):
                 depths.append(torch.stack([steps.mean(1), steps.amax(1)] if self.pools_peaks else [steps.mean(1)], 1))
         return x, depths
+
+    def pooling(self, statistics: Tensor) -> Pooling:
+        """How windows' `statistics`, [windows, 1 or 2, width], are pooled once they are flattened."""
+        return Pooling(statistics.shape[2], statistics.shape[2] * self.pools_peaks)
+
+    def pool(self, statistics: Tensor) -> Tensor:
+        return self.pooling(statistics)(statistics.flatten(1), xp=torch)
 
     def shape(self) -> Shape:
         # A backbone with no fixed window is measured on a clip of a common length.
@@ -131,17 +145,16 @@ class Backbone(nn.Module):
             block.requires_grad_(False)
         return self.first_trainable
 
+    def frozen_modules(self) -> list[nn.Module]:
+        """Those inside a block that trains whose own weights do not. They stay in evaluation mode."""
+        return [m for m in self.modules() if (own := list(m.parameters())) and not any(p.requires_grad for p in own)]
+
     def stored_weights(self) -> Mapping[str, Tensor]:
         """The weights under names that stay the same in later releases."""
         return self.state_dict()
 
     def load_stored(self, weights: Mapping[str, Tensor]) -> None:
         self.load_state_dict(weights)
-
-
-def pool(summary: Tensor) -> Tensor:
-    """A clip's windows, [windows, 1 or 2, width], as one vector: the mean of the means, then the peak of the peaks."""
-    return torch.cat([summary[:, 0].mean(dim=0), summary[:, 1:].amax(dim=0).flatten()])
 
 
 def with_prefix(parts: Mapping[str, Mapping[str, Tensor]]) -> dict[str, Tensor]:
@@ -160,5 +173,8 @@ def build_backbone(spec: str | Mapping[str, Any], seed: int = 0) -> Backbone:
         backbone: Backbone = backbones.create(options)
     if "weights" in options:
         backbone.pretrained, options["weights"] = options["weights"] != "none", "none"
+    kernels = [p for p in backbone.parameters() if p.ndim > 1]
+    if kernels and not any(kernel.any() for kernel in kernels):
+        raise ZooError(f"The weights of {options['name']} are all zero, so their file is damaged.")
     backbone.blueprint = options | backbone.blueprint
     return backbone.eval().requires_grad_(False)

@@ -15,8 +15,8 @@ from zoo.models.backbone import Backbone, build_backbone, with_prefix, within
 from zoo.models.familiarity import Familiarity
 from zoo.models.head import Head, of_similar_length
 from zoo.models.heads.tagger import Tagger
+from zoo.pooling import PIECE_VALUES, PiecewiseMean
 from zoo.registry import Registry, backbones, heads, named
-from zoo.running import PIECE_VALUES, PiecewiseMean
 from zoo.store.catalogue import trusted_backbones
 from zoo.store.saved import ModelConfig, read_config, read_weights, write_model
 
@@ -70,13 +70,13 @@ class Classifier:
 def configure(backbone: Backbone, head: dict[str, Any], labels: list[str], **rest: Any) -> ModelConfig:
     front, windows = backbone.front, [part.front.window_s for part in backbone.parts]
     cleanup = front.cleanup.model_dump(exclude_defaults=True)
-    listening: dict[str, Any] = {
+    inputs: dict[str, Any] = {
         "sample_rate": front.input_rate,
         "window_s": windows,
         "clip_s": front.window_s,
         "cleanup": cleanup,
     }
-    return ModelConfig(labels=labels, backbone=backbone.blueprint, head=head, **listening | rest)
+    return ModelConfig(labels=labels, backbone=backbone.blueprint, head=head, **inputs | rest)
 
 
 def _check_registered(registry: Registry, spec: Any) -> None:
@@ -114,6 +114,9 @@ def load_classifier(folder: Path, trust_remote_code: bool = False) -> Classifier
             f"The {config.backbone['name']} weights found here are not those that {folder.name} was fitted on."
         )
     weights = {name: torch.from_numpy(value) for name, value in read_weights(folder / "model.safetensors").items()}
+    scales = [weights[name] for name in ("head.scale", "familiarity.scale") if name in weights]
+    if not (all(value.isfinite().all() for value in weights.values()) and all((scale > 0).all() for scale in scales)):
+        raise ZooError(f"The weights in {folder} are damaged: they hold zeros or NaN where no model can.")
     classifier = Classifier(backbone, head, config)
     try:
         if not config.backbone_checksum:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
+import torch
 from pydantic import Field
 from torch import Tensor, nn
 
@@ -13,10 +14,10 @@ from zoo.store.saved import Shape
 
 
 class Concat(Backbone):
-    """Each part hears the clip in its own way, and shares its cached features with runs that use it alone."""
+    """Each part processes the clip in its own way, and shares its cached features with runs that use it alone."""
 
     def __init__(self, *, of: Annotated[list[str | dict[str, Any]], Field(min_length=2, max_length=8)]) -> None:
-        parts = [build_backbone(spec) for spec in of]
+        parts = [build_backbone(spec, torch.initial_seed()) for spec in of]
         super().__init__(max((part.front for part in parts), key=lambda front: front.rate), nn.ModuleList(parts))
         self.blueprint = {"of": [part.blueprint for part in parts]}
         self.licence = "; ".join(f"{part.blueprint['name']}: {part.licence or 'see its source'}" for part in parts)

@@ -1,20 +1,46 @@
 """Where, and at what precision, the networks run."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 
 import torch
 
 from zoo.errors import ZooError
 from zoo.parallel import Item, Result, cores, thread_map
+from zoo.progress import warn
 
 # Beyond this many, Python's own lock is the limit, and further cores serve better inside each network call.
 MAX_WORKERS = 8
 
 
+@cache
+def _cuda_works() -> bool:
+    """A card that is older or newer than this build of torch is available, and has no kernels."""
+    if not torch.cuda.is_available():
+        return False
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            (torch.ones(1, device="cuda") + 1).item()
+    except RuntimeError as error:
+        if is_out_of_memory(error):
+            return True
+        warn(f"This build of torch cannot use the GPU: {str(error).strip().splitlines()[0]}")
+        return False
+    return True
+
+
+def seed_torch(seed: int, device: torch.device) -> None:
+    """`torch.manual_seed` would also seed devices that the zoo is not using."""
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed(seed)
+
+
 def pick_device(name: str = "auto") -> torch.device:
     present: dict[str, Callable[[], bool]] = {
-        "cuda": torch.cuda.is_available,
+        "cuda": _cuda_works,
         "mps": torch.backends.mps.is_available,
         "cpu": lambda: True,
     }
@@ -27,10 +53,10 @@ def pick_device(name: str = "auto") -> torch.device:
     return torch.device(name)
 
 
-def across_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map(work, items)` on threads that divide torch's cores among them."""
+def across_cores(work: Callable[[Item], Result], items: Iterable[Item], device: torch.device) -> Iterator[Result]:
+    """`map(work, items)` on threads that divide torch's cores among them. MPS may be used from one alone."""
     threads = torch.get_num_threads()
-    workers = min(threads, cores(), MAX_WORKERS)
+    workers = 1 if device.type == "mps" else min(threads, cores(), MAX_WORKERS)
 
     def prepare() -> None:
         torch.get_num_threads()  # Torch sets a thread up at its first call, which would undo the next line.

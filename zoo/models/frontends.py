@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from zoo.audio.cleanup import Cleanup
 from zoo.audio.sources import Wave
-from zoo.audio.windows import TAIL_S, Fill, filled, spans
+from zoo.audio.windows import TAIL_S, Fill, count_windows, filled, spans
 from zoo.models.staged_fft import band_energies, frames_of
 
 
@@ -51,7 +51,7 @@ class FrontEnd:
         return self._fixed_s or min(max(fitting, self.shortest_s), self.longest_s)
 
     def windows_in(self, seconds: float) -> float:
-        return 1 + max(0, math.ceil((seconds * self.input_rate - TAIL_S * self.rate - self.size) / self.hop))
+        return sum(count_windows(round(seconds * self.input_rate), self.size, self.hop, self.rate))
 
     @property
     def least(self) -> int:
@@ -73,7 +73,7 @@ class FrontEnd:
 
 
 class RealLength(FrontEnd):
-    """For networks that take any length: a clip up to `window_s` is heard as it is, with nothing added."""
+    """For networks that take any length: a clip up to `window_s` is taken as it is, with nothing added."""
 
     def __init__(self, rate: int, window_s: float, least_s: float) -> None:
         super().__init__(rate, window_s)

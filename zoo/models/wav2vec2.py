@@ -106,3 +106,7 @@ class Wav2Vec2(TransformersBackbone):
         # Otherwise the convolutions ask for a gradient of the waveform, and so the backward pass runs through them.
         self.net.feature_extractor._requires_grad = False
         return cut
+
+    def frozen_modules(self) -> list[nn.Module]:
+        below = [] if next(self.net.encoder.layers[0].parameters()).requires_grad else [self.net.encoder.dropout]
+        return super().frozen_modules() + below

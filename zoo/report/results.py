@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel, create_model
 
 from zoo.errors import ZooError
 from zoo.evaluation.held_out import HeldOut
 from zoo.evaluation.uncertainty import largest_gap, p_against_first
+from zoo.registry import validated
 from zoo.store.atomic import DAMAGED_ARRAYS, write_json
 from zoo.store.saved import read_versioned
 from zoo.store.text import write_csv
@@ -20,6 +22,33 @@ SIGNIFICANT = 0.05
 SMALL_GAP = 0.05
 TIE, UNDECIDED = "not distinguishable", "too few groups to tell"
 Run = dict[str, Any]
+
+
+def _having(keys: str, base: type[BaseModel] = BaseModel, **typed: Any) -> Any:
+    wanted: dict[str, Any] = dict.fromkeys(keys.split(), Any) | typed
+    return create_model("Stored", __base__=base, **wanted)
+
+
+# What the ranking and the report read of a stored results.json.
+_File = _having("", runs=list[Run])
+_Entry = _having(
+    "status backbone head augment unfreeze data protocol clips multi_label",
+    id=str,
+    data_root=str,
+    varied=dict,
+    leak=float,
+    warnings=list[str],
+)
+_Failed = _having("error", _Entry)
+_Finished = _having(
+    "",
+    _Entry,
+    metrics=_having("accuracy auc mcc uar"),
+    intervals=dict[str, list[float]],
+    seeds=list[dict],
+    folds=list[_having("history")],  # type: ignore[misc]
+    cost=_having("peak_gpu_mib cache_hit", wall_s=float, peak_ram_mib=float),
+)
 
 
 @dataclass
@@ -118,7 +147,10 @@ def read_results(folder: Path) -> Results:
         raise ZooError(
             f"{folder} is not a run's folder: it has no results.json.{f' It holds: {inside}.' if inside else ''}"
         )
-    return Results(folder, read_versioned(folder / "results.json", RESULTS_VERSION)["runs"])
+    stored = read_versioned(path := folder / "results.json", RESULTS_VERSION)
+    for run in validated(_File, stored, str(path)).runs:
+        validated(_Finished if run.get("status") == "ok" else _Failed, run, str(path))
+    return Results(folder, stored["runs"])
 
 
 def _read_held_out(path: Path) -> HeldOut:
@@ -140,6 +172,7 @@ def compare(folders: Sequence[Path]) -> tuple[Results, dict[str, HeldOut]]:
         for run in read_results(folder):
             if run["status"] == "ok":
                 held = held_out[prefix + run["id"]] = _read_held_out(folder / run["id"] / HELD_OUT_FILE)
+                run["metrics"].setdefault(held.ranked_by, None)
                 run |= {"ranked_by": held.ranked_by, "baseline": held.baseline}
             runs.append(run | {"id": prefix + run["id"]})
     return Results(folders[0], ranked(runs, held_out)), held_out

@@ -1,4 +1,4 @@
-"""A recording's spectrogram, under a strip for each class that shows when it was heard."""
+"""A recording's spectrogram, under a strip for each class that shows when it was predicted."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ def _clock(seconds: float, step: float) -> str:
 
 
 def draw_timeline(source: Source, marks: Iterable[Mark], seconds: float, out: Path) -> None:
-    """The classes that were heard longest get a strip, which is darker where the model was surer."""
+    """The classes that last longest get a strip, which is darker where the model was surer."""
     strips: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(WIDTH))
     for start, end, label, probability in marks:
         span = strips[label][int(WIDTH * start / seconds) : int(np.ceil(WIDTH * end / seconds))]

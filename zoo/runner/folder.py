@@ -1,29 +1,43 @@
 """The folder that a run writes to, which it shares with no other recipe."""
 
+import filecmp
+import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
+from zoo.config.combination import NESTED_ID
+from zoo.config.recipe import Grid
+from zoo.config.recipe_files import read_recipe
 from zoo.errors import ZooError
 from zoo.progress import say
+from zoo.registry import datasets
 from zoo.report.results import RESULTS_VERSION, Results, read_results, write_results
-from zoo.runner.combination import NESTED_ID, Combination
-from zoo.runner.recipe import Grid
+from zoo.runner.plan import Experiment
 from zoo.store.atomic import write_json
 from zoo.store.digest import digest
-from zoo.store.saved import read_versioned
+from zoo.store.saved import read_config, read_versioned, read_weights, write_model
 
 CLAIM = ".run.json"
 
 
-def _conflict(folder: Path, keys: dict[str, str]) -> str | None:
+def _data_of(combination: Path) -> dict[str, Any] | None:
+    """An id stands for all the other settings, so this tells a recipe's own work even after a release adds options."""
+    with suppress(ZooError, KeyError):
+        return datasets.resolve(read_recipe(str(combination / "recipe.yaml"))[0]["data"])
+    return None
+
+
+def _conflict(folder: Path, keys: dict[str, str], data: dict[str, Any]) -> str | None:
     """What in `folder` this run would overwrite or drop from the results. A grid that has only grown drops nothing."""
     claimed = read_versioned(folder / CLAIM, RESULTS_VERSION)["combinations"] if (folder / CLAIM).exists() else {}
     for name, key in claimed.items():
-        if keys.get(name) != key and any(file.is_file() for file in (folder / name).rglob("*")):
+        same = keys.get(name) == key or (name in data and _data_of(folder / name) == data[name])
+        if not same and any(file.is_file() for file in (folder / name).rglob("*")):
             return f"{name}, from another recipe or another path to the data"
     ours = [*keys, *([] if claimed else ["results.json", "results.csv", "report.html"])]
     return next((name for name in ours if name not in claimed and (folder / name).exists()), None)
@@ -40,13 +54,32 @@ def set_aside(combination: Path) -> Path:
     return earlier
 
 
+def work_folder(combination: Path, fingerprint: str) -> Path:
+    """Work is resumed only under its own fingerprint. Whatever else the folder holds is set aside, whole."""
+    work = combination / "jobs" / fingerprint[:16]
+    if not work.exists() and any(file.is_file() for file in combination.rglob("*")):
+        moved = set_aside(combination)
+        say(f"{combination.name}: its earlier work is not from this data, weights and code, and is now in {moved}.")
+    work.mkdir(parents=True, exist_ok=True)
+    return work
+
+
+def copy_model(source: Path, target: Path) -> None:
+    """Another model that is at `target` is set aside first, with the rest of its combination's folder."""
+    weights = "model.safetensors"
+    if (target / weights).exists() and not filecmp.cmp(source / weights, target / weights, shallow=False):
+        set_aside(target.parent)
+    write_model(target, read_config(source), read_weights(source / weights))
+
+
 @contextmanager
-def claim(out: Path | None, grid: Grid, combinations: Sequence[Combination]) -> Iterator[Path]:
+def claim(out: str | os.PathLike[str] | None, grid: Grid, experiments: Sequence[Experiment]) -> Iterator[Path]:
     """Yields `out`, or by default runs/<name>, with a hash added if another recipe has that."""
-    name, keys = grid.name, {one.id: one.key for one in combinations}
+    name, keys = grid.name, {one.id: one.combination.key for one in experiments}
     keys |= {NESTED_ID: NESTED_ID} if grid.nested else {}
-    folder = out or Path("runs") / name
-    if out is None and (other := _conflict(folder, keys)):
+    data = {one.id: one.combination.data for one in experiments}
+    folder = Path("runs", name) if out is None else Path(out)
+    if out is None and (other := _conflict(folder, keys, data)):
         taken, folder = folder, folder.with_name(f"{name}-{digest(keys)[:6]}")
         say(f"{taken} holds {other}, so this run goes to {folder}.")
     if folder.is_file():
@@ -59,7 +92,7 @@ def claim(out: Path | None, grid: Grid, combinations: Sequence[Combination]) -> 
             f"Another run is writing to {folder}. Wait for it, or choose another folder with --out."
         ) from None
     with lock:
-        if other := _conflict(folder, keys):
+        if other := _conflict(folder, keys, data):
             raise ZooError(f"{folder} already holds {other}. Choose another folder with --out.")
         write_json(folder / CLAIM, {"format_version": RESULTS_VERSION, "combinations": keys})
         yield folder

@@ -4,15 +4,18 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from zoo.config.combination import Combination, combinations
+from zoo.config.recipe import Grid
 from zoo.data.audit import Corpus, audit, out_of_range
 from zoo.data.clips import Dataset
 from zoo.data.hub import from_hugging_face
 from zoo.data.scan import Scan
-from zoo.data.splits import Protocol, for_training, plan
+from zoo.data.splits import NO_ROWS, Fold, Protocol, for_training, make_protocol
 from zoo.evaluation.extras import load_extra
+from zoo.progress import warn
 from zoo.registry import backbones, datasets
-from zoo.runner.combination import Combination, combinations
-from zoo.runner.recipe import Grid
 from zoo.store.digest import digest
 from zoo.store.places import provided
 from zoo.store.weights import local_weights
@@ -25,11 +28,21 @@ class Experiment:
     protocol: Protocol
 
     @property
+    def id(self) -> str:
+        return self.combination.id
+
+    @property
+    def folds_to_fit(self) -> list[Fold]:
+        """After cross-validation, the model that is saved learns from every clip."""
+        folds = self.protocol.folds
+        return folds + [Fold("all", np.arange(len(self.corpus.facts)), NO_ROWS)] * (len(folds) > 1)
+
+    @property
     def warnings(self) -> list[str]:
         backbone, slow_down = self.combination.parts["backbone"], self.combination.parts["cleanup"]["slow_down"]
         highest_hz = backbones.component(backbone["name"]).range_hz(backbone)
-        unheard = out_of_range(self.corpus, backbone["name"], highest_hz, slow_down)
-        return [*self.protocol.warnings, *self.corpus.dataset.warnings, *unheard]
+        too_high = out_of_range(self.corpus, backbone["name"], highest_hz, slow_down)
+        return [*self.protocol.warnings, *self.corpus.dataset.warnings, *too_high]
 
 
 def _load(spec: dict[str, Any], grid: Grid) -> Dataset:
@@ -51,7 +64,7 @@ def check_resources(combination: Combination) -> None:
         load_extra(spec)
 
 
-def experiments(grid: Grid) -> list[Experiment]:
+def plan(grid: Grid) -> list[Experiment]:
     specs: dict[str, Any] = {digest(recipe.data): recipe.data for recipe in grid.recipes}
     # Checking the networks' options means importing torch. Audio that is at hand is decoded meanwhile, but nothing is
     # downloaded for a recipe that may yet be refused.
@@ -66,6 +79,8 @@ def experiments(grid: Grid) -> list[Experiment]:
     for one in resolved:
         corpus, key = corpora[digest(one.data)], digest(one.data, one.split.model_dump())
         if key not in protocols:
-            protocols[key] = for_training(corpus, protocol := plan(corpus, one.split)), protocol
+            protocols[key] = for_training(corpus, protocol := make_protocol(corpus, one.split)), protocol
         planned.append(Experiment(one, *protocols[key]))
+    for warning in dict.fromkeys(warning for experiment in planned for warning in experiment.warnings):
+        warn(warning)
     return planned

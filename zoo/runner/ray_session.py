@@ -1,7 +1,6 @@
 """Reaching a Ray cluster, or starting a private one."""
 
 import logging
-import os
 import secrets
 import site
 import socket
@@ -11,11 +10,12 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from zoo.errors import ZooError
 from zoo.parallel import cores
+from zoo.process_state import environment
+from zoo.progress import is_silenced
 
 CONNECT_S = 10
 
@@ -35,7 +35,7 @@ def private_environment(home: Path) -> Mapping[str, str]:
     }
 
 
-def _knock(address: str) -> None:
+def _check_reachable(address: str) -> None:
     """Ray itself tries a wrong address for many minutes."""
     try:
         place = urlsplit(address if "://" in address else f"//{address}")
@@ -54,14 +54,17 @@ def _token() -> str:
 
 @contextmanager
 def _privately(lasting: ExitStack) -> Iterator[None]:
-    lasting.enter_context(patch.dict(os.environ, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=_token()))
+    from ray._private import ray_constants
+
+    lasting.enter_context(environment({"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": _token()}))
     home = Path(lasting.enter_context(tempfile.TemporaryDirectory()))
     # This process has read the variable for loopback already, when it imported Ray.
-    with (
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        patch.dict(os.environ, private_environment(home)),
-    ):
-        yield
+    before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    try:
+        with environment(private_environment(home)):
+            yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = before
 
 
 @contextmanager
@@ -72,12 +75,12 @@ def connected(address: str) -> Iterator[Any]:
     with ExitStack() as stack:
         if not ray.is_initialized():
             if address not in ("local", "auto"):
-                _knock(address)
+                _check_reachable(address)
             own = {"include_dashboard": False, "num_cpus": cores()} if address == "local" else {}
             with _privately(stack) if own else nullcontext():
                 stack.callback(ray.shutdown)
                 try:
-                    ray.init(address, logging_level=logging.ERROR, **own)
+                    ray.init(address, logging_level=logging.ERROR, log_to_driver=not is_silenced(), **own)
                 except Exception as error:  # ConnectionError, ValueError, RuntimeError and Ray's own.
                     raise ZooError(f"Ray could not start or connect at '{address}': {error}") from None
         yield ray

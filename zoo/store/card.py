@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 # A model is under its data's licence. These are the Hub's names for those of the built-in datasets.
-LICENCES = {"CC BY 3.0": "cc-by-3.0", "CC BY-NC 3.0": "cc-by-nc-3.0", "CC0": "cc0-1.0"}
+LICENCES = {"CC BY 3.0": "cc-by-3.0", "CC BY-NC 3.0": "cc-by-nc-3.0", "CC BY 4.0": "cc-by-4.0", "CC0": "cc0-1.0"}
 USAGE = {
     "sound-zoo": """from zoo import load_model
 
@@ -60,7 +60,7 @@ def card(config: Mapping[str, Any], source: str | None = None, library: str = "s
         "Network": network,
         "Classes": ", ".join(config["labels"]),
         "Task": "several labels a clip" if config["multi_label"] else "one label a clip",
-        "Input": f"audio of any length and rate, heard at {config['sample_rate']:,} Hz",
+        "Input": f"audio of any length and rate, resampled to {config['sample_rate']:,} Hz",
         "Data": about.get("data"),
         "Protocol": about.get("protocol"),
         "Always naming the commonest class": "baseline" in about and f"{about['ranked_by']} {about['baseline']:.3f}",

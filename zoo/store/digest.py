@@ -1,11 +1,16 @@
-"""Content keys."""
+"""Keys for content and for code, so that edited code never meets old results."""
 
 import hashlib
+import inspect
 import json
+from functools import cache
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import xxhash
+
+STAMP = "_zoo_source"
 
 
 def digest(*values: Any) -> str:
@@ -16,3 +21,39 @@ def digest(*values: Any) -> str:
 def file_digest(path: Path, algorithm: Any = xxhash.xxh3_128) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+@cache
+def package_digest(*names: str) -> str:
+    """A key for the source of some of the zoo's folders and files."""
+    places = [Path(__file__).parents[1] / name for name in names]
+    return digest([file_digest(file) for place in places for file in sorted(place.rglob("*.py")) or [place]])
+
+
+def _outline(value: object) -> object:
+    """What a function's code does, without the addresses that differ between processes."""
+    if isinstance(value, CodeType):
+        return value.co_code.hex(), value.co_names, [_outline(constant) for constant in value.co_consts]
+    return sorted(map(repr, value)) if isinstance(value, frozenset) else repr(value)
+
+
+def _source(owner: Any) -> str:
+    if STAMP in vars(owner):
+        return vars(owner)[STAMP]
+    try:
+        key = file_digest(Path(inspect.getfile(owner)))
+    except (TypeError, OSError):  # Built in, or typed in a notebook.
+        key = digest([_outline(m.__code__) for m in vars(owner).values() if inspect.isfunction(m)])
+    if getattr(owner, "__module__", None) == "__main__":  # It reaches a Ray worker without its file.
+        setattr(owner, STAMP, key)
+    return key
+
+
+def code_digest(*things: object) -> str:
+    """A key for the source of modules, classes and objects' classes."""
+    owners: set[object] = set()
+    for thing in things:
+        owners.update(
+            [thing] if inspect.ismodule(thing) else (thing if isinstance(thing, type) else type(thing)).__mro__
+        )
+    return digest(sorted(set(map(_source, owners))))

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import PositiveInt
 
 from zoo.errors import ZooError
+from zoo.pooling import Pooling
 from zoo.registry import Strict, validated
 from zoo.store.saved import ModelConfig, versioned
 
@@ -26,6 +27,10 @@ class Part(Strict):
     means: int
     peaks: int
     handcrafted: dict[str, Any] | None = None  # The options of librosa's features, which are not in the graph.
+
+    @property
+    def pooling(self) -> Pooling:
+        return Pooling(self.means, self.peaks)
 
 
 class Exported(Strict):

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from numpy.typing import NDArray
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
@@ -31,12 +32,12 @@ class Shape(Strict):
 
 class ModelConfig(Strict):
     format_version: int = FORMAT_VERSION
-    labels: list[str]
+    labels: list[str] = Field(min_length=1)
     backbone: dict[str, Any]
     head: dict[str, Any]
     shape: Shape
-    sample_rate: int
-    window_s: list[PositiveFloat]  # What the backbone, or each of several, hears at once.
+    sample_rate: PositiveInt
+    window_s: list[PositiveFloat]  # What the backbone, or each of several, takes at once.
     clip_s: float = Field(gt=0)  # A typical training clip: the step of a timeline.
     cleanup: dict[str, Any] = {}
     # The one that it was trained on, and takes by default.
@@ -48,16 +49,34 @@ class ModelConfig(Strict):
     silent_below: float = 0.0  # A peak under this is quieter than the training clips, and counts as silence.
     about: dict[str, Any] = {}  # Data, protocol, scores and licences, as on the card.
 
+    @model_validator(mode="after")
+    def _one_threshold_a_class(self) -> Self:
+        if self.thresholds is not None and len(self.thresholds) != len(self.labels):
+            raise ValueError(f"it has {len(self.thresholds)} thresholds for {len(self.labels)} classes")
+        return self
+
     @property
     def cleaning(self) -> Cleanup:
         return validated(Cleanup, self.cleanup, "cleanup")
 
 
+def _write_description(folder: Path, config: ModelConfig) -> None:
+    """A card that is not the one made from the stored configuration has been edited, and stays."""
+    readme, edited = folder / "README.md", (folder / "README.md").exists()
+    with suppress(ZooError, OSError, KeyError):
+        edited = readme.read_bytes() != card(read_config(folder).model_dump()).encode(errors="backslashreplace")
+    if not edited:
+        readme.unlink(missing_ok=True)  # After a crash from here on, no card is taken for an edited one.
+    write_json(folder / "config.json", config.model_dump())
+    if not edited:
+        write_text(readme, card(config.model_dump()))
+
+
 def write_model(folder: Path, config: ModelConfig, weights: Weights) -> None:
-    with replacing(folder) as draft:
-        write_json(draft / "config.json", config.model_dump())
-        (draft / "model.safetensors").write_bytes(save(dict(weights)))
-        write_text(draft / "README.md", card(config.model_dump()))
+    """Any other files in the folder stay."""
+    with replacing(folder / "model.safetensors") as draft:
+        draft.write_bytes(save(dict(weights)))
+    _write_description(folder, config)
 
 
 def is_whole(folder: Path) -> bool:
@@ -66,9 +85,7 @@ def is_whole(folder: Path) -> bool:
 
 def describe_model(folder: Path, about: dict[str, Any]) -> None:
     """Records a model's scores, which are known only once it has been tested."""
-    config = read_config(folder).model_dump() | {"about": about}
-    write_json(folder / "config.json", config)
-    write_text(folder / "README.md", card(config))
+    _write_description(folder, read_config(folder).model_copy(update={"about": about}))
 
 
 def read_json(path: Path) -> dict[str, Any]:

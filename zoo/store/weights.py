@@ -1,9 +1,10 @@
 """Finding pretrained weights: a local path, ZOO_WEIGHTS_DIR, the Hub's cache, then the Hub."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from zoo.errors import ZooError
+from zoo.progress import is_silenced
 from zoo.store.places import provided
 
 
@@ -30,13 +31,15 @@ def weights_folder(reference: str, *optional: str, older_format: bool = False) -
         return path
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from huggingface_hub.errors import RemoteEntryNotFoundError
+    from huggingface_hub.utils import disable_progress_bars
 
     def fetch(name: str, revision: str | None = None) -> Path:
         # A cached copy is used as it is: no wait for the network, and the weights do not change between runs.
         cached = try_to_load_from_cache(reference, name, revision=revision)
         if cached is not None and not isinstance(cached, str):
             raise FileNotFoundError(f"it has no {name}")
-        return Path(cached or hf_hub_download(reference, name, revision=revision))
+        with disable_progress_bars() if is_silenced() else nullcontext():
+            return Path(cached or hf_hub_download(reference, name, revision=revision))
 
     absent = RemoteEntryNotFoundError, FileNotFoundError
     try:

@@ -1,25 +1,27 @@
-"""Features on disk, under keys made from everything that they depend on."""
+"""Arrays on disk, under keys made from everything that they depend on."""
 
+import errno
 import os
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 import torch
+import xxhash
+from safetensors.numpy import load, save
 from torch import Tensor
 
 from zoo.errors import ZooError
-from zoo.store.atomic import DAMAGED_ARRAYS, write_arrays
+from zoo.store.atomic import replacing
 from zoo.store.places import cache_dir
 
 DEFAULT_LIMIT_GIB = 20
 ABANDONED_AFTER_S = 3600
+CHECKSUM_BYTES = 8
 
 
-class FeatureCache:
-    """An entry is one .npz file. It appears by a rename, and its checksums turn any damage into a miss."""
+class DiskCache:
+    """An entry is one file. It appears by a rename, and its checksum turns any damage into a miss."""
 
     def __init__(self) -> None:
         self.folder = cache_dir() / "features"
@@ -29,23 +31,27 @@ class FeatureCache:
             raise ZooError("ZOO_CACHE_GIB must be a number.") from None
 
     def _path(self, key: str) -> Path:
-        return self.folder / key[0] / f"{key}.npz"
+        return self.folder / key[0] / key
 
     def has(self, key: str) -> bool:
         """Also marks the entry as recently used."""
-        with suppress(OSError):
-            os.utime(self._path(key))
-        return self._path(key).exists()
-
-    def get(self, key: str, name: str) -> Tensor | None:
         try:
-            with self._path(key).open("rb") as file, np.load(file) as entry:
-                return torch.from_numpy(entry[name])
-        except DAMAGED_ARRAYS:
-            return None
+            os.utime(self._path(key))
+        except OSError as error:
+            return error.errno in (errno.EROFS, errno.EACCES, errno.EPERM) and os.access(self._path(key), os.R_OK)
+        return True
 
-    def put(self, key: str, features: Mapping[str, Tensor]) -> None:
-        write_arrays(self._path(key), {name: value.contiguous().numpy() for name, value in features.items()})
+    def get(self, key: str) -> Tensor | None:
+        with suppress(OSError):
+            content = self._path(key).read_bytes()
+            if xxhash.xxh3_64_digest(body := content[CHECKSUM_BYTES:]) == content[:CHECKSUM_BYTES]:
+                return torch.from_numpy(load(body)["x"])
+        return None
+
+    def put(self, key: str, value: Tensor) -> None:
+        body = save({"x": value.contiguous().numpy()})
+        with replacing(self._path(key)) as draft:
+            draft.write_bytes(xxhash.xxh3_64_digest(body) + body)
 
     def trim(self) -> None:
         """Deletes the entries that were used longest ago, down to the limit, and drafts that a crash left."""
@@ -56,6 +62,7 @@ class FeatureCache:
         total = 0
         for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
             total += status.st_size
-            abandoned = path.suffix == ".partial" and time.time() - status.st_mtime > ABANDONED_AFTER_S
-            if abandoned or (total > self.limit and path.suffix == ".npz"):
-                path.unlink(missing_ok=True)
+            abandoned = time.time() - status.st_mtime > ABANDONED_AFTER_S
+            if abandoned if path.suffix == ".partial" else total > self.limit:
+                with suppress(OSError):
+                    path.unlink()

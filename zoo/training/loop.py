@@ -1,6 +1,7 @@
 """The one training loop, for a head alone and for any number of backbone blocks."""
 
 import io
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -19,17 +20,16 @@ from torch.nn import functional
 from zoo.augment.pipeline import Example
 from zoo.data.splits import Rows
 from zoo.errors import ZooError
-from zoo.models.device import has_fast_bf16, is_out_of_memory
+from zoo.models.device import has_fast_bf16, is_out_of_memory, seed_torch
+from zoo.models.extraction import ACCELERATOR_BATCHES
 from zoo.models.head import of_similar_length
-from zoo.models.hearing import ACCELERATOR_BATCHES
-from zoo.parallel import cores
+from zoo.parallel import chunks, cores
 from zoo.progress import progress, say
 from zoo.store.atomic import replacing
-from zoo.training.examples import Examples
-from zoo.training.learner import Learner
-from zoo.training.optimisers import optimiser_for, rate_factor
+from zoo.training.data import TrainingData
+from zoo.training.process_group import ProcessGroup
 from zoo.training.settings import TrainSettings
-from zoo.training.team import Team
+from zoo.training.trainable import Trainable
 
 # Epochs of a small head take less time than a checkpoint would.
 SAVE_EVERY_S = 2.0
@@ -54,31 +54,58 @@ def _check_finite(loss: Tensor) -> None:
         raise ZooError("The loss is no longer finite. Try a lower train.lr, or train.precision=fp32.")
 
 
+def optimiser_for(trainable: Trainable, settings: TrainSettings) -> torch.optim.Optimizer:
+    groups = []
+    for part, rate in ((trainable.head, settings.head_lr or settings.lr), (trainable.backbone, settings.lr)):
+        for decayed in (True, False):  # Biases and normalisation gains are not pulled to zero.
+            chosen = [p for p in part.parameters() if p.requires_grad and (p.ndim > 1) == decayed] if part else []
+            decay = settings.weight_decay if decayed and settings.optimizer == "adamw" else 0.0
+            groups += [{"params": chosen, "lr": rate, "peak_lr": rate, "weight_decay": decay}] * bool(chosen)
+    if settings.optimizer in ("adam", "adamw"):
+        return torch.optim.AdamW(groups, eps=settings.eps, fused=True)
+    return {"adamax": torch.optim.Adamax, "nadam": torch.optim.NAdam}[settings.optimizer](groups, eps=settings.eps)
+
+
+def rate_factor(settings: TrainSettings, step: int, steps_per_epoch: int) -> float:
+    """The share of the peak learning rate at `step`."""
+    total = settings.epochs * steps_per_epoch
+    warm = int(settings.warmup * total)
+    if step < warm:
+        return (step + 1) / (warm + 1)
+    done = (step - warm) / (total - warm)
+    return {
+        "cosine": (1 + math.cos(math.pi * done)) / 2,
+        "linear": 1 - done,
+        "exponential": 0.85 ** max(0, step // steps_per_epoch - 4),  # AST's: each epoch after the fifth.
+        "constant": 1.0,
+    }[settings.schedule]
+
+
 class Loop:
-    """Each process of a `team` takes a share of every batch, and all make the same update."""
+    """Each of the `processes` takes a share of every batch, and all make the same update."""
 
     def __init__(
         self,
-        learner: Learner,
+        trainable: Trainable,
         settings: TrainSettings,
         class_weights: NDArray[np.float32],
         multi_label: bool,
-        team: Team,
+        processes: ProcessGroup,
     ) -> None:
-        self.learner, self.settings, self.multi_label, self.team = learner, settings, multi_label, team
-        self.device = learner.head.mean.device
+        self.trainable, self.settings, self.multi_label, self.processes = trainable, settings, multi_label, processes
+        self.device = trainable.head.mean.device
         self.class_weights = torch.from_numpy(class_weights).to(self.device)
-        self.optimiser = optimiser_for(learner, settings)
+        self.optimiser = optimiser_for(trainable, settings)
         self.micro_batch = settings.micro_batch or settings.batch_size
-        if learner.backbone and not settings.micro_batch and not learner.learns_batch_statistics:
+        if trainable.backbone and not settings.micro_batch and not trainable.learns_batch_statistics:
             roomy = 2 if self.device.type == "cpu" else ACCELERATOR_BATCHES
-            self.micro_batch = roomy * learner.backbone.batch
+            self.micro_batch = roomy * trainable.backbone.batch
         self.resumed_s = 0.0
 
     def _precision(self) -> AbstractContextManager[Any]:
         wanted = self.settings.precision
         half = wanted == "bf16" or (wanted == "auto" and has_fast_bf16(self.device))
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=half and self.learner.backbone is not None)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=half and self.trainable.backbone is not None)
 
     def _losses(self, logits: Tensor, targets: Tensor) -> Tensor:
         """Each clip's loss."""
@@ -92,11 +119,11 @@ class Loop:
         )
         return losses * (targets @ self.class_weights)
 
-    def _pieces(self, batch: Sequence[Example]) -> Iterator[tuple[list[int], Tensor, Tensor]]:
+    def _micro_batches(self, batch: Sequence[Example]) -> Iterator[tuple[list[int], Tensor, Tensor]]:
         """Each micro-batch's positions in the batch, logits and targets."""
         for group in of_similar_length([example["x"].numel() for example in batch], self.micro_batch):
             with self._precision():
-                logits = self.learner([batch[i] for i in group])
+                logits = self.trainable([batch[i] for i in group])
             yield group, logits, torch.stack([batch[i]["target"] for i in group]).to(self.device)
 
     def _right(self, logits: Tensor, targets: Tensor) -> Tensor:
@@ -107,7 +134,7 @@ class Loop:
     def _accumulate(self, batch: Sequence[Example], whole: int) -> Tensor:
         self.optimiser.zero_grad()
         totals = torch.zeros(2, device=self.device)
-        for _, logits, targets in self._pieces(batch) if batch else ():
+        for _, logits, targets in self._micro_batches(batch) if batch else ():
             loss = self._losses(logits, targets).sum()
             (loss / whole).backward()
             totals += torch.stack([loss.detach(), self._right(logits, targets)])
@@ -129,47 +156,45 @@ class Loop:
     def _step(self, batch: Sequence[Example], whole: int) -> Tensor:
         """One update from `whole` clips, in as many micro-batches as memory asks. Returns their loss and hits."""
         own = self._within_memory(partial(self._accumulate, whole=whole), batch)
-        totals = torch.tensor(self.team.gathered(own.tolist())).sum(dim=0)
+        totals = torch.tensor(self.processes.gather(own.tolist())).sum(dim=0)
         _check_finite(totals)
-        self.team.add_gradients(self.learner.parameters())
+        self.processes.add_gradients(self.trainable.parameters())
         if self.settings.clip_norm:
-            torch.nn.utils.clip_grad_norm_(self.learner.parameters(), self.settings.clip_norm)
+            torch.nn.utils.clip_grad_norm_(self.trainable.parameters(), self.settings.clip_norm)
         self.optimiser.step()
         return totals
 
     def _batched(self, rows: Rows) -> list[Rows]:
-        return [
-            rows[first : first + self.settings.batch_size] for first in range(0, len(rows), self.settings.batch_size)
-        ]
+        return list(map(np.array, chunks(rows, self.settings.batch_size)))
 
-    def _loaded(self, examples: Examples, batches: list[Rows], epoch: int) -> Iterator[list[Example]]:
+    def _loaded(self, examples: TrainingData, batches: list[Rows], epoch: int) -> Iterator[list[Example]]:
         workers = self.settings.workers
         if workers is None and self.device.type == "cuda" and examples.feeds == "windows":
-            workers = min(cores() // min(self.team.size, torch.cuda.device_count()) - 1, 8)
+            workers = min(cores() // min(self.processes.size, torch.cuda.device_count()) - 1, 8)
         return examples.batches(batches, epoch, max(workers or 0, 0))
 
     def _logits(self, batch: Sequence[Example]) -> Tensor:
-        by_place = {i: z for group, logits, _ in self._pieces(batch) for i, z in zip(group, logits, strict=True)}
+        by_place = {i: z for group, logits, _ in self._micro_batches(batch) for i, z in zip(group, logits, strict=True)}
         return torch.stack([by_place[i] for i in range(len(batch))])
 
-    def validate(self, examples: Examples, rows: Rows) -> tuple[Tensor, dict[str, float]]:
+    def validate(self, examples: TrainingData, rows: Rows) -> tuple[Tensor, dict[str, float]]:
         """The logits of `rows`, and their scores."""
-        self.learner.eval()
-        batches = self._loaded(examples, self._batched(self.team.share(rows)), 0)
+        self.trainable.eval()
+        batches = self._loaded(examples, self._batched(self.processes.shard(rows)), 0)
         with torch.no_grad():
             own = [self._within_memory(self._logits, batch).cpu() for batch in batches]
-        logits = torch.cat(list(chain.from_iterable(self.team.gathered(own)))).to(self.device)
-        targets = torch.from_numpy(examples.bank.corpus.dataset.targets[rows]).to(logits)
+        logits = torch.cat(list(chain.from_iterable(self.processes.gather(own)))).to(self.device)
+        targets = torch.from_numpy(examples.store.corpus.dataset.targets[rows]).to(logits)
         loss, right = self._losses(logits, targets).mean(), self._right(logits, targets)
         _check_finite(loss)
         return logits.cpu(), {"validation_loss": loss.item(), "validation_accuracy": right.item() / len(rows)}
 
-    def epoch(self, examples: Examples, rows: Rows, number: int, advance: Any = lambda _: None) -> dict[str, float]:
-        rng = np.random.default_rng([examples.bank.seed, number])
-        torch.manual_seed(int(rng.integers(2**62)) + self.team.rank)
-        self.learner.train()
+    def epoch(self, examples: TrainingData, rows: Rows, number: int, advance: Any = lambda _: None) -> dict[str, float]:
+        rng = np.random.default_rng([examples.store.seed, number])
+        seed_torch(int(rng.integers(2**62)) + self.processes.rank, self.device)
+        self.trainable.train()
         batches, totals = self._batched(rng.permutation(rows)), torch.zeros(2)
-        pipeline, share = examples.bank.pipeline, self.team.share
+        pipeline, share = examples.store.pipeline, self.processes.shard
         # A clip may be mixed with any other of its batch, so then each process loads them all.
         loaded = self._loaded(examples, batches if pipeline.mixes else list(map(share, batches)), number)
         for step, (batch, whole) in enumerate(zip(loaded, map(len, batches), strict=True)):
@@ -178,14 +203,16 @@ class Loop:
                 group["lr"] = group["peak_lr"] * factor
             totals += self._step(share(pipeline.batch(batch, rng)) if pipeline.mixes else batch, whole)
             advance(whole)
-        if self.team.size > 1 and self.learner.learns_batch_statistics:
-            self.learner.load_state_dict(self.team.from_leader(_on_cpu(self.learner.named_buffers())), strict=False)
+        if self.processes.size > 1 and self.trainable.learns_batch_statistics:
+            self.trainable.load_state_dict(
+                self.processes.broadcast(_on_cpu(self.trainable.named_buffers())), strict=False
+            )
         loss, accuracy = (totals / len(rows)).tolist()
         return {"epoch": number, "train_loss": loss, "train_accuracy": accuracy}
 
     def _changing(self) -> dict[str, Tensor]:
-        fixed = {name for name, p in self.learner.named_parameters() if not p.requires_grad}
-        return {name: value for name, value in self.learner.state_dict().items() if name not in fixed}
+        fixed = {name for name, p in self.trainable.named_parameters() if not p.requires_grad}
+        return {name: value for name, value in self.trainable.state_dict().items() if name not in fixed}
 
     def _save(self, checkpoint: Path, state: Progress) -> None:
         # Through memory, so that a full disk is a plain OSError and not one of torch's stream errors.
@@ -197,19 +224,21 @@ class Loop:
     def _restore(self, checkpoint: Path) -> Progress:
         """Every process starts from the first one's checkpoint, or else from its weights."""
         stored = None
-        if self.team.leads and checkpoint.exists():
+        if self.processes.is_main and checkpoint.exists():
             stored = torch.load(checkpoint, map_location="cpu", weights_only=True)
-        if not (stored := self.team.from_leader(stored)):
-            if self.team.size > 1:
-                self.learner.load_state_dict(self.team.from_leader(_on_cpu(self._changing().items())), strict=False)
+        if not (stored := self.processes.broadcast(stored)):
+            if self.processes.size > 1:
+                self.trainable.load_state_dict(
+                    self.processes.broadcast(_on_cpu(self._changing().items())), strict=False
+                )
             return Progress()
-        self.learner.load_state_dict(stored.pop("weights"), strict=False)
+        self.trainable.load_state_dict(stored.pop("weights"), strict=False)
         self.optimiser.load_state_dict(stored.pop("optimiser"))
         say(f"Continuing after epoch {len(stored['history'])}.")
         return Progress(**stored)
 
     def run(
-        self, examples: Examples, train: Rows, validation: Rows, checkpoint: Path, task: str, last: int | None
+        self, examples: TrainingData, train: Rows, validation: Rows, checkpoint: Path, task: str, last: int | None
     ) -> Progress:
         """Trains to the end, to epoch `last`, or until validation stops improving."""
         state, patience = self._restore(checkpoint), self.settings.patience if len(validation) else None
@@ -224,11 +253,11 @@ class Loop:
                 if patience and min(state.history, key=lambda past: past["validation_loss"]) is state.history[-1]:
                     state.best_epoch = number
                     state.best = _on_cpu(self._changing().items())
-                if self.team.leads and time.monotonic() - saved >= SAVE_EVERY_S:
+                if self.processes.is_main and time.monotonic() - saved >= SAVE_EVERY_S:
                     state.seconds = self.resumed_s + time.monotonic() - started
                     self._save(checkpoint, state)
                     saved = time.monotonic()
         if state.best:
-            self.learner.load_state_dict(state.best, strict=False)
+            self.trainable.load_state_dict(state.best, strict=False)
         self.optimiser.zero_grad()
         return state

@@ -16,20 +16,21 @@ from zoo.errors import AudioError, ZooError
 from zoo.evaluation.balance import is_unbalanced
 from zoo.evaluation.calibration import fit_temperature, fit_thresholds
 from zoo.models.classifier import HEAD_BATCH, Classifier, configure
+from zoo.models.device import seed_torch
+from zoo.models.extraction import clips_per_group, extract
 from zoo.models.head import Head
 from zoo.models.heads.linear import Linear
-from zoo.models.hearing import clips_per_group, hear, inputs_of
 from zoo.parallel import chunks
 from zoo.registry import heads
-from zoo.training.examples import Examples
-from zoo.training.learner import Learner
+from zoo.training.data import TrainingData
+from zoo.training.features import FeatureStore
 from zoo.training.logistic import Array
 from zoo.training.loop import Loop
 from zoo.training.probe import fit_probe
 from zoo.training.probe_rows import gather
+from zoo.training.process_group import ALONE, ProcessGroup
 from zoo.training.settings import TrainSettings
-from zoo.training.supply import Supply
-from zoo.training.team import ALONE, Team
+from zoo.training.trainable import Trainable
 
 INNER_FOLDS = 4
 # Familiarity is learnt from about this many clips at most, shared evenly among the classes.
@@ -38,7 +39,7 @@ LOUDEST_SILENCE = 0.005  # -46 dBFS, however loud the training clips are: a micr
 
 
 @dataclass
-class Lessons:
+class Calibration:
     """What a fit learnt from its validation clips. The final model takes these from the folds, and trains on all."""
 
     temperature: float | None = None
@@ -53,22 +54,28 @@ class Fitted:
     classifier: Classifier
     inner: Rows
     inner_logits: Array
-    lessons: Lessons = field(default_factory=Lessons)
+    calibration: Calibration = field(default_factory=Calibration)
     history: list[dict[str, float]] = field(default_factory=list)
     resumed_s: float = 0.0
 
 
 class Trainer:
-    """One combination and seed. The supply's backbone stays frozen; fine-tuning works on a copy, with the `team`."""
+    """One combination and seed. The store's backbone stays frozen; the `processes` fine-tune a copy."""
 
-    def __init__(self, supply: Supply, head: dict[str, Any], team: Team = ALONE) -> None:
-        self.supply, self.head_spec, self.head_class = supply, head, heads.component(head["name"])
-        self.corpus, self.settings, self.seed = supply.corpus, supply.settings, supply.seed
-        self.multi_label, self.team = self.corpus.dataset.multi_label, ALONE if self.settings.frozen else team
+    def __init__(self, store: FeatureStore, head: dict[str, Any], processes: ProcessGroup = ALONE) -> None:
+        self.store, self.head_spec, self.head_class = store, head, heads.component(head["name"])
+        self.corpus, self.settings, self.seed = store.corpus, store.settings, store.seed
+        self.multi_label, self.processes = self.corpus.dataset.multi_label, ALONE if self.settings.frozen else processes
+
+    @property
+    def device_name(self) -> str:
+        device = self.store.device
+        name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+        return name if self.processes.size == 1 else f"{self.processes.size} x {name}"
 
     def _new_head(self) -> Head:
-        torch.manual_seed(self.seed)
-        return heads.create(self.head_spec, self.supply.shape, len(self.corpus.dataset.labels)).to(self.supply.device)
+        seed_torch(self.seed, self.store.device)
+        return heads.create(self.head_spec, self.store.shape, len(self.corpus.dataset.labels)).to(self.store.device)
 
     def _balances(self, train: Rows) -> bool:
         """Multi-label data has a threshold for each class, which serves the same end."""
@@ -85,14 +92,14 @@ class Trainer:
 
     def _probe(self, head: Linear, train: Rows, validation: Rows) -> tuple[Rows, Array]:
         """The data's own validation clips, if it has any, stand in for the inner folds."""
-        supply = self.supply
+        store = self.store
         parts = (
             np.full(len(train), -1)
             if len(validation)
             else inner_parts(self.corpus, train, [1] * INNER_FOLDS, self.seed)
         )
-        copies = 1 + max(supply.views, self.settings.views * supply.pipeline.mixes)
-        rows = gather(supply.bank, head, train, parts, validation, copies, supply.views)
+        copies = 1 + max(store.views, self.settings.views * store.pipeline.mixes)
+        rows = gather(store, head, train, parts, validation, copies, store.views)
         if balanced := self._balances(train):
             rarity = (rows.targets * self._class_weights(train)).max(axis=1)
             rows.weights *= np.where(rarity > 0, rarity, 1)
@@ -104,26 +111,28 @@ class Trainer:
         if self.settings.frozen or self.multi_label or not self.settings.label_smoothing:
             return
         with torch.no_grad():
-            clips = chunks((self.supply.bank.get((int(row), 0), "pooled") for row in train), HEAD_BATCH)
+            clips = chunks((self.store.get((int(row), 0), "pooled") for row in train), HEAD_BATCH)
             logits = torch.cat([head.of_clips(some) for some in clips]).cpu().numpy()
             truth = self.corpus.dataset.targets[train]
             temperature, _ = fit_temperature(logits, truth, False, self.settings.label_smoothing)
             for parameter in head.layer.parameters():
                 parameter.div_(temperature)
 
-    def _loop(self, learner: Learner, settings: TrainSettings, train: Rows, team: Team) -> tuple[Loop, Examples]:
-        feeds = learner.head.needs if learner.backbone is None else "hidden" if learner.start else "windows"
-        loop = Loop(learner, settings, self._class_weights(train), self.multi_label, team)
-        return loop, Examples(self.supply.bank, feeds, self.supply.views)
+    def _loop(
+        self, trainable: Trainable, settings: TrainSettings, train: Rows, processes: ProcessGroup
+    ) -> tuple[Loop, TrainingData]:
+        feeds = trainable.head.needs if trainable.backbone is None else "hidden" if trainable.start else "windows"
+        loop = Loop(trainable, settings, self._class_weights(train), self.multi_label, processes)
+        return loop, TrainingData(self.store, feeds)
 
-    def _tuner(self, head: Head) -> Learner:
-        backbone = copy.deepcopy(self.supply.backbone)
+    def _tuner(self, head: Head) -> Trainable:
+        backbone = copy.deepcopy(self.store.backbone)
         backbone.unfreeze(self.settings.unfreeze)
         backbone.checkpointing = self.settings.checkpointing
-        return Learner(head, backbone, self.supply.bank.cut)
+        return Trainable(head, backbone, self.store.cut)
 
-    def fit(self, fold: Fold, checkpoints: Path, task: str, borrowed: Lessons | None = None) -> Fitted:
-        backbone, frozen, labels = self.supply.backbone, self.settings.frozen, self.corpus.dataset.labels
+    def fit(self, fold: Fold, checkpoints: Path, task: str, borrowed: Calibration | None = None) -> Fitted:
+        backbone, frozen, labels = self.store.backbone, self.settings.frozen, self.corpus.dataset.labels
         head, train, validation, share = self._new_head(), fold.train, fold.validation, self.settings.validation
         if share and not (len(validation) or borrowed or (frozen and isinstance(head, Linear))):
             set_aside = inner_parts(self.corpus, train, [1 - share, share], self.seed) == 1
@@ -135,25 +144,25 @@ class Trainer:
             self.head_spec,
             labels,
             multi_label=self.multi_label,
-            shape=self.supply.shape,
+            shape=self.store.shape,
             clip_s=clip_s,
             channel=channel,
         )
         fitted = Fitted(Classifier(backbone, head, config), NO_ROWS, np.zeros((0, len(labels)), np.float32))
 
-        def train_with(learner: Learner, settings: TrainSettings, stage: str, team: Team) -> None:
-            loop, examples = self._loop(learner, settings, train, team)
+        def train_with(trainable: Trainable, settings: TrainSettings, stage: str, processes: ProcessGroup) -> None:
+            loop, examples = self._loop(trainable, settings, train, processes)
             last = borrowed.best_epoch if borrowed and settings.patience else None
             state = loop.run(examples, train, validation, checkpoints / f"{stage}.pt", task, last)
-            fitted.history, fitted.lessons.best_epoch = state.history, state.best_epoch or None
+            fitted.history, fitted.calibration.best_epoch = state.history, state.best_epoch or None
             fitted.resumed_s += loop.resumed_s
             fitted.inner, fitted.inner_logits = validation, fitted.inner_logits[:0]
             if len(validation):
                 fitted.inner_logits = loop.validate(examples, validation)[0].numpy()
 
         # A head that starts at random would tear up a pretrained backbone, so it is fitted first.
-        if (frozen or backbone.pretrained) and self.team.leads:
-            clips = chunks((self.supply.bank.get((int(row), 0), head.needs) for row in train), 64)
+        if (frozen or backbone.pretrained) and self.processes.is_main:
+            clips = chunks((self.store.get((int(row), 0), head.needs) for row in train), 64)
             head.standardise_on(torch.cat([x.reshape(-1, x.shape[-1]) for x in some]) for some in clips)
             if isinstance(head, Linear):
                 fitted.inner, fitted.inner_logits = self._probe(head, train, fold.validation)
@@ -161,70 +170,76 @@ class Trainer:
             else:
                 shared = self.settings.model_dump(include={"class_weights", "device"})
                 settings = self.settings if frozen else TrainSettings(**head.frozen_training, **shared)
-                train_with(Learner(head), settings, "head", ALONE)
+                train_with(Trainable(head), settings, "head", ALONE)
         if not frozen:
-            learner = self._tuner(head)
-            train_with(learner, self.settings, "backbone", self.team)
-            fitted.classifier.backbone = learner.backbone or backbone
-        self._calibrate(fitted, borrowed or Lessons())
-        fitted.classifier.to(self.supply.device)
+            trainable = self._tuner(head)
+            train_with(trainable, self.settings, "backbone", self.processes)
+            fitted.classifier.backbone = trainable.backbone or backbone
+        self._calibrate(fitted, borrowed or Calibration())
+        fitted.classifier.to(self.store.device)
         return fitted
 
-    def _calibrate(self, fitted: Fitted, borrowed: Lessons) -> None:
-        config, lessons, truth = fitted.classifier.config, fitted.lessons, self.corpus.dataset.targets[fitted.inner]
-        lessons.temperature, lessons.thresholds = borrowed.temperature, borrowed.thresholds
+    def _calibrate(self, fitted: Fitted, borrowed: Calibration) -> None:
+        config, calibration, truth = (
+            fitted.classifier.config,
+            fitted.calibration,
+            self.corpus.dataset.targets[fitted.inner],
+        )
+        calibration.temperature, calibration.thresholds = borrowed.temperature, borrowed.thresholds
         if len(truth):
-            lessons.temperature = fit_temperature(fitted.inner_logits, truth, self.multi_label)[0]
-        config.temperature = lessons.temperature or 1.0
+            calibration.temperature = fit_temperature(fitted.inner_logits, truth, self.multi_label)[0]
+        config.temperature = calibration.temperature or 1.0
         if self.multi_label:
             if len(truth):
                 scores = fitted.classifier.activate(torch.from_numpy(fitted.inner_logits))
-                lessons.thresholds = fit_thresholds(scores.numpy(), truth)
-            config.thresholds = lessons.thresholds or [0.5] * len(config.labels)
+                calibration.thresholds = fit_thresholds(scores.numpy(), truth)
+            config.thresholds = calibration.thresholds or [0.5] * len(config.labels)
 
-    def familiarise(self, classifier: Classifier, train: Rows) -> None:
+    def fit_familiarity(self, classifier: Classifier, train: Rows) -> None:
         """Lets a model that is to be saved tell its own kinds of sound from others."""
         targets, shuffled = self.corpus.dataset.targets, np.random.default_rng(self.seed).permutation(train)
         each = max(FAMILIAR_CLIPS // targets.shape[1], FAMILIAR_EACH_AT_LEAST)
         rows = np.unique(np.concatenate([shuffled[members][:each] for members in targets[shuffled].T]))
         parts = inner_parts(self.corpus, rows, [1] * INNER_FOLDS, self.seed)
-        own = list(self._features(classifier, self.team.share(rows), "pooled"))
-        pooled = torch.stack(list(chain.from_iterable(self.team.gathered(own))))
+        own = list(self._features(classifier, self.processes.shard(rows), "pooled"))
+        pooled = torch.stack(list(chain.from_iterable(self.processes.gather(own))))
         quiet = np.quantile([self.corpus.facts[row].peak for row in train], 0.01) / 2
         classifier.config.silent_below = min(float(quiet), LOUDEST_SILENCE)
         classifier.familiarity.fit(pooled, torch.from_numpy(targets[rows]), torch.from_numpy(parts))
 
     def _features(self, classifier: Classifier, rows: Rows, needs: str) -> Iterator[torch.Tensor]:
-        """A tuned backbone hears the clips just as the saved model will."""
+        """A tuned backbone processes the clips just as the saved model will."""
         backbone = classifier.backbone
-        if backbone is self.supply.backbone:
-            yield from (self.supply.bank.get((int(row), 0), needs) for row in rows)
+        if backbone is self.store.backbone:
+            yield from (self.store.get((int(row), 0), needs) for row in rows)
             return
-        groups = chunks((inputs_of(self.corpus.source(row)) for row in rows), clips_per_group(backbone))
-        for heard in hear(backbone, groups, [needs]):
-            if isinstance(heard, AudioError):
-                raise heard
-            yield heard[needs]
+        groups = chunks((self.store.inputs(int(row)) for row in rows), clips_per_group(backbone))
+        for features in extract(backbone, groups, [needs]):
+            if isinstance(features, AudioError):
+                raise features
+            yield features[needs]
 
     def predict(self, classifier: Classifier, rows: Rows) -> Array:
         """[rows, classes]"""
-        rows = self.team.share(rows)
+        rows = self.processes.shard(rows)
         batches = chunks(self._features(classifier, rows, classifier.head.needs), HEAD_BATCH) if len(rows) else [[]]
         own = np.concatenate([classifier.probabilities(batch) for batch in batches])
-        probabilities = np.concatenate(self.team.gathered(own))
+        probabilities = np.concatenate(self.processes.gather(own))
         if not np.isfinite(probabilities).all():
             raise ZooError("The model's scores are not finite. Try a lower train.lr, or train.precision=fp32.")
         return probabilities
 
-    def rehearsal(self, train: Rows) -> tuple[Loop, Examples]:
+    def trial_loop(self, train: Rows) -> tuple[Loop, TrainingData]:
         """A fine-tuning of a copy that is thrown away, for timing."""
-        self.supply.fit_window(train)
+        self.store.fit_window(train)
         return self._loop(self._tuner(self._new_head()), self.settings, train, ALONE)
 
     def seconds_per_clip(self, train: Rows) -> float:
-        loop, examples = self.rehearsal(train)
-        rows = np.random.default_rng(0).permutation(train)[: min(2 * loop.micro_batch, self.settings.batch_size)]
-        loop.epoch(examples, rows, 1)
-        started = time.perf_counter()
-        loop.epoch(examples, rows, 1)
-        return (time.perf_counter() - started) / len(rows)
+        """From the last of a few steps, since the first ones also start workers, compile kernels and allocate."""
+        loop, examples = self.trial_loop(train)
+        size, steps = min(2 * loop.micro_batch, self.settings.batch_size), 2 if loop.device.type == "cpu" else 4
+        loop.settings = loop.settings.model_copy(update={"batch_size": size})
+        times: list[float] = []
+        rows = np.resize(np.random.default_rng(0).permutation(train), size * steps)
+        loop.epoch(examples, rows, 1, lambda _: times.append(time.perf_counter()))
+        return (times[-1] - times[-2]) / size

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from zoo.audio.cleanup import Cleanup
+from zoo.config.recipe import Grid, Recipe
+from zoo.config.recipe_files import Raw
 from zoo.data.splits import SplitSettings
 from zoo.errors import ZooError
 from zoo.registry import Registry, augmentations, backbones, datasets, heads, named
-from zoo.runner.recipe import Grid, Recipe
-from zoo.runner.recipe_files import Raw
 from zoo.store.digest import digest
 from zoo.training.settings import FINE_TUNING, MECHANICAL, TrainSettings
 

@@ -101,11 +101,11 @@ def extended(raw: Mapping[str, Any], folder: Path, depth: int = 0) -> Raw:
     if depth > MAX_EXTENDS:
         raise ZooError(f"Recipes extend each other in a circle, or past the limit of {MAX_EXTENDS} levels.")
     for parent in parents if isinstance(parents, list) else [parents]:
-        base = _merged(base, read_recipe(str(parent), folder, depth + 1)[0])
+        base = _extended_by(base, read_recipe(str(parent), folder, depth + 1)[0])
     # What a recipe sets itself is no longer varied by an inherited grid.
     if isinstance(base.get("grid"), dict):
         base["grid"] = {key: values for key, values in base["grid"].items() if not pins(own, str(key))}
-    return _merged(base, own)
+    return _extended_by(base, own)
 
 
 def pins(settings: Mapping[str, Any], key: str) -> bool:
@@ -120,8 +120,29 @@ def pins(settings: Mapping[str, Any], key: str) -> bool:
     return False
 
 
+def _source(data: Any) -> Any:
+    """The kind of dataset that a `data` section names, if it names one."""
+    if not isinstance(data, dict):
+        return data
+    return data.get("name") or ("hub" if "hub" in data else "files" if "path" in data else None)
+
+
+def _takes_path(data: Any) -> bool:
+    return isinstance(data, dict) and data.get("name") in datasets.entries and "path" in datasets.defaults(data["name"])
+
+
+def _extended_by(base: Raw, own: Raw) -> Raw:
+    """Another source of data takes none of the inherited one's options."""
+    switches = _source(own.get("data")) not in (None, _source(base.get("data")))
+    # Beside a public dataset's `name`, a `path` says where its copy is.
+    switches &= not (
+        _source(own.get("data")) == "files" and _takes_path(base.get("data")) and "name" not in own["data"]
+    )
+    return _merged({key: value for key, value in base.items() if not (key == "data" and switches)}, own)
+
+
 def _merged(base: Any, own: Any) -> Any:
-    if isinstance(base, str) and isinstance(own, dict) and "hub" not in own and "path" not in own:
+    if isinstance(base, str) and isinstance(own, dict):
         base = {"name": base}
     if not (isinstance(base, dict) and isinstance(own, dict)) or own.get("name", base.get("name")) != base.get("name"):
         return own

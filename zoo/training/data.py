@@ -10,39 +10,36 @@ from torch.utils.data import DataLoader, Dataset
 
 from zoo.augment.pipeline import Example
 from zoo.data.splits import Rows
-from zoo.models.hearing import inputs_of
-from zoo.training.features import FeatureBank, augmented
+from zoo.training.features import FeatureStore
 
 # While the backbone trains, a longer clip gives a different stretch of up to this length in each epoch.
 MAX_STEP_S = 30
 
 
 @dataclass
-class Examples(Dataset[Example]):
+class TrainingData(Dataset[Example]):
     """Indexed by (row, epoch). Epoch 0 is the clip as it is, for validation.
 
     `feeds` names the cached features to serve, "hidden" for the cached prefix, or "windows" for the network's input.
     """
 
-    bank: FeatureBank
+    store: FeatureStore
     feeds: str
-    views: int
 
     def __getitem__(self, index: tuple[int, int]) -> Example:
-        (row, epoch), bank = index, self.bank
-        item = row, (row + epoch) % (self.views + 1) if epoch else 0
+        (row, epoch), store = index, self.store
+        item = row, (row + epoch) % (store.views + 1) if epoch else 0
         if self.feeds == "hidden":
-            example = {"x": bank.get(item, "hidden"), "summary": bank.get(item, "summary")}
+            example = {"x": store.get(item, "hidden"), "summary": store.get(item, "summary")}
         elif self.feeds == "windows":
-            draw = augmented(bank.corpus, row, bank.pipeline, (bank.seed, 0, epoch))
-            example = {"x": torch.cat(list((draw if epoch else inputs_of(bank.corpus.source(row)))(bank.backbone)))}
+            example = {"x": torch.cat(list(store.inputs(row, (0, epoch) if epoch else ())(store.backbone)))}
         else:
-            example = {"x": bank.get(item, self.feeds)}
-        most = max(1, MAX_STEP_S * bank.backbone.front.rate // bank.backbone.front.hop)
+            example = {"x": store.get(item, self.feeds)}
+        most = max(1, MAX_STEP_S * store.backbone.front.rate // store.backbone.front.hop)
         if self.feeds in ("hidden", "windows") and (spare := len(example["x"]) - most) > 0:
-            first = np.random.default_rng([bank.seed, row, epoch]).integers(spare + 1)
+            first = np.random.default_rng([store.seed, row, epoch]).integers(spare + 1)
             example = {name: value[first : first + most] for name, value in example.items()}
-        return example | {"target": torch.tensor(bank.corpus.dataset.targets[row], dtype=torch.float32)}
+        return example | {"target": torch.tensor(store.corpus.dataset.targets[row], dtype=torch.float32)}
 
     def batches(self, batches: Iterable[Rows], epoch: int, workers: int) -> Iterator[list[Example]]:
         # Workers inherit the decoded audio's open file, so they must be forked.

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from zoo.augment.pipeline import Example
-from zoo.models.backbone import Backbone, pool
+from zoo.models.backbone import Backbone
 from zoo.models.head import Head
 
 
-class Learner(nn.Module):
+class Trainable(nn.Module):
     """Without a backbone an example's "x" is the head's input. With one it is the input of block `start`, a row for
     each window, and "summary" holds the statistics of the taps before that block."""
 
@@ -33,7 +33,8 @@ class Learner(nn.Module):
         super().train(mode)
         frozen = self.backbone.blocks[: self.backbone.first_trainable] if self.backbone else []
         # Pretrained statistics stay: the fitted head expects them, and micro-batches then add up exactly.
-        for module in frozen + self._normalisers(pretrained=True):
+        fixed = self.backbone.frozen_modules() if self.backbone else []
+        for module in frozen + fixed + self._normalisers(pretrained=True):
             module.eval()
         return self
 
@@ -44,7 +45,7 @@ class Learner(nn.Module):
         if self.head.needs == "sequence":
             return [clip.flatten(0, 1) for clip in backbone.sequence(output).float().split(counts)]
         earlier = [torch.cat([example["summary"] for example in examples]).to(device)] if self.start else []
-        return [pool(clip) for clip in torch.cat(earlier + depths, dim=2).split(counts)]
+        return [backbone.pool(clip) for clip in torch.cat(earlier + depths, dim=2).split(counts)]
 
     def forward(self, examples: Sequence[Example]) -> Tensor:
         if self.backbone is None:

@@ -1,6 +1,7 @@
-"""Summaries of a recording that take the same memory however long it is."""
+"""Pooling over a recording's windows, in the same memory however long it is."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,34 @@ Array = NDArray[np.float32]
 PIECE_VALUES = 1 << 20
 
 
+@dataclass(frozen=True)
+class Pooling:
+    """The layout of a pooled vector: that many means over time, then that many peaks."""
+
+    means: int
+    peaks: int
+
+    def __call__(self, rows: Any, weights: Any = None, xp: Any = np) -> Any:
+        """The vectors of windows or of stretches, [rows, width], as one. `xp` is NumPy or torch."""
+        means, peaks = rows[:, : self.means], rows[:, self.means :]
+        mean = means.mean(0) if weights is None else weights @ means / weights.sum()
+        return xp.concatenate([mean, xp.amax(peaks, 0)]) if self.peaks else mean
+
+
 class RunningPool:
-    """The mean of windows' means, then the peak of their peaks."""
+    """Pools stretches as they arrive."""
 
-    count = 0
+    def __init__(self, pooling: Pooling) -> None:
+        self._pooling, self._windows = pooling, 0
 
-    def add(self, total: Array, peak: Array, windows: int) -> None:
-        self._total: Array = self._total + total if self.count else total
-        self._peak: Array = np.maximum(self._peak, peak) if self.count else peak
-        self.count += windows
+    def add(self, pooled: Array, windows: int) -> None:
+        if self._windows:
+            pooled = self._pooling(np.stack([self._pooled, pooled]), np.array([self._windows, windows], float))
+        self._pooled: Array = pooled
+        self._windows += windows
 
     def result(self) -> Array:
-        return np.concatenate([self._total / self.count, self._peak])
+        return self._pooled.astype(np.float32)
 
 
 class PiecewiseMean:

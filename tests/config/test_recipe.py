@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
+from zoo.config.combination import combinations
+from zoo.config.recipe import read_grid
+from zoo.config.recipe_files import dump, shipped_recipes
 from zoo.errors import ZooError
 from zoo.registry import Registry
-from zoo.runner.combination import combinations
-from zoo.runner.recipe import read_grid
-from zoo.runner.recipe_files import dump, shipped_recipes
 
 BASE = "data: demo\nbackbone: yamnet\n"
 

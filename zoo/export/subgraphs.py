@@ -5,6 +5,7 @@ import logging
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,19 +15,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from zoo.audio.windows import count_windows
 from zoo.errors import ZooError
 from zoo.models.backbone import Backbone
 from zoo.models.classifier import Classifier
+from zoo.models.extraction import run_windows
 from zoo.models.familiarity import Familiarity
 from zoo.models.head import columns
 from zoo.models.heads.bilstm import BiLstm
 from zoo.models.heads.lstm import Lstm
-from zoo.models.hearing import listen
 from zoo.store.exported import Part
 
 OPSET = 20
 RESAMPLER_REACH = 512  # soxr's filter is zero this many samples from its centre.
-Pieces = dict[str, onnx.ModelProto]
+Subgraphs = dict[str, onnx.ModelProto]
 
 
 class _Function(nn.Module):
@@ -79,7 +81,16 @@ def describe(backbone: Backbone) -> Part:
     return Part(**cutting, means=pooled - peaks, peaks=peaks)
 
 
-def _listening(backbone: Backbone, needs: str) -> Pieces:
+def _windowing(backbone: Backbone) -> Subgraphs:
+    front, part = backbone.front, describe(backbone)
+    count = partial(count_windows, size=front.size, hop=front.hop, rate=front.rate)
+    return {
+        "count": _traced(count, [torch.tensor([front.size])], [[]]),
+        "pool": _traced(backbone.pool, [torch.zeros(3, 1 + bool(part.peaks), part.means)], [[0]]),
+    }
+
+
+def _backbone(backbone: Backbone, needs: str) -> Subgraphs:
     """The front end takes a run of overlapping windows as one wave, and other windows as rows."""
     front = backbone.front
     samples = max(front.least, min(front.size, 2 * front.rate) - 8)
@@ -92,8 +103,8 @@ def _listening(backbone: Backbone, needs: str) -> Pieces:
     any_length = x.shape[3] != front(torch.zeros(front.least)).shape[3]
 
     def network(x: Tensor) -> tuple[Tensor, Tensor]:
-        heard = listen(backbone, x, [needs])
-        return heard["statistics"], heard.get(needs, heard["statistics"][:, :1, :1])
+        output = run_windows(backbone, x, [needs])
+        return output["statistics"], output.get(needs, output["statistics"][:, :1, :1])
 
     return {
         "front": _traced(spectrogram, [audio], [free]),
@@ -136,12 +147,13 @@ def trace_head(classifier: Classifier, familiarity: Familiarity) -> onnx.ModelPr
     return _traced(decide, inputs, [[0], [0, 1]], head, familiarity)
 
 
-def trace(classifier: Classifier) -> Pieces:
-    """The "head"; and for each backbone, numbered, its "front" and "network", and "resample" if its rate is lower."""
-    pieces, rate = {"head": trace_head(classifier, classifier.familiarity)}, classifier.backbone.front.rate
+def trace(classifier: Classifier) -> Subgraphs:
+    """The "head"; and for each backbone, numbered, "count", "front", "network", "pool" and perhaps "resample"."""
+    subgraphs, rate = {"head": trace_head(classifier, classifier.familiarity)}, classifier.backbone.front.rate
     for index, backbone in enumerate(classifier.backbone.parts):
+        own = _windowing(backbone)
         if not backbone.front.handcrafted:
-            own = _listening(backbone, classifier.head.needs)
+            own |= _backbone(backbone, classifier.head.needs)
             own |= {"resample": _resampler(rate, backbone.front.rate)} if backbone.front.rate != rate else {}
-            pieces |= {f"{name}{index}": piece for name, piece in own.items()}
-    return pieces
+        subgraphs |= {f"{name}{index}": subgraph for name, subgraph in own.items()}
+    return subgraphs

@@ -12,15 +12,16 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from zoo.audio.cleanup import Cleanup
+from zoo.config.recipe_files import Raw, anchored, extended, parse, pins, read_recipe
 from zoo.data.hub import name_in_memory
 from zoo.data.splits import SplitSettings
 from zoo.errors import ZooError
 from zoo.registry import Strict, augmentations, backbones, datasets, heads, validated
-from zoo.runner.recipe_files import Raw, anchored, extended, parse, pins, read_recipe
 from zoo.training.settings import TrainSettings
 
 MAX_COMBINATIONS = 1000
 LISTS = ("augment", "metrics")  # One entry may stand for a list of it.
+WHOLE_RUN = ("select", "push", "report", "extends", "grid")
 QUOTED = '"grid.head=[linear, mlp]"'
 Spec = str | dict[str, Any]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -124,6 +125,8 @@ def read_grid(recipe: Any, overrides: Overrides = (), settings: Raw | None = Non
     axes = {str(key): values for key, values in axes.items() if key not in changes and not pins(changes, str(key))}
     axes |= {key.removeprefix("grid."): changes.pop(key) for key in list(changes) if key.startswith("grid.")}
     for key, values in axes.items():
+        if key.partition(".")[0] in WHOLE_RUN:
+            raise ZooError(f"grid.{key}: {key.partition('.')[0]} applies to the whole run, so a grid cannot vary it.")
         if not isinstance(values, list) or not values:
             raise ZooError(f"grid.{key}: give a list of one or more values, in brackets: {QUOTED}.")
     if (count := math.prod(map(len, axes.values()))) > MAX_COMBINATIONS:

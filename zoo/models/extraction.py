@@ -15,7 +15,7 @@ from zoo.errors import AudioError
 from zoo.models.backbone import Backbone
 from zoo.models.device import MAX_WORKERS, across_cores, is_out_of_memory
 from zoo.parallel import chunks
-from zoo.running import RunningPool
+from zoo.pooling import RunningPool
 
 ACCELERATOR_BATCHES = 8
 SEQUENCES = ("sequence", "windows")
@@ -45,22 +45,22 @@ class Joined(list[Tensor]):
 class _Clip:
     """A clip's features while its windows arrive."""
 
-    def __init__(self, collector: Callable[[], Any]) -> None:
-        self.pool = RunningPool()
+    def __init__(self, backbone: Backbone, collector: Callable[[], Any]) -> None:
+        self.backbone = backbone
         self.parts: dict[str, Any] = defaultdict(collector)
 
     def add(self, statistics: Tensor, kept: Features) -> None:
-        total, peak = statistics[:, 0].sum(dim=0), statistics[:, 1:].amax(dim=0).flatten()
-        self.pool.add(total.numpy(), peak.numpy(), len(statistics))
+        running = self.parts.setdefault("pooled", RunningPool(self.backbone.pooling(statistics)))
+        running.add(self.backbone.pool(statistics).numpy(), len(statistics))
         for name, value in kept.items():
             self.parts[name].add(value.flatten(0, 1) if name in SEQUENCES else value)
 
     def features(self) -> Features:
-        return {name: torch.as_tensor(part.result()) for name, part in {"pooled": self.pool, **self.parts}.items()}
+        return {name: torch.as_tensor(part.result()) for name, part in self.parts.items()}
 
 
-def listen(backbone: Backbone, x: Tensor, keep: Collection[str], cut: int = 0) -> Features:
-    """Each window's "statistics", [windows, 1 or 2, width], and its share of what `hear` describes."""
+def run_windows(backbone: Backbone, x: Tensor, keep: Collection[str], cut: int = 0) -> Features:
+    """Each window's "statistics", [windows, 1 or 2, width], and its share of what `extract` describes."""
     hidden, early = backbone(x.to(backbone.device), stop=cut)
     output, late = backbone(hidden, start=cut, sequence="sequence" in keep)
     statistics = torch.cat(early + late, dim=2)
@@ -73,7 +73,7 @@ def listen(backbone: Backbone, x: Tensor, keep: Collection[str], cut: int = 0) -
     return {"statistics": statistics.cpu(), **{name: made[name]().cpu() for name in keep if name in made}}
 
 
-class _Listener:
+class _Extractor:
     def __init__(self, backbone: Backbone, keep: Collection[str], cut: int, collector: Callable[[], Any]) -> None:
         self.backbone, self.keep, self.cut, self.collector = backbone, keep, cut, collector
         on_cpu = backbone.device.type == "cpu"
@@ -83,7 +83,7 @@ class _Listener:
     def _flush(self, waiting: list[tuple[_Clip, Tensor]]) -> None:
         try:
             with self.turn:
-                results = listen(self.backbone, torch.cat([x for _, x in waiting]), self.keep, self.cut)
+                results = run_windows(self.backbone, torch.cat([x for _, x in waiting]), self.keep, self.cut)
         except RuntimeError as error:
             if not is_out_of_memory(error) or len(waiting) == 1:
                 raise
@@ -103,7 +103,7 @@ class _Listener:
         waiting: list[tuple[_Clip, Tensor]] = []
         with torch.no_grad():
             for inputs in group:
-                clips.append(clip := _Clip(self.collector))
+                clips.append(clip := _Clip(self.backbone, self.collector))
                 try:
                     for x in inputs(self.backbone):
                         full = sum(len(held) for _, held in waiting) + len(x) > self.batch
@@ -123,7 +123,7 @@ def _joined(*parts: Any) -> Features | AudioError:
     return error or {"pooled": torch.cat([part["pooled"] for part in parts])}
 
 
-def hear(
+def extract(
     backbone: Backbone,
     groups: Iterable[list[Inputs]],
     keep: Collection[str] = (),
@@ -141,7 +141,7 @@ def hear(
     """
     if len(backbone.parts) > 1:
         for some in chunks(groups, 4 * MAX_WORKERS):
-            yield from map(_joined, *[list(hear(part, some)) for part in backbone.parts])
+            yield from map(_joined, *[list(extract(part, some)) for part in backbone.parts])
         return
-    for results in across_cores(_Listener(backbone, keep, cut, collector), groups):
+    for results in across_cores(_Extractor(backbone, keep, cut, collector), groups, backbone.device):
         yield from results

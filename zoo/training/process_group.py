@@ -11,18 +11,19 @@ import torch
 from torch import Tensor, distributed
 
 from zoo.errors import ZooError
+from zoo.models.device import pick_device
 
 Value = TypeVar("Value")
 # The others wait while the first process audits, or fits a frozen grid. The launcher notices one that dies.
-PATIENCE = timedelta(days=30)
+TIMEOUT = timedelta(days=30)
 
 
-class _ToldError(ZooError):
-    """Another process's failure, of which all have heard."""
+class _RemoteError(ZooError):
+    """Another process's failure, which all have been told of."""
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     """Every process must make the same calls in the same order. `group` carries what is not on a CUDA device."""
 
     rank: int = 0
@@ -30,10 +31,10 @@ class Team:
     group: Any = None
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
-    def share(self, items: Any) -> Any:
+    def shard(self, items: Any) -> Any:
         """This process's slice. In order, the slices are `items`."""
         return items[len(items) * self.rank // self.size : len(items) * (self.rank + 1) // self.size]
 
@@ -43,32 +44,32 @@ class Team:
             distributed.all_gather_object(values, value, self.group)
         return values
 
-    def gathered(self, value: Value) -> list[Value]:
+    def gather(self, value: Value) -> list[Value]:
         """Each process's value, in order."""
         values = self._exchange(value)
         for one in values:
-            if isinstance(one, _ToldError):
+            if isinstance(one, _RemoteError):
                 raise one
         return values
 
-    def from_leader(self, value: Value) -> Value:
+    def broadcast(self, value: Value) -> Value:
         holder = [value]
         if self.size > 1:
-            self.gathered(None)
+            self.gather(None)
             distributed.broadcast_object_list(holder, 0, self.group)
         return holder[0]
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """An error in one process is raised in all: it answers their next `gathered`, so that none waits for ever."""
+        """An error in one process is raised in all: it answers their next `gather`, so that none waits for ever."""
         try:
             yield
-            self.gathered(None)
-        except _ToldError:
+            self.gather(None)
+        except _RemoteError:
             raise
         except Exception as error:
             kind = "" if isinstance(error, ZooError) else f"{type(error).__name__}: "
-            self._exchange(_ToldError(f"In process {self.rank}: {kind}{error}"))
+            self._exchange(_RemoteError(f"In process {self.rank}: {kind}{error}"))
             raise
 
     def add_gradients(self, parameters: Iterable[Tensor]) -> None:
@@ -80,30 +81,30 @@ class Team:
         if self.size == 1:
             return
         trained = [p for p in parameters if p.requires_grad]
-        used = zip(*self.gathered([p.grad is not None for p in trained]), strict=True)
+        used = zip(*self.gather([p.grad is not None for p in trained]), strict=True)
         trained = [p for p, anywhere in zip(trained, used, strict=True) if any(anywhere)]
         flat = torch.cat([(torch.zeros_like(p) if p.grad is None else p.grad).flatten() for p in trained])
         flat = flat if flat.is_cuda else flat.cpu()
-        self.gathered(None)  # That copy may not have fitted in some process.
+        self.gather(None)  # That copy may not have fitted in some process.
         distributed.all_reduce(flat, group=None if flat.is_cuda else self.group)
         for p, total in zip(trained, flat.split([p.numel() for p in trained]), strict=True):
             p.grad = (torch.empty_like(p) if p.grad is None else p.grad).copy_(total.view(p.shape))
 
 
-ALONE = Team()
+ALONE = ProcessGroup()
 
 
 @contextmanager
-def join() -> Iterator[Team]:
+def join() -> Iterator[ProcessGroup]:
     from accelerate import PartialState
 
     try:
-        state = PartialState(cpu=not torch.cuda.is_available())  # It also gives each process its own GPU.
+        state = PartialState(cpu=pick_device().type != "cuda")  # It also gives each process its own GPU.
     except NotImplementedError as advice:  # For cards that need NCCL set up another way.
         raise ZooError(str(advice)) from None
     atexit.register(state.destroy_process_group)
-    group = distributed.new_group(timeout=PATIENCE, backend="gloo")
+    group = distributed.new_group(timeout=TIMEOUT, backend="gloo")
     try:
-        yield Team(state.process_index, state.num_processes, group)
+        yield ProcessGroup(state.process_index, state.num_processes, group)
     finally:
         distributed.destroy_process_group(group)

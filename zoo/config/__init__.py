@@ -1,0 +1,1 @@
+"""Recipes: reading them, and turning a grid into checked combinations."""

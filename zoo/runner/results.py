@@ -1,0 +1,220 @@
+"""From the folds' results to each experiment's files, and to the run's ranking and report."""
+
+import errno
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo.config.combination import NESTED_ID
+from zoo.config.recipe import Grid
+from zoo.config.recipe_files import dump
+from zoo.errors import EXAMPLES, ZooError
+from zoo.evaluation.extras import Extra, load_extra
+from zoo.evaluation.held_out import HeldOut
+from zoo.evaluation.metrics import averaged, score_seeds
+from zoo.evaluation.uncertainty import intervals
+from zoo.progress import duration, say, warn
+from zoo.report.page import write_report
+from zoo.report.results import HELD_OUT_FILE, Results, Run, beats_baseline, main_metric, ranked, write_results
+from zoo.report.wording import METRIC_NAMES, baseline, percent
+from zoo.runner.executors import End
+from zoo.runner.folder import copy_model
+from zoo.runner.plan import Experiment
+from zoo.runner.selection import Trained, select
+from zoo.runner.tasks import FoldResult
+from zoo.store.atomic import write_arrays, write_text
+from zoo.store.places import cache_dir
+from zoo.store.saved import describe_model
+from zoo.store.text import write_csv
+from zoo.store.weights import hub_id
+from zoo.training.cache import DiskCache
+from zoo.training.data import MAX_STEP_S
+
+SUMMED_NOTES = "cache_hit", "shared_s", "device"  # These go into the cost, not into each fold.
+
+
+def heading(experiment: Experiment, status: str) -> Run:
+    """What is known of a combination whether or not it ran."""
+    combination, dataset = experiment.combination, experiment.corpus.dataset
+    return {
+        "id": combination.id,
+        "status": status,
+        "backbone": combination.parts["backbone"]["name"],
+        "head": combination.parts["head"]["name"],
+        "augment": [spec["name"] for spec in combination.parts["augment"]],
+        "unfreeze": combination.train.unfreeze,
+        "varied": combination.varied,
+        "data": dataset.name + " (synthetic)" * dataset.synthetic + " (partial)" * dataset.partial,
+        "data_root": str(dataset.root.resolve()),
+        "protocol": experiment.protocol.name,
+        "groups": experiment.corpus.relatives.origin,
+        "leak": experiment.protocol.leak,
+        "clips": len(experiment.protocol.tested),
+        "multi_label": dataset.multi_label,
+        "warnings": experiment.warnings,
+    }
+
+
+def _held_out(experiment: Experiment, seeds: list[list[FoldResult]]) -> HeldOut:
+    corpus, folds = experiment.corpus, experiment.protocol.folds
+    rows = np.concatenate([fold.test for fold in folds])
+    clips = [corpus.dataset.clips[row] for row in rows]
+    return HeldOut(
+        labels=np.array(corpus.dataset.labels),
+        seeds=np.array(experiment.combination.seeds),
+        multi_label=corpus.dataset.multi_label,
+        paths=np.array([clip.path for clip in clips]),
+        starts=np.array([clip.start for clip in clips], float),
+        ends=np.array([clip.end for clip in clips], float),
+        digests=np.array([corpus.facts[row].digest for row in rows]),
+        folds=np.repeat([fold.name for fold in folds], [len(fold.test) for fold in folds]),
+        groups=corpus.groups[rows],
+        truth=corpus.dataset.targets[rows],
+        probabilities=np.array([np.concatenate([one.probabilities for one in own]) for own in seeds]),
+        decisions=np.array([np.concatenate([one.decisions for one in own]) for own in seeds]),
+    ).where(np.argsort(rows))
+
+
+def _prediction_rows(held: HeldOut) -> Iterator[Sequence[Any]]:
+    yield ["path", "start", "end", "seed", "fold", "label", "predicted", *(f"p_{label}" for label in held.labels)]
+    for seed, probabilities, decisions in zip(held.seeds, held.probabilities, held.decisions, strict=True):
+        for i, path in enumerate(held.paths):
+            times = ["" if np.isnan(time) else float(time) for time in (held.starts[i], held.ends[i])]
+            names = held.names(held.truth[i]), held.names(decisions[i])
+            yield [path, *times, seed, held.folds[i], *names, *probabilities[i]]
+
+
+def _training_warnings(experiment: Experiment, seeds: list[list[FoldResult]]) -> Iterator[str]:
+    if any(one.notes["temperature"] is None for own in seeds for one in own):
+        yield "The probabilities are not calibrated: no training clips were, or could be, set aside for validation."
+    long = int((experiment.corpus.seconds > MAX_STEP_S + 1).sum())
+    if long and not experiment.combination.train.frozen:
+        yield f"Clips over {MAX_STEP_S} s ({long:,}) trained on another part in each epoch, and were tested whole."
+
+
+def record(trained: Trained, extras: Sequence[Extra], folder: Path, method: str = "") -> tuple[Run, HeldOut]:
+    """`method` is anything that the model's card should add to the protocol."""
+    experiment, seeds = trained.experiment, trained.seeds
+    held, dataset, folds = _held_out(experiment, seeds), experiment.corpus.dataset, experiment.protocol.folds
+    each_seed = score_seeds(held, extras)
+    run: Run = heading(experiment, "ok") | {"metrics": averaged(each_seed), "intervals": intervals(held)}
+    run |= {"ranked_by": held.ranked_by, "baseline": held.baseline}
+    run["warnings"] += [] if beats_baseline(run) else [baseline(run)]
+    run["warnings"] += _training_warnings(experiment, seeds)
+    run["seeds"] = [{"seed": int(seed), "metrics": scores} for seed, scores in zip(held.seeds, each_seed, strict=True)]
+    run["folds"] = []
+    for index, fold in enumerate(folds):
+        for seed, own, scores in zip(held.seeds, seeds, score_seeds(held.where(held.folds == fold.name)), strict=True):
+            notes = {key: value for key, value in own[index].notes.items() if key not in SUMMED_NOTES}
+            run["folds"].append(
+                {"fold": fold.name, "seed": int(seed), "clips": len(fold.test), "metrics": scores, **notes}
+            )
+    run["cost"] = {name: value and round(value, 2) for name, value in vars(trained.cost).items()}
+    devices = dict.fromkeys(one.notes["device"] for own in seeds for one in own)
+    run["cost"] |= {"cache_hit": trained.cache_hit, "device": " and ".join(devices)}
+    write_text(folder / "recipe.yaml", dump(experiment.combination.resolved))
+    write_csv(folder / "predictions.csv", _prediction_rows(held))
+    write_arrays(folder / HELD_OUT_FILE, vars(held))
+    about = {
+        key: run[key] for key in ("data", "protocol", "leak", "clips", "metrics", "intervals", "ranked_by", "baseline")
+    }
+    # A card travels, so it gets each warning's finding without the names of the user's files.
+    about["warnings"] = [warning.partition(EXAMPLES)[0] for warning in run["warnings"]]
+    about |= {
+        "data_licence": dataset.licence,
+        "hub_dataset": hub_id(experiment.combination.data.get("hub") or ""),
+        **trained.origin,
+    }
+    about["protocol"] += method
+    about["fitted_on"] = "the model that was tested"
+    if len(folds) > 1:
+        about["fitted_on"] = f"fitted on all {len(dataset.clips):,} clips; the scores are those of the cross-validation"
+    describe_model(folder / "model", about)
+    return run, held
+
+
+class ResultsWriter:
+    """Brings the run's folder up to date as each experiment ends."""
+
+    def __init__(self, grid: Grid, experiments: Sequence[Experiment], folder: Path) -> None:
+        self._grid, self._folder = grid, folder
+        self._extras = {one.id: [load_extra(spec) for spec in one.combination.metrics] for one in experiments}
+        self._runs: dict[str, Run] = {}
+        self._held_out: dict[str, HeldOut] = {}
+        self._candidates: dict[str, Trained] = {}
+
+    @contextmanager
+    def _isolated(self, failed: Run) -> Iterator[None]:
+        """An error costs one entry of the results, unless it would stop the others too."""
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise ZooError("The disk is full. Free some space, and run the same command to resume.") from None
+            if isinstance(error, OSError) and Path(str(error.filename)).is_relative_to(cache_dir()):
+                advice = "Set ZOO_CACHE_DIR to a folder that can be."
+                raise ZooError(f"The cache, {cache_dir()}, cannot be written: {error.strerror}. {advice}") from None
+            message, log = str(error), self._folder / f"{failed['id']}.log"
+            if not isinstance(error, ZooError):
+                write_text(log, traceback.format_exc())
+                message = f"{type(error).__name__}: {error} (the traceback is in {log})"
+            say(f"  {failed['id']} failed: {message}")
+            self._runs[failed["id"]] = failed | {"error": message}
+
+    def _record(self, trained: Trained, extras: Sequence[Extra], method: str = "") -> Run:
+        name = trained.experiment.id
+        run, self._held_out[name] = record(trained, extras, self._folder / name, method)
+        self._runs[name], metric = run, main_metric(run)
+        score = f"{METRIC_NAMES[metric]} {percent(run['metrics'][metric])}%"
+        say(f"  {name}: {score} in {duration(run['cost']['wall_s'])}")
+        return run
+
+    def _ranked(self, held_out: dict[str, HeldOut]) -> Results:
+        """Equal scores keep the recipe's order, whichever ended first."""
+        runs = [self._runs[name] for name in (*self._extras, NESTED_ID) if name in self._runs]
+        return Results(self._folder, ranked(runs, held_out))
+
+    def add(self, end: End) -> None:
+        experiment = end.experiment
+        with self._isolated(heading(experiment, "failed")):
+            if end.error:
+                raise end.error
+            trained = Trained.read(end)
+            _deploy(experiment, self._record(trained, self._extras[experiment.id]), self._folder / experiment.id)
+            self._candidates |= {experiment.id: trained} if self._grid.nested else {}
+        if end.error or end.worked:
+            DiskCache().trim()
+        if coming := [name for name in self._extras if name not in self._runs]:
+            write_results(self._ranked({}), keep=coming)
+
+    def finish(self) -> Results:
+        if candidates := [self._candidates[name] for name in self._extras if name in self._candidates]:
+            say(f"Choosing among {len(candidates)} combinations inside each fold")
+            with self._isolated(heading(candidates[0].experiment, "failed") | {"id": NESTED_ID}):
+                chosen, winner = select(candidates)
+                copy_model(self._folder / winner / "model", self._folder / NESTED_ID / "model")
+                method = f", with nested selection among {len(candidates)} combinations"
+                self._record(chosen, self._extras[winner], method)
+        write_results(results := self._ranked(self._held_out))
+        page = self._folder / "report.html"
+        write_report(results, self._held_out, page, self._grid.name, **dict(self._grid.recipes[0].report))
+        return results
+
+
+def _deploy(experiment: Experiment, run: Run, folder: Path) -> None:
+    """A model that cannot be exported keeps its scores, with a warning."""
+    if (precision := experiment.combination.deployment) == "none":
+        return
+    from zoo.export.deployment import deployment_cost
+
+    say("  Exporting it, and timing the export")
+    clips = list(map(experiment.corpus.dataset.segment, experiment.corpus.dataset.clips))
+    try:
+        run["deployment"] = deployment_cost(folder / "model", folder / "model.onnx", clips, precision == "int8")
+    except Exception as error:  # The exporter and the quantiser raise many kinds.
+        run["warnings"].append(f"The deployment cost of {run['id']} is unmeasured. {error}")
+        warn(run["warnings"][-1])

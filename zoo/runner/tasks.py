@@ -1,0 +1,183 @@
+"""The two kinds of work in a run, as plain data, and the function that does each.
+
+A task's result is one file, written atomically, so any process can do it and a rerun skips it.
+"""
+
+import json
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from zoo.data.splits import Fold, Rows
+from zoo.evaluation.calibration import log_loss
+from zoo.evaluation.cost import Cost
+from zoo.evaluation.held_out import decide
+from zoo.models.extraction import clips_per_group
+from zoo.parallel import chunks
+from zoo.progress import duration, progress, say
+from zoo.runner.workspace import Workspace
+from zoo.store.atomic import DAMAGED_ARRAYS, write_arrays, write_json
+from zoo.store.saved import is_whole, read_json
+from zoo.training.features import Item
+from zoo.training.trainer import Calibration, Trainer
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """`experiment` is an id, and `fingerprint` its workspace's. `after` are the results that must come first."""
+
+    experiment: str
+    seed: int
+    fingerprint: str
+    fold: Fold
+    result: Path
+    after: frozenset[Path]
+
+
+@dataclass(frozen=True, eq=False)
+class ExtractShard(Task):
+    """Some clips' features, from one of the backbone's parts. They go to the cache, and the result is their cost."""
+
+    part: int
+    batches: list[dict[str, Item]]
+    kinds: set[str]
+
+
+class ShardUse(NamedTuple):
+    """The `share` of a shard's clips that a fit is the first in its experiment to use."""
+
+    result: Path
+    share: float
+    own: bool  # Otherwise an earlier experiment counts its cost too.
+
+
+@dataclass(frozen=True, eq=False)
+class FitFold(Task):
+    """It is saved at `model`, if given. A final model has no held-out clips, and is `calibrated_by` the folds."""
+
+    title: str
+    model: Path | None
+    calibrated_by: tuple[Path, ...] = ()
+    shards: tuple[ShardUse, ...] = ()
+    cache_hit: bool = False  # Whether it uses features from an earlier run.
+    estimate: tuple[int, int] | None = None  # The examples that the experiment has left, and the experiments after it.
+
+    @property
+    def done(self) -> bool:
+        try:
+            FoldResult.read(self.result)
+        except DAMAGED_ARRAYS:
+            return False
+        return self.model is None or is_whole(self.model)
+
+
+@dataclass
+class FoldResult:
+    probabilities: NDArray[np.float32]
+    decisions: NDArray[np.bool_]
+    inner: Rows  # The training clips that were held out inside the fold, and the loss on each.
+    inner_loss: NDArray[np.float32]
+    cost: Cost
+    notes: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> "FoldResult":
+        with path.open("rb") as file, np.load(file) as stored:
+            arrays = dict(stored)
+        notes = json.loads(str(arrays.pop("notes")))
+        return cls(**arrays, cost=Cost(**notes.pop("cost")), notes=notes)
+
+    def write(self, path: Path) -> None:
+        arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        write_arrays(path, arrays | {"notes": json.dumps(self.notes | {"cost": asdict(self.cost)})})
+
+
+def extract_features(shard: ExtractShard, workspace: Workspace) -> None:
+    store, processes = workspace.trainer.store, workspace.processes
+    backbone = store.backbone.parts[shard.part]
+    merged = chunks(processes.shard(shard.batches), clips_per_group(backbone) // clips_per_group(backbone, "cpu"))
+    batches = [{key: item for batch in some for key, item in batch.items()} for some in merged]
+    title = f"Extracting {backbone.blueprint['name']} features"
+    with workspace.meter.measuring() as cost, progress(title, sum(map(len, batches))) as advance:
+        for _ in store.extract(shard.part, batches, shard.kinds):
+            advance(1)
+        processes.gather(None)
+    if processes.is_main:
+        write_json(shard.result, asdict(cost))
+
+
+def fit_fold(task: FitFold, workspace: Workspace) -> None:
+    trainer, checkpoints = workspace.trainer, task.result.with_suffix(".checkpoints")
+    if task.estimate and trainer.processes.is_main:
+        _estimate(task, trainer, *task.estimate)
+    borrowed = _median_calibration(list(map(FoldResult.read, task.calibrated_by))) if task.calibrated_by else None
+    with workspace.meter.measuring() as cost:
+        fitted = trainer.fit(task.fold, checkpoints, task.title, borrowed)
+        probabilities = trainer.predict(fitted.classifier, task.fold.test)
+        if task.model:
+            trainer.fit_familiarity(fitted.classifier, task.fold.train)
+        if not trainer.processes.is_main:
+            return
+        if task.model:
+            fitted.classifier.save(task.model)
+    cost.wall_s += fitted.resumed_s
+    config, truth = fitted.classifier.config, trainer.corpus.dataset.targets[fitted.inner]
+    notes = {
+        **asdict(fitted.calibration),
+        "window_s": config.window_s,
+        "cached_views": trainer.store.views,
+        "cache_hit": task.cache_hit,
+        "shared_s": _add_shards(cost, task.shards),
+        "device": trainer.device_name,
+        "history": fitted.history,
+    }
+    inner_loss = log_loss(fitted.inner_logits / config.temperature, truth, config.multi_label)
+    decisions = decide(probabilities, config.thresholds)
+    FoldResult(probabilities, decisions, fitted.inner, inner_loss, cost, notes).write(task.result)
+    shutil.rmtree(checkpoints, ignore_errors=True)
+
+
+def execute(task: Task, workspace: Workspace) -> None:
+    """In a workspace that has loaded the task's experiment."""
+    workspace.trainer.store.fit_window(task.fold.train)
+    device = workspace.trainer.store.device
+    # Training seeds torch, which must not show in the caller's own random numbers.
+    on_cpu = device.type == "cpu"
+    with torch.random.fork_rng([] if on_cpu else [device], device_type="cuda" if on_cpu else device.type):
+        if isinstance(task, ExtractShard):
+            extract_features(task, workspace)
+        elif isinstance(task, FitFold):
+            fit_fold(task, workspace)
+
+
+def _add_shards(cost: Cost, uses: Sequence[ShardUse]) -> float:
+    """Returns the seconds of them that an earlier experiment counts too."""
+    shared_s = 0.0
+    for use in uses:
+        if use.result.exists():  # Otherwise it failed, and the fit computed the features for itself.
+            whole = Cost(**read_json(use.result))
+            cost.add(replace(whole, wall_s=whole.wall_s * use.share))
+            shared_s += 0 if use.own else whole.wall_s * use.share
+    return shared_s
+
+
+def _median_calibration(folds: Sequence[FoldResult]) -> Calibration:
+    def median(name: str) -> Any:
+        values = [fold.notes[name] for fold in folds if fold.notes[name] is not None]
+        return np.median(values, axis=0).tolist() if values else None
+
+    epoch = median("best_epoch")
+    return Calibration(median("temperature"), median("thresholds"), epoch and round(epoch))
+
+
+def _estimate(task: FitFold, trainer: Trainer, examples: int, after: int) -> None:
+    seconds = trainer.seconds_per_clip(task.fold.train) * examples / trainer.processes.size
+    rest = f" If the {after} after it are alike, {duration(seconds * (after + 1))} in all." if after else ""
+    bound = "at most about" if trainer.settings.patience else "about"
+    say(f"Estimate: fine-tuning {task.experiment} takes {bound} {duration(seconds)} on {trainer.store.device}.{rest}")
