@@ -1,6 +1,6 @@
 """Makes a catalogue entry from a finished combination with a frozen backbone.
 
-Only the head is kept. The backbone is named, with a checksum that loading verifies.
+Only the head is kept. The backbone is named, with its response to a fixed sound, which loading verifies.
 
 Usage: python checkpoints/build.py NAME RUN_FOLDER/COMBINATION
 """
@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from zoo.config.recipe_files import parse
-from zoo.models.backbone import build_backbone
+from zoo.models.classifier import load_classifier
 from zoo.store.saved import read_config, read_weights, write_model
 
 MAX_BYTES = 2_000_000
@@ -22,7 +22,10 @@ def build(name, combination):
     sizes = [sum(value.nbytes for value in part.values()) for part in (head, weights)]
     if recipe["train"]["unfreeze"] != "none" or sizes[0] > MAX_BYTES:
         sys.exit("The catalogue takes heads of under 2 MB on an unchanged backbone.")
-    config.backbone, config.backbone_checksum = recipe["backbone"], build_backbone(recipe["backbone"]).weights_digest
+    config.backbone, config.backbone_response = (
+        recipe["backbone"],
+        load_classifier(combination / "model").backbone.response(),
+    )
     config.about |= {"name": name, "backbone_mb": round((sizes[1] - sizes[0]) / 1e6, 1)}
     write_model(Path(__file__).parent / name, config, head)
 

@@ -13,16 +13,23 @@ PIECE_VALUES = 1 << 20
 
 @dataclass(frozen=True)
 class Pooling:
-    """The layout of a pooled vector: that many means over time, then that many peaks."""
+    """The layout of a pooled vector: that many means over time, then as many peaks or standard deviations, if any."""
 
     means: int
     peaks: int
+    spreads: int = 0
 
     def __call__(self, rows: Any, weights: Any = None, xp: Any = np) -> Any:
         """The vectors of windows or of stretches, [rows, width], as one. `xp` is NumPy or torch."""
-        means, peaks = rows[:, : self.means], rows[:, self.means :]
-        mean = means.mean(0) if weights is None else weights @ means / weights.sum()
-        return xp.concatenate([mean, xp.amax(peaks, 0)]) if self.peaks else mean
+
+        def average(x: Any) -> Any:
+            return x.mean(0) if weights is None else weights @ x / weights.sum()
+
+        means, rest = rows[:, : self.means], rows[:, self.means :]
+        mean = average(means)
+        if self.spreads:  # The variance within the rows, and that between them.
+            return xp.concatenate([mean, average(rest**2 + (means - mean) ** 2) ** 0.5])
+        return xp.concatenate([mean, xp.amax(rest, 0)]) if self.peaks else mean
 
 
 class RunningPool:

@@ -142,11 +142,22 @@ class Registry:
 
 
 _IMAGE, _SPEECH = "zoo.models.image:ImageBackbone", "zoo.models.wav2vec2:Wav2Vec2"
+_MOBILE, _CED = "zoo.models.efficientat:MobileNet", "zoo.models.ced:Ced"
 
 backbones = Registry(
     "backbone",
     {
-        "yamnet": Entry("zoo.models.yamnet:Yamnet", "Google's small AudioSet CNN: the fastest, and a good start"),
+        "auto": Entry("zoo.models.auto:Auto", "The default: mn04, YAMNet or Whisper, or several, whichever does best"),
+        "mn04": Entry(_MOBILE, "EfficientAT's smallest AudioSet MobileNet: the fastest, and a good start", (0.4,)),
+        "mn05": Entry(_MOBILE, "EfficientAT's MobileNet at half width", (0.5,)),
+        "mn10": Entry(_MOBILE, "EfficientAT's MobileNet at full width", (1.0,)),
+        "mn20": Entry(_MOBILE, "EfficientAT's MobileNet at twice the width", (2.0,)),
+        "mn40": Entry(_MOBILE, "EfficientAT's MobileNet at four times the width", (4.0,)),
+        "ced_tiny": Entry(_CED, "CED, an AudioSet transformer, with a width of 192", ("tiny",)),
+        "ced_mini": Entry(_CED, "CED with a width of 256", ("mini",)),
+        "ced_small": Entry(_CED, "CED with a width of 384", ("small",)),
+        "ced_base": Entry(_CED, "CED with a width of 768", ("base",)),
+        "yamnet": Entry("zoo.models.yamnet:Yamnet", "Google's small AudioSet CNN"),
         "ast": Entry("zoo.models.ast:Ast", "Audio Spectrogram Transformer, from AudioSet or ImageNet"),
         "resnet18": Entry(_IMAGE, "ImageNet ResNet-18 on log-mel spectrograms", ("resnet18.a1_in1k",)),
         "resnet50": Entry(_IMAGE, "ImageNet ResNet-50 on log-mel spectrograms", ("resnet50.a1_in1k",)),
@@ -164,8 +175,10 @@ backbones = Registry(
 heads = Registry(
     "head",
     {
-        "linear": Entry("zoo.models.heads.linear:Linear", "Logistic regression on several depths of the backbone"),
-        "ridge": Entry("zoo.models.heads.linear:Ridge", "The same layer, fitted by least squares"),
+        "linear": Entry(
+            "zoo.models.heads.linear:Linear", "One layer on several depths of the backbone, in closed form"
+        ),
+        "ridge": Entry("zoo.models.heads.linear:Ridge", "The same layer, by ridge regression alone"),
         "bilstm": Entry("zoo.models.heads.bilstm:BiLstm", "A bidirectional LSTM over the backbone's time steps"),
         "mlp": Entry("zoo.models.heads.mlp:Mlp", "Dense layers on the pooled features"),
         "lstm": Entry("zoo.models.heads.lstm:Lstm", "Three stacked LSTMs over the time steps"),

@@ -28,5 +28,5 @@ def run(
         return
     print_ranking(results)
     if results.finished:
-        print(f"\nReport: {results.folder / 'report.html'}\nBest model: {results.best_model}")
+        print(f"\nReport: {results.folder / 'report.html'}\nBest model: {results.folder / 'best'}")
     raise typer.Exit(len(results.finished) < len(results))

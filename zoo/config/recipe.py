@@ -40,7 +40,7 @@ class PushSettings(Strict):
 
 class Recipe(Strict):
     data: Spec
-    backbone: Spec
+    backbone: Spec = "auto"
     split: SplitSettings = SplitSettings()
     head: Spec = "linear"
     augment: list[Spec] = []
@@ -79,7 +79,11 @@ def _assign(raw: Raw, key: str, value: Any) -> None:
             node[place] = copy.deepcopy(value)
             return
         inner = node[place] if isinstance(node, list) else node.get(place)
-        inner = "linear" if inner is None and node is raw and name == "head" else inner
+        inner = (
+            Recipe.model_fields[name].default
+            if inner is None and node is raw and name in ("backbone", "head")
+            else inner
+        )
         inner = [inner] if node is raw and name in LISTS and isinstance(inner, str | dict) else inner
         node[place] = {"name": inner} if isinstance(inner, str) else {} if inner is None else inner
         node = node[place]

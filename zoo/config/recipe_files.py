@@ -84,7 +84,7 @@ def read_recipe(name: str, folder: Path = Path(), depth: int = 0) -> tuple[Raw, 
     """A recipe's settings, with absolute paths, and a name for its run. A folder or table is data for the defaults."""
     path = _find(name, folder)
     if path.is_dir() or path.suffix.lower() in TABLE_SUFFIXES:
-        return {"data": {"path": str(path.resolve())}, "backbone": "yamnet"}, path.resolve().stem
+        return {"data": {"path": str(path.resolve())}}, path.resolve().stem
     if path.suffix.lower() in (*AUDIO_SUFFIXES, ".xls", ".ods"):
         raise ZooError(f"{path} is not a recipe. Give one, a folder of classes, or a table as CSV, xlsx or JSON Lines.")
     raw = parse(read_text(path, MAX_BYTES), str(path))

@@ -88,6 +88,14 @@ def stratify(targets: NDArray[np.bool_], groups: Rows, shares: Sequence[float], 
     return parts[member]
 
 
+def sample(rows: Rows, targets: NDArray[np.bool_], count: int, seed: int) -> Rows:
+    """Up to `count` of the `rows`, from each class in turn. Folds that share rows share much of the sample."""
+    shuffled = rows[np.argsort(np.random.default_rng(seed).random(rows.max() + 1)[rows])]
+    own = np.column_stack([targets[shuffled], ~targets[shuffled].any(axis=1)])
+    turns = np.where(own, own.cumsum(axis=0, dtype=np.int32), len(rows)).min(axis=1)
+    return np.sort(shuffled[np.argsort(turns, kind="stable")[:count]])
+
+
 def inner_parts(corpus: Corpus, rows: Rows, shares: Sequence[float], seed: int) -> Rows:
     """Parts of the training clips, to hold out in turn. -1 marks clips that a model must always learn from: those of
     the groups that would take a whole class away with them."""

@@ -1,5 +1,7 @@
 """Making probabilities mean what they say, from clips that a model did not learn from."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,8 +11,15 @@ MIN_POSITIVES = 5
 BINS = 10
 
 
-def log_loss(logits: Floats, targets: Floats | Truth, multi_label: bool) -> Floats:
+def _hedged(truth: Floats | Truth, multi_label: bool, doubt: float = 0) -> Floats:
+    """As in Platt's method, targets that allow for one more mistake, so that a few clips do not license certainty."""
+    doubt = doubt or 1 / (len(truth) + 2)
+    return (truth * (1 - doubt) + (truth.mean() if multi_label else 1 / truth.shape[1]) * doubt).astype(np.float32)
+
+
+def log_loss(logits: Floats, targets: Floats | Truth, multi_label: bool, hedged: bool = False) -> Floats:
     """Each clip's cross-entropy, in nats."""
+    targets = _hedged(targets, multi_label) if hedged else targets
     if multi_label:
         return (np.logaddexp(0, logits) - targets * logits).mean(axis=1)
     shifted = logits - logits.max(axis=1, keepdims=True)
@@ -22,15 +31,13 @@ def fit_temperature(
 ) -> tuple[float, float]:
     """The divisor of the logits with the least cross-entropy, and that cross-entropy.
 
-    As in Platt's method the targets allow for one more mistake, so a few clips, all right, do not license certainty.
-    `doubt` is another share of each target to spread over the classes, as label smoothing does.
+    `doubt` is a share of each target to spread over the classes, as label smoothing does.
     """
     from scipy.optimize import minimize_scalar
 
-    doubt = doubt or 1 / (len(truth) + 2)
-    targets = truth * (1 - doubt) + (truth.mean() if multi_label else 1 / truth.shape[1]) * doubt
+    targets = _hedged(truth, multi_label, doubt)
     best = minimize_scalar(
-        lambda log_t: np.average(log_loss(logits / np.exp(log_t), targets, multi_label), weights=weights),
+        lambda log_t: np.average(log_loss(logits / math.exp(log_t), targets, multi_label), weights=weights),
         bounds=(-5, 5),
         options={"xatol": 1e-2},
     )

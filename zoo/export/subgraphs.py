@@ -76,9 +76,9 @@ def _resampler(source: int, target: int) -> onnx.ModelProto:
 
 def describe(backbone: Backbone) -> Part:
     front, pooled = backbone.front, backbone.shape().pooled
-    peaks = pooled // 2 * backbone.pools_peaks
+    rows = 2 if backbone.bands or backbone.pools_peaks else 1
     cutting = {key: getattr(front, key) for key in ("rate", "size", "hop", "least", "fill", "handcrafted")}
-    return Part(**cutting, means=pooled - peaks, peaks=peaks)
+    return Part(**cutting, **vars(backbone.pooling(torch.empty(1, rows, pooled // rows))))
 
 
 def _windowing(backbone: Backbone) -> Subgraphs:
@@ -86,7 +86,7 @@ def _windowing(backbone: Backbone) -> Subgraphs:
     count = partial(count_windows, size=front.size, hop=front.hop, rate=front.rate)
     return {
         "count": _traced(count, [torch.tensor([front.size])], [[]]),
-        "pool": _traced(backbone.pool, [torch.zeros(3, 1 + bool(part.peaks), part.means)], [[0]]),
+        "pool": _traced(backbone.pool, [torch.zeros(3, part.width // part.means, part.means)], [[0]]),
     }
 
 

@@ -65,7 +65,8 @@ def write_onnx(classifier: Classifier, out: Path, int8_clips: Sequence[Source] |
     if int8_clips is not None and len(clips) < 2:
         raise ZooError("int8 needs two clips or more: some to set its ranges, and others to show what it changes.")
     exported = Exported(
-        config=classifier.config,
+        format_version=(version := classifier.config.oldest_format),
+        config=classifier.config.model_copy(update={"format_version": version}),
         parts=[describe(part) for part in backbone.parts],
         needs=classifier.head.needs,
         timeline_hop_s=original.timeline_hop_s,

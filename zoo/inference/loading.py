@@ -10,7 +10,7 @@ from zoo.store.catalogue import TAGGERS, ready_models
 from zoo.store.places import provided
 from zoo.store.saved import read_json
 
-AST_MODEL_TYPE = "audio-spectrogram-transformer"
+CHECKPOINT_TYPES = {"audio-spectrogram-transformer": "ast", "ced": "ced_base"}
 
 
 def load_model(
@@ -69,6 +69,6 @@ def locate(name: str, revision: str | None = None) -> Path | dict[str, Any]:
         raise ZooError(
             f"{name} is not a saved model: it has no config.json.{f' It holds: {inside}.' if inside else ''}"
         )
-    if read_json(folder / "config.json").get("model_type") == AST_MODEL_TYPE:
-        return {"name": "ast", "weights": str(folder.resolve())}
+    if backbone := CHECKPOINT_TYPES.get(str(read_json(folder / "config.json").get("model_type"))):
+        return {"name": backbone, "weights": str(folder.resolve()), "bands": None}
     return folder

@@ -61,7 +61,7 @@ class OnnxBackend(Backend):
 
     def _features(self, index: int, wave: Wave) -> tuple[int, Vector, Vector]:
         """The number of windows in a stretch, their pooled features and their sequence."""
-        part, widths = self.parts[index], [part.means + part.peaks for part in self.parts]
+        part, widths = self.parts[index], [part.width for part in self.parts]
         if part.handcrafted:
             sequence = handcrafted(filled(wave, part.least, part.fill), **part.handcrafted).T
             return 1, sequence.mean(axis=0), sequence

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from zoo.errors import ZooError
+from zoo.models.backbone import Bands
 from zoo.models.frontends import Filterbank, FrontEnd, htk_triangles
 from zoo.models.transformers_net import TransformersBackbone, own_config, plain_config, pretrained
 from zoo.store.saved import read_json
@@ -108,6 +109,7 @@ class Ast(TransformersBackbone):
         frames: Annotated[int, Field(ge=32, le=6000)] | None = None,
         stride: Annotated[int, Field(ge=4, le=32)] | None = None,
         patchout: Annotated[float, Field(ge=0, le=0.9)] = 0.0,
+        bands: Bands = None,
         config: dict[str, Any] | None = None,
     ) -> None:
         net, folder = _network(weights, config)
@@ -115,7 +117,7 @@ class Ast(TransformersBackbone):
         own.update({key: getattr(own, key, default) for key, default in EXTRAS.items()})
         bins, layers = 128 if own.from_images else own.num_mel_bins, own.num_hidden_layers
         taps = sorted({max(1, round(layers * share)) for share in (0.25, 0.5, 0.75, 0.9, 1)})
-        super().__init__(KaldiFrontEnd(frames, bins, own.fbank_mean, own.fbank_std), net, taps)
+        super().__init__(KaldiFrontEnd(frames, bins, own.fbank_mean, own.fbank_std), net, taps, bands)
         own_strides = (10, 10) if own.from_images else (own.frequency_stride, own.time_stride)
         self.strides = (stride, stride) if stride else own_strides
         self.rows = (bins - own.patch_size) // self.strides[0] + 1
@@ -125,6 +127,8 @@ class Ast(TransformersBackbone):
 
     @classmethod
     def checked(cls, options: dict[str, Any], needs: str, frozen: bool) -> dict[str, Any]:
+        if options["patchout"] and options["bands"] and not frozen:
+            raise ZooError("Patchout drops frequency strips, so it goes with backbone.bands=null.")
         return options | {"patchout": 0.0} if frozen else options  # It acts only in blocks that train.
 
     @property
@@ -200,6 +204,11 @@ class Ast(TransformersBackbone):
         # The last layer was trained to gather the clip in its special tokens. AST's classifier normalises their mean.
         gathered = x[:, :SPECIAL_TOKENS].mean(dim=1, keepdim=True)
         return functional.layer_norm(gathered, x.shape[2:], eps=self.net.config.layer_norm_eps)
+
+    def maps(self, index: int, x: Tensor) -> Tensor:
+        if index == self.taps[-1]:
+            return self.steps(index, x).mT[:, :, None]
+        return x[:, SPECIAL_TOKENS:].unflatten(1, (self._kept_rows(index), -1)).permute(0, 3, 1, 2)
 
     def sequence(self, x: Tensor) -> Tensor:
         return self._columns(self.taps[-1], x)

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
 import xxhash
 from numpy.typing import NDArray
+from pydantic import Field
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from zoo.audio.cleanup import Cleanup
@@ -20,25 +22,30 @@ from zoo.store.digest import digest
 from zoo.store.saved import Shape
 
 Unfreeze = Literal["none", "all"] | int
+Bands = Annotated[int, Field(ge=1, le=16)] | None
 
 
 class Backbone(nn.Module):
     """The windows of a batch have one length, so no block ever sees padding or needs a mask.
 
-    `taps` are the blocks whose outputs are pooled. The last of them is the last block.
+    `taps` are the blocks whose outputs are pooled. The last of them is the last block. With `bands`, each is pooled
+    as its mean and standard deviation over time in that many frequency bands, and the last in one.
     """
 
     licence: str | None = None
     hub_id: str | None = None  # Where its pretrained weights are on the Hugging Face Hub.
     pretrained = True
+    warnings: Sequence[str] = ()
     highest_hz: float = 8000  # The top of its front end's range.
     pools_peaks = True  # Whether the maximum over time is pooled beside the mean.
     batch = 4  # Windows at a time on a CPU. An accelerator takes several times as many.
     fine_tuning: Mapping[str, Any] = {}  # Defaults of the recipe's `train` section when blocks are unfrozen.
 
-    def __init__(self, front: FrontEnd, net: nn.Module, taps: Sequence[int] | None = None) -> None:
+    def __init__(
+        self, front: FrontEnd, net: nn.Module, taps: Sequence[int] | None = None, bands: int | None = None
+    ) -> None:
         super().__init__()
-        self.front, self.net = front, net
+        self.front, self.net, self.bands = front, net, bands
         self.taps = list(taps or range(len(self.blocks))[-3:])
         self.first_trainable = len(self.blocks)
         self.checkpointing = False
@@ -98,12 +105,29 @@ class Backbone(nn.Module):
         """A tapped block's output as [windows, time, width]. An image's frequency axis is averaged."""
         return x.mean(dim=2).mT if x.ndim == 4 else x
 
+    def maps(self, index: int, x: Any) -> Tensor:
+        """A tapped block's output as [windows, width, frequency, time], for pooling by band."""
+        return x
+
+    def banded(self, maps: Tensor, last: bool) -> Tensor:
+        """As [windows, time, bands * width]."""
+        size = -(-maps.shape[2] // (1 if last else self.bands or 1))
+        return functional.avg_pool2d(maps, (size, 1), ceil_mode=True).permute(0, 3, 2, 1).flatten(2)
+
     def sequence(self, x: Any) -> Tensor:
         """What a sequence head takes, from the last block's output."""
         return self.steps(self.taps[-1], x)
 
     def tapped(self, index: int, x: Any) -> list[Tensor]:
-        return [self.steps(index, x)] if index in self.taps else []
+        if index not in self.taps:
+            return []
+        return [self.banded(self.maps(index, x), index == self.taps[-1]) if self.bands else self.steps(index, x)]
+
+    def _over_time(self, steps: Tensor) -> Tensor:
+        mean = steps.mean(1)
+        if self.bands:
+            return torch.stack([mean, ((steps - mean[:, None]).square().mean(1) + 1e-8).sqrt()], 1)
+        return torch.stack([mean, steps.amax(1)] if self.pools_peaks else [mean], 1)
 
     def forward(
         self, x: Any, start: int = 0, stop: int | None = None, sequence: bool = True
@@ -115,13 +139,13 @@ class Backbone(nn.Module):
                 x = checkpoint(run, index, x, use_reentrant=False)
             else:
                 x = run(index, x)
-            for steps in (tapped.float() for tapped in self.tapped(index, x)):
-                depths.append(torch.stack([steps.mean(1), steps.amax(1)] if self.pools_peaks else [steps.mean(1)], 1))
+            depths += [self._over_time(steps.float()) for steps in self.tapped(index, x)]
         return x, depths
 
     def pooling(self, statistics: Tensor) -> Pooling:
         """How windows' `statistics`, [windows, 1 or 2, width], are pooled once they are flattened."""
-        return Pooling(statistics.shape[2], statistics.shape[2] * self.pools_peaks)
+        width = statistics.shape[2]
+        return Pooling(width, 0, width) if self.bands else Pooling(width, width * self.pools_peaks)
 
     def pool(self, statistics: Tensor) -> Tensor:
         return self.pooling(statistics)(statistics.flatten(1), xp=torch)
@@ -144,6 +168,18 @@ class Backbone(nn.Module):
         for block in self.blocks[: self.first_trainable]:
             block.requires_grad_(False)
         return self.first_trainable
+
+    def response(self) -> list[float]:
+        """A few of its features for a fixed sound. Copies of one network agree on these, whatever their bytes."""
+        values = []
+        for part in self.parts:
+            time = torch.arange(max(part.front.least, part.front.rate), dtype=torch.float64) / part.front.rate
+            noise = np.random.RandomState(0).normal(0, 0.03, len(time))  # This generator's stream never changes.
+            wave = (0.3 * (2 * np.pi * (300 * time + 500 * time**2 % 1)).sin() + torch.from_numpy(noise)).float()
+            with torch.no_grad():
+                last = part(part.front(wave[: part.front.size]).to(part.device))[1][-1][0, 0]
+            values += [round(float(some.sum()), 4) for some in last.tensor_split(16)]
+        return values
 
     def frozen_modules(self) -> list[nn.Module]:
         """Those inside a block that trains whose own weights do not. They stay in evaluation mode."""
@@ -176,5 +212,5 @@ def build_backbone(spec: str | Mapping[str, Any], seed: int = 0) -> Backbone:
     kernels = [p for p in backbone.parameters() if p.ndim > 1]
     if kernels and not any(kernel.any() for kernel in kernels):
         raise ZooError(f"The weights of {options['name']} are all zero, so their file is damaged.")
-    backbone.blueprint = options | backbone.blueprint
+    backbone.blueprint = {k: v for k, v in (options | backbone.blueprint).items() if (k, v) != ("bands", None)}
     return backbone.eval().requires_grad_(False)

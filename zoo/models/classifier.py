@@ -1,5 +1,6 @@
 """A backbone, a head and a calibration, and their saved form."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -95,21 +96,38 @@ def _check_source(spec: Any, config: ModelConfig, trust_remote_code: bool) -> No
     if options.get("trust_remote_code") and not trust_remote_code:
         raise ZooError(f"This model runs code from {options['name']}. If you trust that, pass trust_remote_code.")
     weights = options.get("weights", "none")
-    if weights != "none" and not (config.backbone_checksum and (options["name"], weights) in trusted_backbones()):
+    if weights != "none" and (config.stores_backbone or (options["name"], weights) not in trusted_backbones()):
         raise ZooError("This model's config.json names weights outside the model, other than those of the catalogue.")
     for part in options.get("of", ()):
         _check_source(part, config, trust_remote_code)
+
+
+def _as_saved(spec: Any) -> dict[str, Any]:
+    """A saved model pools by band only if it says so, whatever a recipe's default is."""
+    options = named(spec, "backbone")
+    parts = {"of": list(map(_as_saved, options["of"]))} if "of" in options else {}
+    return ({"bands": None} if "bands" in backbones.defaults(options["name"]) else {}) | options | parts
+
+
+def _is_the_named_one(backbone: Backbone, config: ModelConfig) -> bool:
+    if not (expected := config.backbone_response):
+        return config.backbone_checksum == backbone.weights_digest
+    found = backbone.response()
+    return len(found) == len(expected) and math.dist(found, expected) < 0.01 * math.hypot(*expected)
 
 
 def load_classifier(folder: Path, trust_remote_code: bool = False) -> Classifier:
     config = read_config(folder)
     _check_registered(heads, config.head)
     _check_source(config.backbone, config, trust_remote_code)
-    backbone, head = build_backbone(config.backbone), heads.create(config.head, config.shape, len(config.labels))
+    backbone, head = (
+        build_backbone(_as_saved(config.backbone)),
+        heads.create(config.head, config.shape, len(config.labels)),
+    )
     backbone.clean_with(config.cleaning)
     for part, seconds in zip(backbone.parts, config.window_s, strict=False):
         part.front.set_window(seconds)
-    if config.backbone_checksum and config.backbone_checksum != backbone.weights_digest:
+    if not (config.stores_backbone or _is_the_named_one(backbone, config)):
         raise ZooError(
             f"The {config.backbone['name']} weights found here are not those that {folder.name} was fitted on."
         )
@@ -119,7 +137,7 @@ def load_classifier(folder: Path, trust_remote_code: bool = False) -> Classifier
         raise ZooError(f"The weights in {folder} are damaged: they hold zeros or NaN where no model can.")
     classifier = Classifier(backbone, head, config)
     try:
-        if not config.backbone_checksum:
+        if config.stores_backbone:
             backbone.load_stored(within(weights, "backbone"))
         head.load_state_dict(within(weights, "head"))
         classifier.familiarity = Familiarity.stored(

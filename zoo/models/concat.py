@@ -13,11 +13,27 @@ from zoo.registry import backbones
 from zoo.store.saved import Shape
 
 
+def build_part(spec: str | dict[str, Any]) -> Backbone:
+    """With the seed that the whole is being built with."""
+    return build_backbone(spec, torch.initial_seed())
+
+
 class Concat(Backbone):
     """Each part processes the clip in its own way, and shares its cached features with runs that use it alone."""
 
     def __init__(self, *, of: Annotated[list[str | dict[str, Any]], Field(min_length=2, max_length=8)]) -> None:
-        parts = [build_backbone(spec, torch.initial_seed()) for spec in of]
+        self.join(list(map(build_part, of)))
+
+    @staticmethod
+    def of_parts(parts: list[Backbone]) -> Backbone:
+        """From networks that are already built."""
+        if len(parts) == 1:
+            return parts[0]
+        (joined := Concat.__new__(Concat)).join(parts)
+        joined.blueprint["name"] = "concat"
+        return joined.eval()
+
+    def join(self, parts: list[Backbone]) -> None:
         super().__init__(max((part.front for part in parts), key=lambda front: front.rate), nn.ModuleList(parts))
         self.blueprint = {"of": [part.blueprint for part in parts]}
         self.licence = "; ".join(f"{part.blueprint['name']}: {part.licence or 'see its source'}" for part in parts)
@@ -29,13 +45,13 @@ class Concat(Backbone):
                 "concat joins frozen, pooled features, so it takes ridge, linear or mlp, and no fine-tuning."
             )
         parts = [backbones.resolve(spec) for spec in options["of"]]
-        if any(part["name"] == options["name"] for part in parts):
-            raise ZooError("List every backbone in one concat, not one concat inside another.")
+        if any("of" in part for part in parts):
+            raise ZooError("List every backbone in one concat, and not concat or auto.")
         return options | {"of": parts}
 
     @classmethod
     def range_hz(cls, options: dict[str, Any]) -> float:
-        return max(backbones.component(part["name"]).range_hz(part) for part in options["of"])
+        return max(backbones.component(part["name"]).range_hz(part) for part in map(backbones.resolve, options["of"]))
 
     @property
     def parts(self) -> list[Any]:

@@ -27,6 +27,7 @@ class FrontEnd:
     """
 
     shortest_s, longest_s = 1.0, 10.0
+    shortest: int | None = None  # If given, a clip of at least that many samples is not filled up to the window.
     cleanup = Cleanup()
     handcrafted: dict[str, Any] | None = None  # The options of librosa's features, if it computes those.
 
@@ -56,7 +57,7 @@ class FrontEnd:
     @property
     def least(self) -> int:
         """A clip of fewer samples is filled up to this many."""
-        return self.size
+        return self.shortest or self.size
 
     def transform(self, windows: Tensor) -> Tensor:
         """[windows, samples] to [windows, channels, bins, frames]."""
@@ -77,11 +78,7 @@ class RealLength(FrontEnd):
 
     def __init__(self, rate: int, window_s: float, least_s: float) -> None:
         super().__init__(rate, window_s)
-        self._least = round(least_s * rate)
-
-    @property
-    def least(self) -> int:
-        return self._least
+        self.shortest = round(least_s * rate)
 
     def windows_in(self, seconds: float) -> float:
         return super().windows_in(seconds) * min(1, seconds * self.input_rate / self.size)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from zoo.errors import ZooError, suggest
-from zoo.models.backbone import Backbone, Unfreeze
+from zoo.models.backbone import Backbone, Bands, Unfreeze
 from zoo.models.frontends import LogMel
 from zoo.store.weights import hub_id, weights_folder
 
@@ -68,6 +68,7 @@ class ImageBackbone(Backbone):
         *,
         weights: str = "imagenet",
         three_windows: bool = False,
+        bands: Bands = None,
         window_s: Annotated[float, Field(ge=1.5, le=60)] | None = None,
     ) -> None:
         import timm
@@ -88,7 +89,7 @@ class ImageBackbone(Backbone):
         except Exception as error:  # Torch, safetensors and timm each have their own for a file that does not fit.
             raise ZooError(f"The weights '{weights}' do not fit {model}: {str(error)[:300]}") from None
         size = published.input_size[1:] if published and published.fixed_input_size else None
-        super().__init__(front, nn.Sequential(*_stages(net) or [_Whole(net, size)]))
+        super().__init__(front, nn.Sequential(*_stages(net) or [_Whole(net, size)]), bands=bands)
         self.hub_id = hub_id(reference)
         self.licence = published and published.license if weights == "imagenet" else None
         self.to(memory_format=torch.channels_last)
@@ -106,7 +107,8 @@ class ImageBackbone(Backbone):
         if not isinstance(x, list):
             return super().tapped(index, x)
         # The last three stages of a CNN; of a transformer's many layers, three that span its upper half.
-        return [self.steps(index, stage) for stage in x[:: -max(1, len(x) // 4)][:3][::-1]]
+        stages = x[:: -max(1, len(x) // 4)][:3][::-1]
+        return [self.banded(y, y is x[-1]) if self.bands and y.ndim == 4 else self.steps(index, y) for y in stages]
 
     def sequence(self, x: Any) -> Tensor:
         return super().sequence(x[-1] if isinstance(x, list) else x)

@@ -72,8 +72,8 @@ class TransformersBackbone(Backbone):
 
     net: Any
 
-    def __init__(self, front: FrontEnd, net: nn.Module, taps: Sequence[int]) -> None:
-        super().__init__(front, net, taps)
+    def __init__(self, front: FrontEnd, net: nn.Module, taps: Sequence[int], bands: int | None = None) -> None:
+        super().__init__(front, net, taps, bands)
         self._use_onednn()
 
     def _use_onednn(self) -> None:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from zoo.audio.windows import Fill
 from zoo.models import yamnet_weights
-from zoo.models.backbone import Backbone
+from zoo.models.backbone import Backbone, Bands
 from zoo.models.frontends import Filterbank, FrontEnd, htk_triangles
 
 # The channels and stride of each depthwise and pointwise pair.
@@ -47,6 +47,7 @@ class Yamnet(Backbone):
         *,
         weights: str = "audioset",
         fill: Fill = "repeat",
+        bands: Bands = 2,
         activation: Literal["relu6", "relu"] | None = None,
     ) -> None:
         source = None if weights == "none" else yamnet_weights.read(weights)
@@ -57,7 +58,7 @@ class Yamnet(Backbone):
             depthwise, pointwise = nn.Conv2d(width, width, 3, stride, 1, groups=width), nn.Conv2d(width, channels, 1)
             blocks.append(nn.Sequential(depthwise, rectifier(inplace=True), pointwise, rectifier(inplace=True)))
             width = channels
-        super().__init__(YamnetFrontEnd(fill), nn.Sequential(*blocks), taps=(5, 8, 11, 13))
+        super().__init__(YamnetFrontEnd(fill), nn.Sequential(*blocks), (5, 8, 11, 13), bands)
         self.blueprint = {"activation": activation}
         self.source = source
         for index, convolution in enumerate(m for m in self.modules() if isinstance(m, nn.Conv2d)):

@@ -26,6 +26,14 @@ TFLITE = Remote(
 )
 TFHUB_HANDLE = "https://tfhub.dev/google/yamnet/1"
 CONVOLUTIONS = 27
+LEFT_OUT = {
+    1: "Male speech, man speaking",
+    2: "Female speech, woman speaking",
+    12: "Battle cry",
+    32: "Male singing",
+    33: "Female singing",
+    277: "Funny music",
+}
 Array = NDArray[np.float32]
 
 
@@ -47,6 +55,14 @@ def read(weights: str) -> YamnetWeights:
     if path is None:
         raise ZooError(f"yamnet's weights are audioset, tfhub, none, a TFLite file or a SavedModel, not '{weights}'.")
     return _from_saved_model(str(path)) if path.is_dir() else _from_tflite(path)
+
+
+def audioset_labels() -> list[str]:
+    """All 527 classes, in order: those that Google's file names, and the six that YAMNet leaves out."""
+    labels = read("audioset").labels
+    for index, name in LEFT_OUT.items():
+        labels.insert(index, name)
+    return labels
 
 
 def _googles_file() -> Path:

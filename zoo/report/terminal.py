@@ -36,6 +36,8 @@ def print_ranking(results: Results) -> None:
             console.print(leak, style="bold red")
         rows = [[f"{run['id']} {wording.settings(run)}".strip(), *wording.cells(run).values()] for run in runs]
         print_table(["Model", *wording.cells(runs[0])], rows, numbers=True)
+        for run in (run for run in runs if "reason" in run):
+            console.print(printable(wording.choice(run)))
         console.print(printable(wording.baseline(runs[0])), style="dim" if beats_baseline(runs[0]) else "bold red")
     if deployed := [run for run in results.finished if "deployment" in run]:
         console.print(f"\n{wording.DEPLOYMENT_TITLE}", style="bold")

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 from zoo.progress import duration
@@ -50,6 +51,13 @@ def baseline(run: Run) -> str:
     if beats_baseline(run):
         return f"Always naming the commonest class would score {score}."
     return f"{run['id']} does not clearly beat always naming the commonest class, which scores {score}."
+
+
+def choice(run: Run) -> str:
+    """What `backbone: auto` chose for the saved model and why, and where the folds differed."""
+    counts = Counter(fold["chosen"] for fold in run["folds"] if "reason" in fold)
+    folds = ", ".join(f"{name} ({count})" for name, count in counts.most_common())
+    return f"{run['id']}: {run['reason']}" + f" The folds chose {folds}." * (set(counts) != {run["chosen"]})
 
 
 def settings(run: Run) -> str:

@@ -12,7 +12,7 @@ from zoo.errors import ZooError
 from zoo.evaluation.cost import Cost
 from zoo.progress import silenced
 from zoo.runner.plan import Experiment
-from zoo.runner.tasks import ExtractShard, Task, execute
+from zoo.runner.tasks import FitFold, Task, execute
 from zoo.runner.workspace import Workspace
 from zoo.store.atomic import write_text
 from zoo.store.places import cache_dir
@@ -23,12 +23,12 @@ MARK = ".storage"
 
 @dataclass(eq=False)
 class End:
-    """Follows an experiment's last task. `results` are each seed's files; `origin` describes the backbone."""
+    """Follows an experiment's last task. `results` are each seed's files."""
 
     experiment: Experiment
     results: list[list[Path]] = field(default_factory=list)
     building: Cost = field(default_factory=Cost)
-    origin: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
     worked: bool = False  # Whether it had any task left.
     error: Exception | None = None
 
@@ -47,7 +47,10 @@ class Executor(ExitStack):
         return 1
 
     def run(self, tasks: Iterable[Task | End]) -> Iterator[End]:
-        """Does the tasks, each once those that it comes `after` have ended. Yields each `End` as it is reached."""
+        """Does the tasks, each once those that it comes `after` have ended, and keeps `ended` and `errors` up to date.
+
+        Yields each `End` once its experiment's tasks have ended, with their first error.
+        """
         raise NotImplementedError
 
 
@@ -115,7 +118,7 @@ class DistributedExecutor(LocalExecutor):
 
     def _execute(self, task: Task) -> None:
         experiment, processes = self.experiments[task.experiment], self.workspace.processes
-        if experiment.combination.train.frozen and not isinstance(task, ExtractShard):
+        if experiment.combination.train.frozen and isinstance(task, FitFold):
             return super()._execute(task)
         processes.broadcast((self._storage, task, experiment))
         with processes.together():

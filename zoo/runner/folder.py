@@ -22,7 +22,7 @@ from zoo.store.atomic import write_json
 from zoo.store.digest import digest
 from zoo.store.saved import read_config, read_versioned, read_weights, write_model
 
-CLAIM = ".run.json"
+CLAIM, BEST = ".run.json", "best"
 
 
 def _data_of(combination: Path) -> dict[str, Any] | None:
@@ -34,12 +34,14 @@ def _data_of(combination: Path) -> dict[str, Any] | None:
 
 def _conflict(folder: Path, keys: dict[str, str], data: dict[str, Any]) -> str | None:
     """What in `folder` this run would overwrite or drop from the results. A grid that has only grown drops nothing."""
-    claimed = read_versioned(folder / CLAIM, RESULTS_VERSION)["combinations"] if (folder / CLAIM).exists() else {}
+    claimed = (
+        read_versioned(folder / CLAIM, RESULTS_VERSION).get("combinations", {}) if (folder / CLAIM).exists() else {}
+    )
     for name, key in claimed.items():
         same = keys.get(name) == key or (name in data and _data_of(folder / name) == data[name])
         if not same and any(file.is_file() for file in (folder / name).rglob("*")):
             return f"{name}, from another recipe or another path to the data"
-    ours = [*keys, *([] if claimed else ["results.json", "results.csv", "report.html"])]
+    ours = [*keys, *([] if claimed else ["results.json", "results.csv", "report.html", BEST])]
     return next((name for name in ours if name not in claimed and (folder / name).exists()), None)
 
 
@@ -48,9 +50,12 @@ def set_aside(combination: Path) -> Path:
     run = combination.parent
     earlier = next(place for n in count(1) if not (place := run / "earlier" / str(n)).exists())
     earlier.mkdir(parents=True)
-    if (run / "results.json").exists():
-        write_results(Results(earlier, [entry for entry in read_results(run) if entry["id"] == combination.name]))
     combination.rename(earlier / combination.name)
+    with suppress(ZooError):  # There may be no results yet, or damaged ones.
+        entries = read_results(run).runs
+        if moved := [entry for entry in entries if entry["id"] == combination.name]:
+            write_results(Results(earlier, moved))
+            write_results(Results(run, [entry for entry in entries if entry not in moved]))
     return earlier
 
 
@@ -65,10 +70,13 @@ def work_folder(combination: Path, fingerprint: str) -> Path:
 
 
 def copy_model(source: Path, target: Path) -> None:
-    """Another model that is at `target` is set aside first, with the rest of its combination's folder."""
-    weights = "model.safetensors"
-    if (target / weights).exists() and not filecmp.cmp(source / weights, target / weights, shallow=False):
-        set_aside(target.parent)
+    """To `best` or to a combination's `model`. Another model there is set aside, unless it is a mere copy of one."""
+    weights, own = "model.safetensors", target if target.name == BEST else target.parent
+    if target.exists() and not ((target / weights).exists() and filecmp.cmp(source / weights, target / weights, False)):
+        models = [*own.parent.glob("*/model"), *own.parent.glob("earlier/*/*/model")] if own == target else []
+        names = os.listdir(target)  # noqa: PTH208
+        if not any(filecmp.cmpfiles(target, model, names, shallow=False)[0] == names for model in models):
+            set_aside(own)
     write_model(target, read_config(source), read_weights(source / weights))
 
 

@@ -7,9 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from zoo.models.extraction import clips_per_group
 from zoo.parallel import chunks
-from zoo.progress import say
+from zoo.progress import say, warn
 from zoo.registry import heads
 from zoo.runner.executors import End, Executor
 from zoo.runner.folder import work_folder
@@ -34,13 +33,17 @@ def pending_tasks(experiments: Sequence[Experiment], folder: Path, executor: Exe
             for seed in experiment.combination.seeds:
                 workspace = executor.workspace.load(experiment, seed)
                 if not end.results:
-                    work, end.origin = work_folder(own, workspace.fingerprint), workspace.trainer.store.backbone.origin
+                    work = work_folder(own, workspace.fingerprint)
+                    end.warnings = list(workspace.trainer.store.backbone.warnings)
+                    for warning in end.warnings:
+                        warn(warning)
                 fits = _fits(experiment, seed, workspace.fingerprint, work / str(seed), own / "model")
                 end.building.add(workspace.building)
                 end.results.append([fit.result for fit in fits])
-                for fit in _undone(fits, experiment, len(experiments) - index - 1):
-                    end.worked = True
-                    yield from shards.then(fit)
+                undone = _undone(fits, experiment, len(experiments) - index - 1)
+                end.worked |= bool(undone)
+                # All are planned first, or what one fit extracts for itself would pass for an earlier run's.
+                yield from [task for fit in undone for task in shards.then(fit)]
         except Exception as error:  # It costs this experiment alone.
             end.error = error
         yield end
@@ -85,21 +88,15 @@ class _Shards:
         backbone = experiment.combination.parts["backbone"]
         self._needs = {heads.component(parts["head"]["name"]).needs for parts in same if parts["backbone"] == backbone}
 
-    def _is_lacking(self, entry: str) -> bool:
+    def _will_have(self, entry: str) -> bool:
         shard = self._planned.get(entry)
         coming = shard is not None and shard.result not in self._executor.ended
-        return not (coming or self._executor.workspace.trainer.store.cache.has(entry))
+        return coming or self._executor.workspace.trainer.store.cache.has(entry)
 
     def _shards(self, fit: FitFold, part: int, items: dict[str, tuple[int, int]]) -> Iterator[ExtractShard]:
         trainer = self._executor.workspace.trainer
-        store, backbone = trainer.store, trainer.store.backbone.parts[part]
-        own, kinds = store.kinds_for(trainer.head_class.needs), store.kinds_for("pooled") | self._needs
-        # Batching before filtering gives a resumed pass the same batches, and so the very same numbers.
-        batches = [
-            {key: item for key, item in batch if any(self._is_lacking(store.entry(key, kind)) for kind in own)}
-            for batch in chunks(items.items(), clips_per_group(backbone, "cpu"))
-        ]
-        batches = [batch for batch in batches if batch]
+        store, kinds = trainer.store, set[str]().union(*map(trainer.store.kinds_for, self._needs))
+        batches = store.lacking(part, items, trainer.head_class.needs, self._will_have)
         count = self._executor.shards_for(self._experiment, sum(map(len, batches)))
         for some in chunks(batches, max(1, math.ceil(len(batches) / count))):
             result = fit.result.with_name(f"shard-{uuid.uuid4().hex[:12]}.json")
@@ -117,7 +114,7 @@ class _Shards:
             items = {key: item for item in wanted if (key := store.key(part, item)) not in self._counted}
             self._counted.update(items)
             yield from self._shards(fit, part, items)
-            kind = "hidden" if store.cut else trainer.head_class.needs
+            kind = "hidden" if store.cut else max(store.kinds_for(trainer.head_class.needs))
             used.update(self._planned.get(store.entry(key, kind)) for key in items)
         uses = tuple(
             ShardUse(shard.result, count / sum(map(len, shard.batches)), shard.experiment == fit.experiment)

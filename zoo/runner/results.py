@@ -22,7 +22,7 @@ from zoo.report.page import write_report
 from zoo.report.results import HELD_OUT_FILE, Results, Run, beats_baseline, main_metric, ranked, write_results
 from zoo.report.wording import METRIC_NAMES, baseline, percent
 from zoo.runner.executors import End
-from zoo.runner.folder import copy_model
+from zoo.runner.folder import BEST, copy_model
 from zoo.runner.plan import Experiment
 from zoo.runner.selection import Trained, select
 from zoo.runner.tasks import FoldResult
@@ -34,7 +34,7 @@ from zoo.store.weights import hub_id
 from zoo.training.cache import DiskCache
 from zoo.training.data import MAX_STEP_S
 
-SUMMED_NOTES = "cache_hit", "shared_s", "device"  # These go into the cost, not into each fold.
+SUMMED_NOTES = "cache_hit", "shared_s", "device", "origin"  # These are told once, not for each fold.
 
 
 def heading(experiment: Experiment, status: str) -> Run:
@@ -91,6 +91,9 @@ def _prediction_rows(held: HeldOut) -> Iterator[Sequence[Any]]:
 def _training_warnings(experiment: Experiment, seeds: list[list[FoldResult]]) -> Iterator[str]:
     if any(one.notes["temperature"] is None for own in seeds for one in own):
         yield "The probabilities are not calibrated: no training clips were, or could be, set aside for validation."
+    kept = [one.notes["best_epoch"] == 0 for own in seeds for one in own]
+    if any(kept):
+        yield f"In {sum(kept)} of {len(kept)} fits, no epoch beat the frozen backbone on validation, so that was kept."
     long = int((experiment.corpus.seconds > MAX_STEP_S + 1).sum())
     if long and not experiment.combination.train.frozen:
         yield f"Clips over {MAX_STEP_S} s ({long:,}) trained on another part in each epoch, and were tested whole."
@@ -104,6 +107,8 @@ def record(trained: Trained, extras: Sequence[Extra], folder: Path, method: str 
     run: Run = heading(experiment, "ok") | {"metrics": averaged(each_seed), "intervals": intervals(held)}
     run |= {"ranked_by": held.ranked_by, "baseline": held.baseline}
     run["warnings"] += [] if beats_baseline(run) else [baseline(run)]
+    run |= {key: trained.final[key] for key in ("chosen", "reason") if key in trained.final}
+    run["warnings"] += trained.warnings
     run["warnings"] += _training_warnings(experiment, seeds)
     run["seeds"] = [{"seed": int(seed), "metrics": scores} for seed, scores in zip(held.seeds, each_seed, strict=True)]
     run["folds"] = []
@@ -127,7 +132,7 @@ def record(trained: Trained, extras: Sequence[Extra], folder: Path, method: str 
     about |= {
         "data_licence": dataset.licence,
         "hub_dataset": hub_id(experiment.combination.data.get("hub") or ""),
-        **trained.origin,
+        **trained.final["origin"],
     }
     about["protocol"] += method
     about["fitted_on"] = "the model that was tested"
@@ -168,6 +173,7 @@ class ResultsWriter:
     def _record(self, trained: Trained, extras: Sequence[Extra], method: str = "") -> Run:
         name = trained.experiment.id
         run, self._held_out[name] = record(trained, extras, self._folder / name, method)
+        (self._folder / f"{name}.log").unlink(missing_ok=True)  # That of an earlier failure.
         self._runs[name], metric = run, main_metric(run)
         score = f"{METRIC_NAMES[metric]} {percent(run['metrics'][metric])}%"
         say(f"  {name}: {score} in {duration(run['cost']['wall_s'])}")
@@ -200,6 +206,8 @@ class ResultsWriter:
                 method = f", with nested selection among {len(candidates)} combinations"
                 self._record(chosen, self._extras[winner], method)
         write_results(results := self._ranked(self._held_out))
+        if results.finished:
+            copy_model(results.best_model, self._folder / BEST)
         page = self._folder / "report.html"
         write_report(results, self._held_out, page, self._grid.name, **dict(self._grid.recipes[0].report))
         return results

@@ -79,7 +79,7 @@ def _run_launched(recipe: Any, overrides: Overrides, settings: dict[str, Any], o
             return follow(processes)
         try:
             results = _run(read_grid(recipe, overrides, settings), out, None, processes)
-        except Exception:
+        except Exception:  # A launcher passes an interruption on to all the processes itself.
             processes.broadcast(None)
             raise
         return processes.broadcast(results)

@@ -31,7 +31,8 @@ class Trained:
     cost: Cost
     shared_s: float  # The part of the time that an earlier experiment counts too.
     cache_hit: bool
-    origin: dict[str, Any]
+    warnings: list[str]
+    final: dict[str, Any]  # The notes of the fit that was saved.
 
     @classmethod
     def read(cls, end: End) -> "Trained":
@@ -41,7 +42,7 @@ class Trained:
             cost.add(one.cost)
         shared_s, cache_hit = sum(one.notes["shared_s"] for one in every), any(one.notes["cache_hit"] for one in every)
         tested = [own[: len(end.experiment.protocol.folds)] for own in seeds]
-        return cls(end.experiment, tested, cost, shared_s, cache_hit, end.origin)
+        return cls(end.experiment, tested, cost, shared_s, cache_hit, end.warnings, seeds[0][-1].notes)
 
 
 def inner_losses(results: Sequence[FoldResult], dataset: Dataset) -> NDArray[np.float32]:

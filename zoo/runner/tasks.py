@@ -5,7 +5,7 @@ A task's result is one file, written atomically, so any process can do it and a 
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,9 +18,7 @@ from zoo.data.splits import Fold, Rows
 from zoo.evaluation.calibration import log_loss
 from zoo.evaluation.cost import Cost
 from zoo.evaluation.held_out import decide
-from zoo.models.extraction import clips_per_group
-from zoo.parallel import chunks
-from zoo.progress import duration, progress, say
+from zoo.progress import duration, say
 from zoo.runner.workspace import Workspace
 from zoo.store.atomic import DAMAGED_ARRAYS, write_arrays, write_json
 from zoo.store.saved import is_whole, read_json
@@ -100,13 +98,8 @@ class FoldResult:
 
 def extract_features(shard: ExtractShard, workspace: Workspace) -> None:
     store, processes = workspace.trainer.store, workspace.processes
-    backbone = store.backbone.parts[shard.part]
-    merged = chunks(processes.shard(shard.batches), clips_per_group(backbone) // clips_per_group(backbone, "cpu"))
-    batches = [{key: item for batch in some for key, item in batch.items()} for some in merged]
-    title = f"Extracting {backbone.blueprint['name']} features"
-    with workspace.meter.measuring() as cost, progress(title, sum(map(len, batches))) as advance:
-        for _ in store.extract(shard.part, batches, shard.kinds):
-            advance(1)
+    with workspace.meter.measuring() as cost:
+        store.fill(shard.part, processes.shard(shard.batches), shard.kinds)
         processes.gather(None)
     if processes.is_main:
         write_json(shard.result, asdict(cost))
@@ -114,6 +107,8 @@ def extract_features(shard: ExtractShard, workspace: Workspace) -> None:
 
 def fit_fold(task: FitFold, workspace: Workspace) -> None:
     trainer, checkpoints = workspace.trainer, task.result.with_suffix(".checkpoints")
+    with workspace.meter.measuring() as choosing:
+        trainer, choice = trainer.with_backbone_for(task.fold)
     if task.estimate and trainer.processes.is_main:
         _estimate(task, trainer, *task.estimate)
     borrowed = _median_calibration(list(map(FoldResult.read, task.calibrated_by))) if task.calibrated_by else None
@@ -126,7 +121,7 @@ def fit_fold(task: FitFold, workspace: Workspace) -> None:
             return
         if task.model:
             fitted.classifier.save(task.model)
-    cost.wall_s += fitted.resumed_s
+    cost.add(replace(choosing, wall_s=choosing.wall_s + fitted.resumed_s))
     config, truth = fitted.classifier.config, trainer.corpus.dataset.targets[fitted.inner]
     notes = {
         **asdict(fitted.calibration),
@@ -135,12 +130,17 @@ def fit_fold(task: FitFold, workspace: Workspace) -> None:
         "cache_hit": task.cache_hit,
         "shared_s": _add_shards(cost, task.shards),
         "device": trainer.device_name,
+        "origin": trainer.store.backbone.origin,
         "history": fitted.history,
+        **({"chosen": choice.name, "reason": choice.reason} if choice else {}),
     }
     inner_loss = log_loss(fitted.inner_logits / config.temperature, truth, config.multi_label)
     decisions = decide(probabilities, config.thresholds)
     FoldResult(probabilities, decisions, fitted.inner, inner_loss, cost, notes).write(task.result)
     shutil.rmtree(checkpoints, ignore_errors=True)
+
+
+FUNCTIONS: dict[type[Task], Callable[[Any, Workspace], None]] = {ExtractShard: extract_features, FitFold: fit_fold}
 
 
 def execute(task: Task, workspace: Workspace) -> None:
@@ -150,10 +150,7 @@ def execute(task: Task, workspace: Workspace) -> None:
     # Training seeds torch, which must not show in the caller's own random numbers.
     on_cpu = device.type == "cpu"
     with torch.random.fork_rng([] if on_cpu else [device], device_type="cuda" if on_cpu else device.type):
-        if isinstance(task, ExtractShard):
-            extract_features(task, workspace)
-        elif isinstance(task, FitFold):
-            fit_fold(task, workspace)
+        FUNCTIONS[type(task)](task, workspace)
 
 
 def _add_shards(cost: Cost, uses: Sequence[ShardUse]) -> float:

@@ -18,8 +18,16 @@ class Tagger(NamedTuple):
 
 
 TAGGERS = {
-    "yamnet": Tagger({"name": "yamnet", "fill": "zeros"}, 521, "4 MB", "Apache-2.0"),
-    "ast": Tagger({"name": "ast"}, 527, "346 MB", "BSD-3-Clause"),
+    **{
+        name: Tagger({"name": name, "bands": None}, 527, f"{size} MB", "MIT")
+        for name, size in {"mn04": 4, "mn05": 6, "mn10": 20, "mn20": 72, "mn40": 274}.items()
+    },
+    **{
+        f"ced_{name}": Tagger({"name": f"ced_{name}", "bands": None}, 527, f"{size} MB", "Apache-2.0")
+        for name, size in {"tiny": 22, "mini": 39, "small": 87, "base": 343}.items()
+    },
+    "yamnet": Tagger({"name": "yamnet", "fill": "zeros", "bands": None}, 521, "4 MB", "Apache-2.0"),
+    "ast": Tagger({"name": "ast", "bands": None}, 527, "346 MB", "BSD-3-Clause"),
 }
 
 

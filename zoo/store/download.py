@@ -21,7 +21,7 @@ from zoo.store.digest import digest, file_digest
 from zoo.store.places import cache_dir
 
 USER_AGENT = f"sound-zoo/{__version__}"  # Zenodo refuses that of Python's own clients.
-TIMEOUT_S = 20
+CONNECT_S, RESUMED_S = 6, 60  # A host that cannot be reached is given up quickly, and a slow one is resumed.
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,9 @@ def _fetch(url: str, part: Path, title: str) -> None:
     if have := part.exists() and part.stat().st_size:
         headers["Range"] = f"bytes={have - 1}-"  # With its last byte again, the range is never empty.
         headers |= {"If-Range": tag.read_text()} if tag.exists() else {}
-    with urllib.request.urlopen(urllib.request.Request(url, headers=headers), timeout=TIMEOUT_S) as reply:
+    with urllib.request.urlopen(
+        urllib.request.Request(url, headers=headers), timeout=RESUMED_S if have else CONNECT_S
+    ) as reply:
         start = have - 1 if reply.status == HTTPStatus.PARTIAL_CONTENT else 0
         if version := reply.headers["ETag"] or reply.headers["Last-Modified"]:
             tag.write_text(version)

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from zoo.errors import ZooError
 from zoo.pooling import Pooling
 from zoo.registry import Strict, validated
 from zoo.store.saved import ModelConfig, versioned
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEY = "sound_zoo"
 
 
@@ -26,11 +26,16 @@ class Part(Strict):
     fill: Literal["repeat", "zeros"]
     means: int
     peaks: int
+    spreads: int = Field(default=0, exclude_if=lambda spreads: not spreads)
     handcrafted: dict[str, Any] | None = None  # The options of librosa's features, which are not in the graph.
 
     @property
+    def width(self) -> int:
+        return self.means + self.peaks + self.spreads
+
+    @property
     def pooling(self) -> Pooling:
-        return Pooling(self.means, self.peaks)
+        return Pooling(self.means, self.peaks, self.spreads)
 
 
 class Exported(Strict):

@@ -17,7 +17,7 @@ from zoo.registry import Strict, validated
 from zoo.store.atomic import replacing, write_json, write_text
 from zoo.store.card import card
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Weights = Mapping[str, NDArray[Any]]
 
 
@@ -42,6 +42,8 @@ class ModelConfig(Strict):
     cleanup: dict[str, Any] = {}
     # The one that it was trained on, and takes by default.
     channel: PositiveInt | None = Field(default=None, exclude_if=lambda channel: channel is None)
+    # In place of a checksum, for weights whose files differ: what the backbone that is fetched by name must compute.
+    backbone_response: list[float] | None = Field(default=None, exclude_if=lambda response: response is None)
     backbone_checksum: str | None = None  # If given, the backbone is fetched by name instead of stored here.
     multi_label: bool = False
     temperature: float = Field(default=1.0, gt=0)
@@ -56,12 +58,23 @@ class ModelConfig(Strict):
         return self
 
     @property
+    def stores_backbone(self) -> bool:
+        return not (self.backbone_checksum or self.backbone_response)
+
+    @property
+    def oldest_format(self) -> int:
+        """Version 2 added pooling by band, the response, `channel` and `slow_down`. Without them, version 1 will do."""
+        banded = any(part.get("bands") for part in self.backbone.get("of", [self.backbone]) if isinstance(part, dict))
+        return 2 if banded or self.backbone_response or self.channel or "slow_down" in self.cleanup else 1
+
+    @property
     def cleaning(self) -> Cleanup:
         return validated(Cleanup, self.cleanup, "cleanup")
 
 
 def _write_description(folder: Path, config: ModelConfig) -> None:
     """A card that is not the one made from the stored configuration has been edited, and stays."""
+    config = config.model_copy(update={"format_version": config.oldest_format})
     readme, edited = folder / "README.md", (folder / "README.md").exists()
     with suppress(ZooError, OSError, KeyError):
         edited = readme.read_bytes() != card(read_config(folder).model_dump()).encode(errors="backslashreplace")

@@ -1,6 +1,7 @@
 """A frozen backbone's features for a corpus: computed once, then shared by folds, heads and runs."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import copy
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,15 @@ from zoo.audio import decode
 from zoo.audio.cleanup import Cleanup
 from zoo.augment.pipeline import Pipeline
 from zoo.data.audit import Corpus
-from zoo.data.splits import NO_ROWS, Fold, Rows
+from zoo.data.splits import NO_ROWS, Fold, Rows, sample
 from zoo.errors import AudioError, ZooError
+from zoo.models.auto import Auto
 from zoo.models.backbone import Backbone, build_backbone
+from zoo.models.concat import Concat
 from zoo.models.device import pick_device
-from zoo.models.extraction import Features, Inputs, extract, inputs_of
+from zoo.models.extraction import Features, Inputs, clips_per_group, extract, inputs_of
+from zoo.parallel import chunks
+from zoo.progress import progress
 from zoo.store.digest import code_digest, digest, package_digest
 from zoo.store.saved import Shape
 from zoo.training.cache import DiskCache
@@ -24,7 +29,18 @@ from zoo.training.settings import TrainSettings
 
 MEMORY_BYTES = 320 << 20
 Item = tuple[int, int]  # A row of the corpus, and an augmented view of it. View 0 is the clip as it is.
+CHOICE_CLIPS = 1000
 Batch = Mapping[str, Item]  # Clips that go through the backbone together, by their keys.
+
+
+class _Memory(dict[str, Tensor]):
+    """The entries that came first, up to MEMORY_BYTES."""
+
+    held = 0
+
+    def keep(self, entry: str, value: Tensor) -> None:
+        if self.held + value.nbytes <= MEMORY_BYTES:
+            self[entry], self.held = value, self.held + value.nbytes
 
 
 class FeatureStore:
@@ -43,6 +59,17 @@ class FeatureStore:
         self.backbone = build_backbone(parts["backbone"], seed).to(self.device)
         self.backbone.clean_with(Cleanup(**parts["cleanup"]))
         self._windows: list[float] = []
+        self._memory = _Memory()
+
+    def with_parts(self, parts: Sequence[int]) -> "FeatureStore":
+        """For some of the candidates of `auto`. It shares their networks and features."""
+        other = copy.copy(self)
+        other.backbone, other._windows = Concat.of_parts([self.backbone.parts[part] for part in parts]), []
+        return other
+
+    @property
+    def is_auto(self) -> bool:
+        return isinstance(self.backbone, Auto)
 
     def fit_window(self, train: Rows) -> None:
         """Folds that agree on the window share their features."""
@@ -51,13 +78,12 @@ class FeatureStore:
             return
         self._windows, self.shape, self.cut = windows, self.backbone.shape(), self._cacheable_prefix()
         # A backbone that trains from its input sees a new view in each epoch instead.
-        self.views = self.settings.views * (self.pipeline.changes_input and (self.settings.frozen or self.cut > 0))
+        cached = (self.settings.frozen or self.cut > 0) and not self.is_auto
+        self.views = self.settings.views * (self.pipeline.changes_input and cached)
         self._clean = list(map(self._identity, self.backbone.parts))
         self._augmented = digest(
             self.pipeline.specs, package_digest("augment"), code_digest(*self.pipeline.steps), self.seed
         )
-        self._memory: dict[tuple[int, Item, str], Tensor] = {}
-        self._held = 0
 
     @staticmethod
     def _identity(backbone: Backbone) -> str:
@@ -67,7 +93,7 @@ class FeatureStore:
 
     def _cacheable_prefix(self) -> int:
         """How many frozen blocks before the trainable ones are served from the cache: all of them, if that fits."""
-        if self.settings.frozen:
+        if self.settings.frozen or self.is_auto:
             return 0
         cut, front = self.backbone.unfreeze(self.settings.unfreeze), self.backbone.front
         self.backbone.unfreeze("none")
@@ -81,15 +107,21 @@ class FeatureStore:
     def items_for(self, fold: Fold) -> list[Item]:
         """What fitting and testing a fold will ask for."""
         self.fit_window(fold.train)
+        if self.is_auto:  # The rest wait until it has chosen.
+            return [(int(row), 0) for row in self.choice_sample(fold.train)]
         if not (self.settings.frozen or self.backbone.pretrained or self.cut):
             return []
         # The clips are independent, so extracting the held-out ones in the same pass tells the model nothing.
         rows = np.sort(np.concatenate([fold.train, fold.validation, fold.test if self.settings.frozen else NO_ROWS]))
         return [(int(row), 0) for row in rows] + [(int(r), v + 1) for r in fold.train for v in range(self.views)]
 
+    def choice_sample(self, train: Rows) -> Rows:
+        count = min(max(CHOICE_CLIPS, 10 * len(self.corpus.dataset.labels)), 3 * CHOICE_CLIPS)
+        return sample(train, self.corpus.dataset.targets, count, self.seed)
+
     def kinds_for(self, needs: str) -> set[str]:
         """The kinds of feature that are cached under a head that `needs` one."""
-        return {"pooled", needs, *(("hidden", "summary") if self.cut else ())}
+        return {"pooled", "pooled" if self.is_auto else needs, *(("hidden", "summary") if self.cut else ())}
 
     def key(self, part: int, item: Item) -> str:
         row, view = item
@@ -114,6 +146,33 @@ class FeatureStore:
 
         return inputs
 
+    def lacking(self, part: int, items: Batch, needs: str, has: Callable[[str], bool]) -> list[dict[str, Item]]:
+        """Batching before filtering gives a resumed pass the same batches, and so the very same numbers."""
+        batches = (
+            {key: item for key, item in batch if not all(has(self.entry(key, kind)) for kind in self.kinds_for(needs))}
+            for batch in chunks(items.items(), clips_per_group(self.backbone.parts[part], "cpu"))
+        )
+        return [batch for batch in batches if batch]
+
+    def fill(self, part: int, batches: Sequence[Batch], kinds: Collection[str]) -> None:
+        """Extracts `batches`, several at a time on an accelerator, and shows the progress."""
+        backbone = self.backbone.parts[part]
+        merged = chunks(batches, clips_per_group(backbone) // clips_per_group(backbone, "cpu"))
+        with progress(f"Extracting {backbone.blueprint['name']} features", sum(map(len, batches))) as advance:
+            for _ in self.extract(
+                part, [dict(pair for batch in some for pair in batch.items()) for some in merged], kinds
+            ):
+                advance(1)
+
+    def fill_for(self, fold: Fold, needs: str) -> None:
+        items = self.items_for(fold)
+        for part in range(len(self.backbone.parts)):
+            keyed = {self.key(part, item): item for item in items}
+            if batches := self.lacking(
+                part, keyed, needs, lambda entry: entry in self._memory or self.cache.has(entry)
+            ):
+                self.fill(part, batches, self.kinds_for(needs))
+
     def extract(self, part: int, batches: Sequence[Batch], kinds: Collection[str]) -> Iterator[Features]:
         """Computes and caches each clip's features, from one of the backbone's `parts`."""
         groups = ([self.inputs(row, [view] if view else ()) for row, view in batch.values()] for batch in batches)
@@ -125,22 +184,22 @@ class FeatureStore:
                 raise ZooError(f"The backbone's features of {self.corpus.dataset.clips[item[0]]} are not finite.")
             for kind, value in features.items():
                 self.cache.put(self.entry(key, kind), value)
-                self._remember((part, item, kind), value)
+                self._memory.keep(self.entry(key, kind), value)
             yield features
 
-    def _remember(self, name: tuple[int, Item, str], value: Tensor) -> None:
-        if self._held + value.nbytes <= MEMORY_BYTES:
-            self._memory[name], self._held = value, self._held + value.nbytes
-
     def _of_part(self, part: int, item: Item, kind: str) -> Tensor:
-        if (value := self._memory.get((part, item, kind))) is not None:
-            return value
         key = self.key(part, item)
-        if (value := self.cache.get(self.entry(key, kind))) is None:  # Damaged, or trimmed by another run.
+        if (value := self._memory.get(entry := self.entry(key, kind))) is not None:
+            return value
+        if (value := self.cache.get(entry)) is None:  # Damaged, or trimmed by another run.
             [features] = self.extract(part, [{key: item}], self.kinds_for(kind))
             return features[kind]
-        self._remember((part, item, kind), value)
+        self._memory.keep(entry, value)
         return value
+
+    def widths(self, row: int) -> list[int]:
+        """Of each part's pooled features."""
+        return [len(self._of_part(part, (row, 0), "pooled")) for part in range(len(self._clean))]
 
     def get(self, item: Item, kind: str) -> Tensor:
         parts = [self._of_part(part, item, kind) for part in range(len(self._clean))]

@@ -20,6 +20,7 @@ from torch.nn import functional
 from zoo.augment.pipeline import Example
 from zoo.data.splits import Rows
 from zoo.errors import ZooError
+from zoo.evaluation.calibration import fit_temperature
 from zoo.models.device import has_fast_bf16, is_out_of_memory, seed_torch
 from zoo.models.extraction import ACCELERATOR_BATCHES
 from zoo.models.head import of_similar_length
@@ -42,6 +43,7 @@ class Progress:
     history: list[dict[str, float]] = field(default_factory=list)
     best: dict[str, Tensor] | None = None
     best_epoch: int = 0
+    best_loss: float = math.inf
     seconds: float = 0.0
 
 
@@ -101,6 +103,9 @@ class Loop:
             roomy = 2 if self.device.type == "cpu" else ACCELERATOR_BATCHES
             self.micro_batch = roomy * trainable.backbone.batch
         self.resumed_s = 0.0
+        # A pretrained backbone comes with a fitted head. That is epoch zero, which a later one has to beat.
+        self.starts_fitted = bool(trainable.backbone and trainable.backbone.pretrained)
+        self.keeps_best = self.starts_fitted or bool(settings.patience)
 
     def _precision(self) -> AbstractContextManager[Any]:
         wanted = self.settings.precision
@@ -237,22 +242,35 @@ class Loop:
         say(f"Continuing after epoch {len(stored['history'])}.")
         return Progress(**stored)
 
+    def _judge(self, state: Progress, examples: TrainingData, rows: Rows, number: int) -> dict[str, float]:
+        """Notes the weights if they are the best so far. A change of temperature alone counts for nothing."""
+        logits, scores = self.validate(examples, rows)
+        loss = scores["validation_loss"]
+        if self.starts_fitted:
+            truth = examples.store.corpus.dataset.targets[rows]
+            weights = None if self.multi_label else truth @ self.class_weights.cpu().numpy()
+            loss = fit_temperature(logits.numpy(), truth, self.multi_label, weights=weights)[1]
+        if self.keeps_best and loss < state.best_loss:
+            state.best, state.best_epoch, state.best_loss = _on_cpu(self._changing().items()), number, loss
+        return scores
+
     def run(
         self, examples: TrainingData, train: Rows, validation: Rows, checkpoint: Path, task: str, last: int | None
     ) -> Progress:
         """Trains to the end, to epoch `last`, or until validation stops improving."""
         state, patience = self._restore(checkpoint), self.settings.patience if len(validation) else None
         self.resumed_s, started = state.seconds, time.monotonic()
-        saved, epochs = started, range(len(state.history) + 1, (last or self.settings.epochs) + 1)
+        saved, epochs = started, range(len(state.history) + 1, (self.settings.epochs if last is None else last) + 1)
+        if self.starts_fitted and len(validation) and not state.history:
+            self._judge(state, examples, validation, 0)
         with progress(task, len(epochs) * len(train)) as advance:
             for number in epochs:
                 if patience and number - 1 - state.best_epoch >= patience:
                     break
                 record = self.epoch(examples, train, number, advance)
-                state.history.append(record | (self.validate(examples, validation)[1] if len(validation) else {}))
-                if patience and min(state.history, key=lambda past: past["validation_loss"]) is state.history[-1]:
-                    state.best_epoch = number
-                    state.best = _on_cpu(self._changing().items())
+                state.history.append(
+                    record | (self._judge(state, examples, validation, number) if len(validation) else {})
+                )
                 if self.processes.is_main and time.monotonic() - saved >= SAVE_EVERY_S:
                     state.seconds = self.resumed_s + time.monotonic() - started
                     self._save(checkpoint, state)

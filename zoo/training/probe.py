@@ -1,105 +1,197 @@
-"""Fitting a linear head to frozen features, with its penalty chosen on inner folds."""
+"""A linear head on frozen features: ridge regression, whose scores become logits in the way that inner folds prefer.
 
-from collections.abc import Callable, Sequence
+Least squares treats every class as equally far from every other. Linear discriminant analysis of its scores does not,
+which helps where a few classes are much alike, as emotions are. Both are linear, so the head is still one layer.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
+from zoo.data.splits import Rows, sample
 from zoo.evaluation.balance import equal_class_weights
-from zoo.evaluation.calibration import fit_temperature
+from zoo.evaluation.calibration import fit_temperature, log_loss
+from zoo.models.head import Head
 from zoo.models.heads.linear import Linear
-from zoo.parallel import chunks
-from zoo.training.logistic import Array, Loss, Problems, solve
-from zoo.training.probe_rows import ProbeRows
+from zoo.training.features import FeatureStore
+from zoo.training.ridge import Ridge
 
-# The inner folds use at most this many clips, so their cost stops growing with the data. The final fit uses all.
-MAX_INNER_CLIPS = 3000
-ROUGH, FINE = 1e-3, 1e-5
-INNER_STEPS = 100  # Shared among the penalties. Each starts from the last one's solution, and gets within about 1%.
-SMALL_GAIN = 0.05  # Of the held-out loss.
-# The constant feature. A large one leaves the intercept all but unpenalised.
-BIAS = 2.0
-# Least squares aims at logits of plus and minus this, so that they are of a usual size before calibration.
-MARGIN = 5.0
+Array = NDArray[np.float32]
+# The inner folds use at most this many clips and rows, so their cost stops growing. The final fit uses all.
+MAX_INNER_CLIPS, MAX_INNER_ROWS = 3000, 6000
+PENALTIES = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0)  # For features of unit length on average, so they suit any width.
+FIRST_PENALTY = 2
+LOGIT_SCALE = 10.0  # Gives logits of a usual size before calibration.
+SHRINKAGE = 0.3  # Of the scores' covariance within a class, towards a sphere.
 
 
-class _Trial(NamedTuple):
-    """A penalty, with the logits and the loss of the clips that its inner folds held out."""
+@dataclass
+class ProbeRows:
+    """A row for each view of each training clip, then the validation clips."""
+
+    clips: Rows
+    copies: Rows  # 0 is the clip as it is, which alone is fit to be scored.
+    x: Tensor  # [rows, features]
+    targets: Tensor  # [rows, classes]
+    weights: Tensor  # A clip's copies share its weight. 0 for a validation clip, which is never learnt from.
+    parts: Rows  # The inner fold that holds a row out; -1 for none.
+    multi_label: bool = False
+    balanced: bool = False  # Whether each class is to count equally.
+
+    def ridge(self, gram: Tensor | None = None) -> Ridge:
+        return Ridge(self.x, self.targets, self.weights, torch.from_numpy(self.parts), gram)
+
+    def for_inner_folds(self, seed: int) -> "ProbeRows":
+        """Every combination takes the same clips, so that nested selection compares like with like."""
+        targets = np.zeros((self.clips.max() + 1, self.targets.shape[1]), bool)
+        targets[self.clips[self.copies == 0]] = self.targets[self.copies == 0].numpy() > 0.5
+        clips, copies = sample(np.unique(self.clips), targets, MAX_INNER_CLIPS, seed), self.copies.max() + 1
+        kept = min(copies, max(1, MAX_INNER_ROWS // len(clips)))
+        rows = np.flatnonzero(np.isin(self.clips, clips) & (self.copies < kept))
+        if len(rows) == len(self.clips):
+            return self
+        fields = {name: getattr(self, name)[rows] for name in ("clips", "copies", "x", "targets", "parts")}
+        return replace(self, **fields, weights=self.weights[rows] * float(copies / kept))
+
+
+def gather(store: FeatureStore, head: Head, train: Rows, parts: Rows, validation: Rows, copies: int) -> ProbeRows:
+    """Copies after the first are a clip's cached views, if any, blended if the recipe mixes."""
+    clips = np.concatenate([np.tile(train, copies), validation])
+    copy, parts = (
+        np.pad(own, (0, len(validation))) for own in (np.arange(copies).repeat(len(train)), np.tile(parts, copies))
+    )
+    x = torch.empty(len(clips), len(head.mean))
+    for row, item in enumerate(zip(clips.tolist(), np.minimum(copy, store.views).tolist(), strict=True)):
+        x[row] = head.select(store.get(item, "pooled")[None])
+    weights = (torch.arange(len(clips)) < copies * len(train)) / copies
+    dataset = store.corpus.dataset
+    rows = ProbeRows(
+        clips, copy, x, torch.from_numpy(dataset.targets[clips]).float(), weights, parts, dataset.multi_label
+    )
+    rng = np.random.default_rng(store.seed)
+    # A blend stays within one inner fold, so that no fold is scored on a clip that it has learnt part of.
+    for part in np.unique(parts) if store.pipeline.mixes else ():
+        chosen = np.flatnonzero((parts == part) & (copy > 0))
+        examples = [{"x": x[i].clone(), "target": rows.targets[i].clone()} for i in chosen]
+        for i, blend in zip(chosen, store.pipeline.batch(examples, rng), strict=True):
+            x[i], rows.targets[i] = blend["x"], blend["target"]
+    return rows
+
+
+def standardise(x: Tensor, head: Head, widths: list[int]) -> Tensor:
+    """In place, so that each backbone's `widths` features have one share of a unit length. Returns the divisors."""
+    units = torch.cat([torch.full([width], float(width * len(widths)) ** 0.5) for width in widths])
+    x.sub_(head.mean.cpu()).div_(head.scale.cpu() * units)
+    return units
+
+
+class Link(NamedTuple):
+    """How scores become logits. `discriminant` is the share that LDA has in them.
+
+    A multi-label class is even at the score `offset`. Otherwise that much of a class's share of the clips is taken from
+    its score, since the score of a new clip shrinks towards that share.
+    """
+
+    discriminant: float
+    offset: float
+
+    def layer(self, lda: tuple[Tensor, Tensor] | None, shares: Tensor | float) -> tuple[Tensor | float, Tensor | float]:
+        if not (lda and self.discriminant):
+            return LOGIT_SCALE, -LOGIT_SCALE * self.offset * shares
+        matrix = torch.eye(len(lda[1])).lerp(lda[0], self.discriminant)
+        return LOGIT_SCALE * matrix, LOGIT_SCALE * (self.discriminant * lda[1] - self.offset * shares)
+
+
+def _apply(layer: tuple[Tensor | float, Tensor | float], scores: Tensor, shifted: bool = True) -> Tensor:
+    matrix, shift = layer
+    return (scores @ matrix if isinstance(matrix, Tensor) else scores * matrix) + shift * shifted
+
+
+def _discriminant(scores: Tensor, targets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """LDA of the training rows' scores as a matrix and a shift, scaled to the spread that the scores have."""
+    scores, targets, weights = scores.double(), targets.double(), weights.double() / weights.sum()
+    priors, classes = weights @ targets, targets.shape[1]
+    means = (targets.T * weights) @ scores / priors.clamp(min=1e-12)[:, None]
+    residuals = scores - targets @ means
+    within = (residuals.T * weights) @ residuals
+    within += (SHRINKAGE * within.trace() / classes + 1e-9) * torch.eye(classes)
+    matrix = torch.linalg.solve(within, means.T)
+    shift = priors.clamp(min=1e-12).log() - (means * matrix.T).sum(dim=1) / 2
+    present = priors > 0
+    matrix, shift = matrix - matrix[:, present].mean(dim=1, keepdim=True), shift - shift[present].mean()
+    spreads = [own[:, present].std(dim=1, correction=0).mean() for own in (scores, scores @ matrix + shift)]
+    gain = spreads[0] / spreads[1].clamp(min=1e-12)
+    return (gain * matrix * present).float(), torch.where(present, gain * shift, -1).float()
+
+
+def _layers(rows: ProbeRows, ridge: Ridge, scores: Tensor, without: int | None, links: list[Link]) -> list[tuple]:
+    learnt = ridge.learnt(without)
+    needed = any(link.discriminant for link in links)
+    lda = _discriminant(scores[learnt], rows.targets[learnt], rows.weights[learnt]) if needed else None
+    return [link.layer(lda, 1.0 if rows.multi_label else rows.targets[learnt].mean(dim=0)) for link in links]
+
+
+@dataclass
+class Trial:
+    """A penalty and link, with the logits and the calibrated loss of each clip that an inner fold held out."""
 
     penalty: float
+    link: Link
+    clips: Rows
     logits: Array
-    loss: float = 0.0
-    solutions: Array | None = None
+    losses: Array
+
+    @property
+    def loss(self) -> float:
+        return float(self.losses.mean())
 
 
-def _levelled_off(losses: Sequence[float]) -> bool:
-    """Each weaker penalty takes several times the steps, so the search ends at a gain that is small and shrinking."""
-    gains = -np.diff(losses)
-    if len(gains) and gains[-1] <= 0:
-        return True
-    return len(gains) > 1 and gains[-1] < min(SMALL_GAIN * losses[-2], gains[-2] / 2)
-
-
-def _rotate(x: Array) -> tuple[Array, Array, Callable[[Array], Array]]:
-    """`x` on its principal axes, of which there are no more than rows. The penalty does not notice a rotation.
-
-    Also gives each axis's sum of squares, and the way back for coefficients.
-    """
-    wide = len(x) < x.shape[1]
-    energy, axes = (part.numpy() for part in torch.linalg.eigh(torch.from_numpy(x @ x.T if wide else x.T @ x)))
-    kept = energy > 1e-7 * energy[-1]
-    energy, axes = energy[kept], axes[:, kept]
-    if wide:
-        return axes * np.sqrt(energy), energy, lambda rotated: (rotated / np.sqrt(energy)) @ axes.T @ x
-    return x @ axes, energy, lambda rotated: rotated @ axes.T
-
-
-def fit_probe(
-    head: Linear, rows: ProbeRows, multi_label: bool, balanced: bool, seed: int
-) -> tuple[NDArray[np.intp], Array]:
-    """Sets the head's weights. Returns the rows that an inner fold held out, with the logits that they got there."""
-    width = rows.x.shape[1] - 1
-    x, unit = rows.x, np.float32(width**-0.5)
-    x[:, :width] -= head.mean.cpu().numpy()
-    x[:, :width] *= unit / head.scale.cpu().numpy()
-    x[:, width] = BIAS
-    every = len(x) <= MAX_INNER_CLIPS
-    # Every combination takes the same clips, with any views of them, so that nested selection compares like with like.
-    clips = np.unique(rows.clips)
-    ranks = np.random.default_rng(seed).random(clips[-1] + 1)[clips]
-    inner = np.flatnonzero(np.isin(rows.clips, clips[np.argsort(ranks)[:MAX_INNER_CLIPS]]))
-    rotated, energy, unrotate = _rotate(x if every else x[inner[rows.clean[inner]]])
-    if len(rotated) < len(inner):  # The views are put on the clean clips' axes. The final fit has them whole.
-        axes = unrotate(np.eye(len(energy), dtype=np.float32)).T
-        rotated = np.concatenate([x[some] @ axes for some in chunks(inner, MAX_INNER_CLIPS)])
-        energy = np.einsum("rf,rf->f", rotated, rotated)
-    loss: Loss = "squared" if head.least_squares else "sigmoid" if multi_label else "softmax"
-    aims = MARGIN * (2 * rows.targets - 1) if head.least_squares else rows.targets
-    parts, weights, targets = rows.parts[inner], rows.weights[inner], np.ascontiguousarray(aims[inner].T)
-    penalties = [head.l2] if head.l2 else sorted(head.penalties, reverse=True)
-    folds, scored = np.unique(parts[parts >= 0]), np.flatnonzero((parts >= 0) & rows.clean[inner])
-    best, tried = _Trial(penalties[len(penalties) // 2], np.zeros((0, len(targets)), np.float32)), list[_Trial]()
-    for penalty in penalties if len(scored) else ():
-        problems = Problems(rotated, targets, weights * (parts != folds[:, None]), penalty, loss)
-        solutions = solve(
-            problems, energy, ROUGH, tried[-1].solutions if tried else None, INNER_STEPS // len(penalties)
+def _try(rows: ProbeRows, ridge: Ridge, penalty: float, links: list[Link]) -> Trial:
+    scored = np.flatnonzero((rows.parts >= 0) & (rows.copies == 0))
+    logits, truth = torch.zeros(len(links), len(scored), rows.targets.shape[1]), rows.targets[scored].numpy() > 0.5
+    for part in np.unique(rows.parts[scored]).tolist():
+        scores, own = ridge.scores(penalty, part), rows.parts[scored] == part
+        logits[:, own] = torch.stack(
+            [_apply(one, scores[scored[own]]) for one in _layers(rows, ridge, scores, part, links)]
         )
-        logits = problems.logits(solutions)[np.searchsorted(folds, parts[scored]), :, scored]
-        truth = rows.targets[inner[scored]] > 0.5
-        evenly = equal_class_weights(truth) if balanced and not multi_label else None
-        _, held_out_loss = fit_temperature(logits, truth, multi_label, weights=evenly)
-        tried.append(_Trial(penalty, logits, held_out_loss, solutions))
-        best = min(tried, key=lambda trial: trial.loss)
-        if _levelled_off([trial.loss for trial in tried]):
-            break
-    final = Problems(rotated, targets, weights[None], best.penalty, loss)
-    start = None if best.solutions is None else best.solutions.mean(axis=0, keepdims=True)
-    coefficients = unrotate(solve(final, energy, FINE, start)[0])
-    if not every:
-        final = Problems(x, np.ascontiguousarray(aims.T), rows.weights[None], best.penalty, loss)
-        coefficients = solve(final, np.einsum("rf,rf->f", x, x), ROUGH / 10, coefficients[None])[0]
-    layer = {"weight": coefficients[:, :width] * unit, "bias": coefficients[:, width] * BIAS}
-    head.layer.load_state_dict({name: torch.from_numpy(value) for name, value in layer.items()})
-    return inner[scored], best.logits
+    weights = equal_class_weights(truth) * len(truth) if rows.balanced and not rows.multi_label else np.ones(len(truth))
+    fits = [fit_temperature(own, truth, rows.multi_label, weights=weights) for own in logits.numpy()]
+    best = int(np.argmin([loss for _, loss in fits]))
+    losses = weights * log_loss(logits[best].numpy() / fits[best][0], truth, rows.multi_label, hedged=True)
+    return Trial(penalty, links[best], rows.clips[scored], logits[best].numpy(), losses.astype(np.float32))
+
+
+def search(rows: ProbeRows, ridge: Ridge, penalty: float | None = None, discriminant: bool = True) -> Trial:
+    """The best link and, unless it is given, the best penalty, by walking downhill from a usual one."""
+    offsets = (0.4, 0.2, 0.3, 0.5) if rows.multi_label else (0.0, 0.3, 0.6) if rows.balanced else (0.0,)
+    shares = (0.5, 0.0, 1.0) if discriminant and not rows.multi_label else (0.0,)
+    links = [Link(*pair) for pair in product(shares, offsets)]
+    if not (rows.parts >= 0).any():
+        nothing = np.zeros((0, rows.targets.shape[1]), np.float32)
+        return Trial(penalty or PENALTIES[FIRST_PENALTY], links[0], rows.clips[:0], nothing, nothing[:, 0])
+    best = first = _try(rows, ridge, penalty or PENALTIES[FIRST_PENALTY], links)
+    for direction in () if penalty else (PENALTIES[FIRST_PENALTY + 1 :], PENALTIES[FIRST_PENALTY - 1 :: -1]):
+        for other in direction if best is first else ():
+            if (trial := _try(rows, ridge, other, links)).loss >= best.loss:
+                break
+            best = trial
+    return best
+
+
+def fit_probe(head: Linear, rows: ProbeRows, widths: list[int], seed: int) -> Trial:
+    """Sets the head's weights. `rows.x` is overwritten."""
+    units = standardise(rows.x, head, widths)
+    inner = rows.for_inner_folds(seed)
+    best = search(inner, ridge := inner.ridge(), head.l2, head.discriminant)
+    if inner is not rows:
+        ridge = replace(rows, parts=np.zeros_like(rows.parts)).ridge()
+    slopes, intercepts = ridge.coefficients(best.penalty)
+    [layer] = _layers(rows, ridge, rows.x @ slopes + intercepts, None, [best.link])
+    weights = {"weight": _apply(layer, slopes / units[:, None], shifted=False).T, "bias": _apply(layer, intercepts)}
+    head.layer.load_state_dict(weights)
+    return best

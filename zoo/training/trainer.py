@@ -15,6 +15,7 @@ from zoo.data.splits import NO_ROWS, Fold, Rows, inner_parts
 from zoo.errors import AudioError, ZooError
 from zoo.evaluation.balance import is_unbalanced
 from zoo.evaluation.calibration import fit_temperature, fit_thresholds
+from zoo.models.auto import Auto
 from zoo.models.classifier import HEAD_BATCH, Classifier, configure
 from zoo.models.device import seed_torch
 from zoo.models.extraction import clips_per_group, extract
@@ -22,12 +23,11 @@ from zoo.models.head import Head
 from zoo.models.heads.linear import Linear
 from zoo.parallel import chunks
 from zoo.registry import heads
+from zoo.training.choice import Choice, choose
 from zoo.training.data import TrainingData
 from zoo.training.features import FeatureStore
-from zoo.training.logistic import Array
 from zoo.training.loop import Loop
-from zoo.training.probe import fit_probe
-from zoo.training.probe_rows import gather
+from zoo.training.probe import Array, ProbeRows, fit_probe, gather
 from zoo.training.process_group import ALONE, ProcessGroup
 from zoo.training.settings import TrainSettings
 from zoo.training.trainable import Trainable
@@ -90,21 +90,35 @@ class Trainer:
         even = len(train) - counts if self.multi_label else counts[counts > 0].mean()
         return (np.maximum(even, 1) / np.maximum(counts, 1)).astype(np.float32)
 
-    def _probe(self, head: Linear, train: Rows, validation: Rows) -> tuple[Rows, Array]:
+    def _probe_rows(self, head: Head, train: Rows, validation: Rows, copies: int) -> ProbeRows:
         """The data's own validation clips, if it has any, stand in for the inner folds."""
-        store = self.store
-        parts = (
-            np.full(len(train), -1)
-            if len(validation)
-            else inner_parts(self.corpus, train, [1] * INNER_FOLDS, self.seed)
+        inner = inner_parts(self.corpus, train, [1] * INNER_FOLDS, self.seed)
+        rows = gather(
+            self.store, head, train, np.full_like(inner, -1) if len(validation) else inner, validation, copies
         )
-        copies = 1 + max(store.views, self.settings.views * store.pipeline.mixes)
-        rows = gather(store, head, train, parts, validation, copies, store.views)
-        if balanced := self._balances(train):
-            rarity = (rows.targets * self._class_weights(train)).max(axis=1)
-            rows.weights *= np.where(rarity > 0, rarity, 1)
-        scored, logits = fit_probe(head, rows, self.multi_label, balanced, self.seed)
-        return rows.clips[scored], logits
+        if self._balances(train):
+            rarity = (rows.targets * torch.from_numpy(self._class_weights(train))).amax(dim=1)
+            rows.weights, rows.balanced = rows.weights * torch.where(rarity > 0, rarity, 1), True
+        return rows
+
+    def _probe(self, head: Linear, train: Rows, validation: Rows) -> tuple[Rows, Array]:
+        copies = 1 + max(self.store.views, self.settings.views * self.store.pipeline.mixes)
+        widths = [stop - start for start, stop in head.spans] if head.spans else self.store.widths(int(train[0]))
+        best = fit_probe(head, self._probe_rows(head, train, validation, copies), widths, self.seed)
+        return best.clips, best.logits
+
+    def with_backbone_for(self, fold: Fold) -> tuple["Trainer", Choice | None]:
+        """Itself; or for `backbone: auto`, a trainer for what does best on a sample of the fold's training clips."""
+        store = self.store
+        if not isinstance(store.backbone, Auto):
+            return self, None
+        clips, may_join = store.choice_sample(fold.train), self.settings.frozen and self.head_class.needs == "pooled"
+        rows = self._probe_rows(Head(store.shape.pooled), clips, NO_ROWS, 1)
+        choice = choose(rows, store.widths(int(clips[0])), store.backbone.names, self.corpus.groups, may_join)
+        choice = self.processes.broadcast(choice)
+        chosen = store.with_parts(choice.parts)
+        chosen.fill_for(fold, self.head_class.needs)
+        return Trainer(chosen, self.head_spec, self.processes), choice
 
     def _soften(self, head: Linear, train: Rows) -> None:
         """Makes a probe as sure as smoothed labels allow. Otherwise fine-tuning bends the backbone to that end."""
@@ -152,9 +166,9 @@ class Trainer:
 
         def train_with(trainable: Trainable, settings: TrainSettings, stage: str, processes: ProcessGroup) -> None:
             loop, examples = self._loop(trainable, settings, train, processes)
-            last = borrowed.best_epoch if borrowed and settings.patience else None
+            last = borrowed.best_epoch if borrowed and loop.keeps_best else None
             state = loop.run(examples, train, validation, checkpoints / f"{stage}.pt", task, last)
-            fitted.history, fitted.calibration.best_epoch = state.history, state.best_epoch or None
+            fitted.history, fitted.calibration.best_epoch = state.history, state.best_epoch if state.best else None
             fitted.resumed_s += loop.resumed_s
             fitted.inner, fitted.inner_logits = validation, fitted.inner_logits[:0]
             if len(validation):

@@ -1,4 +1,4 @@
-"""Logistic and ridge regression on pooled features."""
+"""One layer on pooled features. `training/probe.py` solves it."""
 
 from typing import Annotated, Literal
 
@@ -25,9 +25,7 @@ class PoolingHead(Head):
 class Linear(PoolingHead):
     """`l2` fixes the penalty, which is otherwise chosen on inner folds of the training clips."""
 
-    least_squares = False
-    # For features of unit length on average, so the same range suits any width.
-    penalties = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+    discriminant = True  # Whether discriminant analysis may follow the ridge regression.
 
     def __init__(
         self, shape: Shape, classes: int, *, depths: Depths = "all", l2: Annotated[float, Field(gt=0)] | None = None
@@ -41,5 +39,4 @@ class Linear(PoolingHead):
 
 
 class Ridge(Linear):
-    least_squares = True
-    penalties = (1e-2, 1e-1, 0.3, 1.0, 10.0)
+    discriminant = False
