@@ -36,15 +36,21 @@ class Groups:
 
 def _connected(*ties: Sequence[Hashable] | Numbers) -> Numbers:
     """Numbers, in order of appearance, for the clips that a chain of equal keys joins. None binds nothing."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+    parents = list(range(len(ties[0])))  # SciPy's would cost a short run a twentieth of its time, to import.
 
-    count, firsts = len(ties[0]), list[int]()
+    def root(row: int) -> int:
+        while parents[row] != row:
+            parents[row] = parents[parents[row]]
+            row = parents[row]
+        return row
+
     for keys in ties:
         seen: dict[Hashable, int] = {}
-        firsts += [row if key is None else seen.setdefault(key, row) for row, key in enumerate(keys)]
-    links = coo_array((np.ones(len(firsts)), (np.tile(np.arange(count), len(ties)), firsts)), (count, count))
-    return connected_components(links, directed=False)[1].astype(np.intp)
+        for row, key in enumerate(keys):
+            if key is not None:
+                low, high = sorted((root(row), root(seen.setdefault(key, row))))
+                parents[high] = low
+    return numbered(np.array(list(map(root, range(len(parents))))))
 
 
 def _in_one_group(dataset: Dataset, numbers: Numbers) -> list[int]:

@@ -9,6 +9,7 @@ Floats = NDArray[np.floating]
 Truth = NDArray[np.bool_]
 MIN_POSITIVES = 5
 BINS = 10
+MAX_TEMPERATURE = 150.0
 
 
 def _hedged(truth: Floats | Truth, multi_label: bool, doubt: float = 0) -> Floats:
@@ -33,15 +34,25 @@ def fit_temperature(
 
     `doubt` is a share of each target to spread over the classes, as label smoothing does.
     """
-    from scipy.optimize import minimize_scalar
-
-    targets = _hedged(truth, multi_label, doubt)
-    best = minimize_scalar(
-        lambda log_t: np.average(log_loss(logits / math.exp(log_t), targets, multi_label), weights=weights),
-        bounds=(-5, 5),
-        options={"xatol": 1e-2},
-    )
-    return float(np.exp(best.x)), float(best.fun)
+    targets, inverse = _hedged(truth, multi_label, doubt), 1.0
+    shares = np.full(len(truth), 1 / len(truth)) if weights is None else weights / weights.sum()
+    centred = logits if multi_label else logits - logits.max(axis=1, keepdims=True)
+    expected, low, high = (targets * centred).sum(axis=1), 1 / MAX_TEMPERATURE, MAX_TEMPERATURE
+    for _ in range(30):  # The loss is convex in the inverse, so Newton's method finds it, within a shrinking bracket.
+        if multi_label:
+            p = 1 / (1 + np.exp(np.minimum(-inverse * centred, 60)))
+            mean, variance = (p * centred).sum(axis=1), (p * (1 - p) * centred**2).sum(axis=1)
+        else:
+            p = np.exp(np.maximum(inverse * centred, -60))
+            moments = np.stack([p.sum(axis=1), (p := p * centred).sum(axis=1), (p * centred).sum(axis=1)])
+            mean, variance = moments[1] / moments[0], moments[2] / moments[0] - (moments[1] / moments[0]) ** 2
+        slope = float(shares @ (mean - expected))
+        low, high = (low, inverse) if slope > 0 else (inverse, high)
+        before, inverse = inverse, inverse - slope / max(float(shares @ variance), 1e-12)
+        inverse = inverse if low <= inverse <= high else math.sqrt(low * high)
+        if abs(inverse / before - 1) < 3e-3:
+            break
+    return 1 / inverse, float(shares @ log_loss(logits * inverse, targets, multi_label))
 
 
 def fit_thresholds(probabilities: Floats, truth: Truth) -> list[float]:

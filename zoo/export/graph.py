@@ -1,5 +1,6 @@
 """One ONNX model, for any batch and length, from a classifier's subgraphs."""
 
+import copy
 import re
 from collections.abc import Iterator
 from itertools import count
@@ -13,6 +14,23 @@ from zoo.store.exported import Exported
 
 DOMAIN = "subgraph"
 RUN_S = 4  # The windows of about this much audio go through a network at once, which keeps them in a core's cache.
+
+
+def _with_short_names(graph: onnx.GraphProto) -> onnx.GraphProto:
+    """torch's own would be a tenth of a small model's file."""
+    if any(attribute.HasField("g") for node in graph.node for attribute in node.attribute):
+        return graph
+    short, names = copy.deepcopy(graph), {"": ""}
+    for value in (*short.input, *short.output, *short.initializer):
+        value.name = names.setdefault(value.name, f"{len(names):x}")
+    for node in short.node:
+        node.name = ""
+        for links in (node.input, node.output):
+            links[:] = [names.setdefault(name, f"{len(names):x}") for name in links]
+    for weight in short.initializer:
+        del weight.metadata_props[:]
+    del short.value_info[:]
+    return short
 
 
 def _splice(
@@ -30,8 +48,8 @@ def _splice(
         if node.domain != DOMAIN:
             nodes.append(node)
             continue
-        prefix = f"{node.op_type}.{next(calls)}/"
-        subgraph = onnx.compose.add_prefix_graph(subgraphs[node.op_type].graph, prefix)
+        prefix = f"{next(calls)}/"
+        subgraph = onnx.compose.add_prefix_graph(_with_short_names(subgraphs[node.op_type].graph), prefix)
         links = [(outer, inner.name) for outer, inner in zip(node.input, subgraph.input, strict=True)]
         if node.op_type == "head":
             for weight in subgraph.initializer:

@@ -1,14 +1,14 @@
 """Eight-bit weights and arithmetic, for the subgraph of a model that does most of the work."""
 
-import logging
+import copy
 import math
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 from onnxruntime import quantization
 from torch import Tensor
@@ -18,9 +18,11 @@ from zoo.export.subgraphs import Subgraphs
 from zoo.models.backbone import Backbone
 from zoo.models.classifier import Classifier
 from zoo.models.extraction import inputs_of
+from zoo.progress import silenced
 
 # Weights take seven bits: with eight, x86 processors without VNNI overflow their 16-bit sums.
 SETTINGS = {"per_channel": True, "reduce_range": True, "weight_type": quantization.QuantType.QInt8}
+SMALLEST_ROUNDED = 512
 BETWEEN_CONVOLUTIONS = ["Conv", "Clip", "Relu", "Add", "MaxPool"]
 
 
@@ -37,20 +39,11 @@ def _weights_of(subgraph: onnx.ModelProto, kinds: Sequence[str]) -> int:
     return sum(sizes.get(name, 0) for node in subgraph.graph.node if node.op_type in kinds for name in node.input)
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
-    logging.disable(logging.WARNING)  # The quantiser advises on its own internals, through the root logger.
-    try:
-        yield
-    finally:
-        logging.disable(logging.NOTSET)
-
-
 def _quantised(subgraph: onnx.ModelProto, inputs: Iterable[Tensor] | None = None) -> onnx.ModelProto:
     """Convolutions take their ranges from the clips. In transformers and heads, whose ranges swing too far for that,
     each product finds its own as it runs."""
     products = ["MatMul", "Gemm", "LSTM"]
-    with tempfile.TemporaryDirectory() as folder, _quietly():
+    with tempfile.TemporaryDirectory() as folder, silenced():
         source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
         del subgraph.graph.value_info[:]  # The quantiser transposes weights, and would trip over their old shapes.
         onnx.save(subgraph, source)
@@ -68,6 +61,27 @@ def _quantised(subgraph: onnx.ModelProto, inputs: Iterable[Tensor] | None = None
         return onnx.load(target)
 
 
+def with_small_weights(subgraph: onnx.ModelProto) -> onnx.ModelProto:
+    """Matrices and kernels are stored in eight bits, with a scale for each output, and become floats as they load."""
+    small, make, restoring = copy.deepcopy(subgraph), onnx.helper.make_node, []
+    graph = small.graph
+    for weight in list(graph.initializer):
+        name, values = weight.name, onnx.numpy_helper.to_array(weight)
+        if values.dtype != np.float32 or values.ndim < 2 or values.size < SMALLEST_ROUNDED:
+            continue
+        # A matrix may stand either way round, and then its longer axis is the input.
+        axes = (int(np.argmax(values.shape)),) if values.ndim == 2 else tuple(range(1, values.ndim))
+        scale = np.maximum(np.abs(values).max(axis=axes, keepdims=True), 1e-30) / np.float32(127)
+        weight.CopyFrom(onnx.numpy_helper.from_array(np.round(values / scale).astype(np.int8), f"{name}.int8"))
+        graph.initializer.append(onnx.numpy_helper.from_array(scale, f"{name}.scale"))
+        restoring.append(make("Cast", [f"{name}.int8"], [f"{name}.float"], to=onnx.TensorProto.FLOAT))
+        restoring.append(make("Mul", [f"{name}.float", f"{name}.scale"], [name]))
+    nodes = [*restoring, *graph.node]
+    del graph.node[:]
+    graph.node.extend(nodes)
+    return small
+
+
 def _opening(backbone: Backbone, clips: Sequence[Source]) -> Iterator[Tensor]:
     return (x for clip in clips for x in islice(inputs_of(clip)(backbone), 2))
 
@@ -76,6 +90,8 @@ def quantise(subgraphs: Subgraphs, classifier: Classifier, clips: Sequence[Sourc
     """Each backbone's network, or the head if no backbone has weights. Front ends stay in float32."""
     changed = {
         f"network{index}": _quantised(subgraphs[f"network{index}"], _opening(backbone, clips))
+        if backbone.int8_activations
+        else with_small_weights(subgraphs[f"network{index}"])
         for index, backbone in enumerate(classifier.backbone.parts)
         if any(True for _ in backbone.parameters())
     }

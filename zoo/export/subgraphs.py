@@ -1,9 +1,7 @@
 """The parts of a classifier, each as a small ONNX model. `graph.py` joins them."""
 
 import copy
-import logging
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -12,6 +10,7 @@ import numpy as np
 import onnx
 import soxr
 import torch
+from onnxscript.optimizer import optimize
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -24,9 +23,11 @@ from zoo.models.familiarity import Familiarity
 from zoo.models.head import columns
 from zoo.models.heads.bilstm import BiLstm
 from zoo.models.heads.lstm import Lstm
+from zoo.progress import silenced
 from zoo.store.exported import Part
 
 OPSET = 20
+FOLDED_UP_TO = 512
 RESAMPLER_REACH = 512  # soxr's filter is zero this many samples from its centre.
 Subgraphs = dict[str, onnx.ModelProto]
 
@@ -45,15 +46,18 @@ def _traced(
 ) -> onnx.ModelProto:
     """`free` has each input's axes of any size. `owners` hold the weights."""
     shapes = [dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in free]
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        with silenced(), torch.no_grad():
             module = _Function(function, owners).eval()
-            program = torch.onnx.export(module, (inputs,), dynamic_shapes=(shapes,), opset_version=OPSET, verbose=False)
+            program = torch.onnx.export(
+                module, (inputs,), dynamic_shapes=(shapes,), opset_version=OPSET, verbose=False, optimize=bool(owners)
+            )
     except torch.onnx.OnnxExporterError as error:
         reason = str(error.__cause__ or error).strip().partition("\n")[0]
         raise ZooError(f"torch cannot write this model as ONNX: {reason}") from error
     assert program
+    if not owners:  # A front end's large constants stay as the arithmetic that makes them.
+        optimize(program.model, input_size_limit=FOLDED_UP_TO, output_size_limit=FOLDED_UP_TO)
     model = program.model_proto
     for node in model.graph.node:
         del node.metadata_props[:]  # Stack traces, with this machine's paths.

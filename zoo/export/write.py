@@ -14,7 +14,7 @@ from zoo.audio.sources import Samples, Source
 from zoo.errors import AudioError, ZooError
 from zoo.export.check import Comparison, check_parity, compare
 from zoo.export.graph import join
-from zoo.export.quantise import quantise
+from zoo.export.quantise import quantise, with_small_weights
 from zoo.export.subgraphs import Subgraphs, describe, trace, trace_head
 from zoo.inference.model import Model
 from zoo.inference.onnx_backend import OnnxBackend
@@ -80,7 +80,9 @@ def write_onnx(classifier: Classifier, out: Path, int8_clips: Sequence[Source] |
             return written
         rounded, exported.int8 = quantise(subgraphs, classifier, clips[::2]), True
         small = _saved(rounded, exported, draft)
-        if rounded["head"] is subgraphs["head"] and classifier.familiarity.reference.any():
-            familiarity = classifier.familiarity.allowing_for(_pooled(floats, clips[::2]), _pooled(small, clips[::2]))
-            small = _saved(rounded | {"head": trace_head(classifier, familiarity)}, exported, draft)
+        if (head := rounded["head"]) is subgraphs["head"]:
+            if classifier.familiarity.reference.any():
+                exact_pooled, rough_pooled = (_pooled(backend, clips[::2]) for backend in (floats, small))
+                head = trace_head(classifier, classifier.familiarity.allowing_for(exact_pooled, rough_pooled))
+            small = _saved(rounded | {"head": with_small_weights(head)}, exported, draft)
         return replace(written, int8=compare(Model(floats), Model(small), clips[1::2]))

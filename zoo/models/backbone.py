@@ -38,6 +38,7 @@ class Backbone(nn.Module):
     warnings: Sequence[str] = ()
     highest_hz: float = 8000  # The top of its front end's range.
     pools_peaks = True  # Whether the maximum over time is pooled beside the mean.
+    int8_activations = True  # Otherwise an int8 export rounds the weights alone.
     batch = 4  # Windows at a time on a CPU. An accelerator takes several times as many.
     fine_tuning: Mapping[str, Any] = {}  # Defaults of the recipe's `train` section when blocks are unfrozen.
 

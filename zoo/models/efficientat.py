@@ -135,6 +135,7 @@ def _folded(stored: Weights, net: nn.Module) -> Weights:
 class MobileNet(Backbone):
     licence = "MIT (F. Schmid)"
     highest_hz = 15_000
+    int8_activations = False  # Its channels differ too much in scale to share one range.
     fine_tuning = {"lr": 1e-4}
 
     def __init__(

@@ -16,6 +16,19 @@ def frames_of(waves: Tensor, length: int, hop: int) -> Tensor:
     return torch.cat([rows[:, : length - i * hop].narrow(2, i, count) for i in range(hops)], dim=1)
 
 
+def _rotations(steps: Tensor, turn: int) -> tuple[Tensor, Tensor]:
+    angles = (steps % turn).float() * (-2 * math.pi / turn)
+    return angles.cos(), angles.sin()
+
+
+def _mixing(bank: NDArray[np.float32], bins: NDArray[np.intp]) -> Tensor:
+    """[bands, bins], from its few values that are not zero. A bin past the middle mirrors an earlier one."""
+    places = np.unique(np.minimum(bins, 2 * (len(bank) - 1) - bins), return_index=True)[1]
+    rows, bands = np.nonzero(bank)
+    values, at = torch.from_numpy(bank[rows, bands]), torch.from_numpy(bands * bins.size + places[rows])
+    return torch.zeros(bank.shape[1] * bins.size).scatter(0, at, values).reshape(-1, bins.size)
+
+
 def band_energies(frames: Tensor, bank: NDArray[np.float32], magnitude: bool) -> Tensor:
     """[waves, length, frames] to [waves, bands, frames], by one step of Cooley and Tukey's method.
 
@@ -24,21 +37,14 @@ def band_energies(frames: Tensor, bank: NDArray[np.float32], magnitude: bool) ->
     length, size = frames.shape[1], 2 * (len(bank) - 1)
     inner = max(n for n in range(1, math.isqrt(size) + 1) if length % n == 0 and size % n == 0)
     outer = size // inner
-    j, k = np.arange(outer // 2 + 1), np.arange(inner)  # The other half of j mirrors this one.
+    # The matrices are computed in the graph, which makes its file smaller. A runtime does that once, as it loads.
+    j, k = torch.arange(outer // 2 + 1), torch.arange(inner)  # The other half of j mirrors this one.
     bins = j[:, None] + outer * k
-    first = np.exp(-2j * np.pi * j[:, None] * np.arange(length // inner) / outer)
-    second = np.exp(-2j * np.pi * bins[..., None] * k / size)
-    folded = np.minimum(bins, size - bins).ravel()
-    mixing = np.zeros((bank.shape[1], len(folded)))
-    mixing[:, np.unique(folded, return_index=True)[1]] = bank.T
-    over_a, over_b, to_bands = (
-        torch.from_numpy(matrix.astype(np.float32))
-        for matrix in (
-            np.stack([first.real, first.imag], axis=1).reshape(2 * len(j), -1),
-            np.block([[second.real, -second.imag], [second.imag, second.real]]),
-            mixing,
-        )
-    )
+    first_cos, first_sin = _rotations(j[:, None] * torch.arange(length // inner), outer)
+    cos, sin = _rotations(bins[..., None] * k, size)
+    over_a = torch.stack([first_cos, first_sin], dim=1).flatten(0, 1)
+    over_b = torch.cat([torch.cat([cos, -sin], dim=2), torch.cat([sin, cos], dim=2)], dim=1)
+    to_bands = _mixing(bank, np.arange(outer // 2 + 1)[:, None] + outer * np.arange(inner))
     count = frames.shape[2]
     halfway = over_a @ frames.reshape(-1, length // inner, inner * count)
     spectrum = over_b @ halfway.reshape(-1, len(j), 2 * inner, count)

@@ -34,7 +34,7 @@ from zoo.store.weights import hub_id
 from zoo.training.cache import DiskCache
 from zoo.training.data import MAX_STEP_S
 
-SUMMED_NOTES = "cache_hit", "shared_s", "device", "origin"  # These are told once, not for each fold.
+SUMMED_NOTES = "cache_hit", "shared_s", "device", "origin", "warnings"  # These are told once, not for each fold.
 
 
 def heading(experiment: Experiment, status: str) -> Run:
@@ -108,7 +108,8 @@ def record(trained: Trained, extras: Sequence[Extra], folder: Path, method: str 
     run |= {"ranked_by": held.ranked_by, "baseline": held.baseline}
     run["warnings"] += [] if beats_baseline(run) else [baseline(run)]
     run |= {key: trained.final[key] for key in ("chosen", "reason") if key in trained.final}
-    run["warnings"] += trained.warnings
+    told = [*(one.notes for own in seeds for one in own), trained.final]
+    run["warnings"] += trained.warnings + list(dict.fromkeys(w for notes in told for w in notes.get("warnings", ())))
     run["warnings"] += _training_warnings(experiment, seeds)
     run["seeds"] = [{"seed": int(seed), "metrics": scores} for seed, scores in zip(held.seeds, each_seed, strict=True)]
     run["folds"] = []

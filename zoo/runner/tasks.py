@@ -132,7 +132,9 @@ def fit_fold(task: FitFold, workspace: Workspace) -> None:
         "device": trainer.device_name,
         "origin": trainer.store.backbone.origin,
         "history": fitted.history,
-        **({"chosen": choice.name, "reason": choice.reason} if choice else {}),
+        **(
+            {"chosen": " + ".join(choice.parts), "reason": choice.reason, "warnings": choice.warnings} if choice else {}
+        ),
     }
     inner_loss = log_loss(fitted.inner_logits / config.temperature, truth, config.multi_label)
     decisions = decide(probabilities, config.thresholds)

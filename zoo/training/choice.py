@@ -1,11 +1,12 @@
 """Choosing the backbone, or several to join, from a fold's training clips alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 
 from zoo.data.splits import Rows
+from zoo.models.backbone import Backbone
 from zoo.models.head import Head
 from zoo.training.probe import ProbeRows, Trial, search, standardise
 from zoo.training.ridge import outer_gram
@@ -17,9 +18,12 @@ Parts = tuple[int, ...]
 
 @dataclass
 class Choice:
-    parts: Parts
-    name: str
+    """`losses` are those of all that were tried, by name."""
+
+    parts: dict[str, Backbone]
     reason: str
+    losses: dict[str, float]
+    warnings: list[str] = field(default_factory=list)
 
 
 def _ties(trial: Trial, best: Trial, groups: Rows) -> bool:
@@ -28,11 +32,15 @@ def _ties(trial: Trial, best: Trial, groups: Rows) -> bool:
     return bool(gaps.mean() <= max(error, NEGLIGIBLE_LOSS))
 
 
-def choose(rows: ProbeRows, widths: list[int], names: list[str], groups: Rows, may_join: bool) -> Choice:
+def choose(
+    rows: ProbeRows, candidates: dict[str, int], groups: Rows, may_join: bool, earlier: dict[str, float]
+) -> tuple[list[str], str, dict[str, float]]:
     """Each candidate gets a linear head on inner folds, and then the best is joined with others while that helps.
 
-    Of those that tie with the best, the cheapest wins: the fewest backbones, and then the earliest.
+    Of those that tie with the best, the cheapest wins: the fewest backbones, and then the earliest. `candidates` have
+    their widths. Returns the names, the reason, and the losses with any `earlier` ones.
     """
+    names, widths = list(candidates), list(candidates.values())
 
     def name(parts: Parts) -> str:
         return " + ".join(names[part] for part in parts)
@@ -41,9 +49,9 @@ def choose(rows: ProbeRows, widths: list[int], names: list[str], groups: Rows, m
         why = (
             "it is the only candidate"
             if len(widths) == 1
-            else "too few groups are there to compare, and it is cheapest"
+            else "there are too few groups to compare on, and it is cheapest"
         )
-        return Choice((0,), names[0], f"Chose {names[0]}, as {why}.")
+        return names[:1], f"Chose {names[0]}, as {why}.", {}
     grams = []
     for x in rows.x.split(widths, dim=1):
         (scaling := Head(x.shape[1])).standardise_on([x[rows.weights > 0]])
@@ -58,7 +66,8 @@ def choose(rows: ProbeRows, widths: list[int], names: list[str], groups: Rows, m
         if best == before or not may_join:
             break
     chosen = min((parts for parts in trials if _ties(trials[parts], trials[best], groups)), key=lambda p: (len(p), p))
-    others = ", ".join(f"{name(parts)} {trial.loss:.2f}" for parts, trial in trials.items() if parts != chosen)
+    losses = earlier | {name(parts): trial.loss for parts, trial in trials.items()}
+    others = ", ".join(f"{one} {loss:.2f}" for one, loss in losses.items() if one != name(chosen) and "+" not in one)
     why = "it did best" if chosen == best else f"it ties with {name(best)} and is cheaper"
-    evidence = f"a loss of {trials[chosen].loss:.2f} on {len(trials[chosen].clips):,} training clips, against {others}"
-    return Choice(chosen, name(chosen), f"Chose {name(chosen)}, as {why}: {evidence}.")
+    evidence = f"its loss on inner folds is {trials[chosen].loss:.2f}, against {others}"
+    return [names[part] for part in chosen], f"Chose {name(chosen)}, as {why}: {evidence}.", losses

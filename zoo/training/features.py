@@ -61,10 +61,11 @@ class FeatureStore:
         self._windows: list[float] = []
         self._memory = _Memory()
 
-    def with_parts(self, parts: Sequence[int]) -> "FeatureStore":
+    def with_parts(self, parts: list[Backbone], frozen: bool = False) -> "FeatureStore":
         """For some of the candidates of `auto`. It shares their networks and features."""
         other = copy.copy(self)
-        other.backbone, other._windows = Concat.of_parts([self.backbone.parts[part] for part in parts]), []
+        other.settings = self.settings.model_copy(update={"unfreeze": "none"}) if frozen else self.settings
+        other.backbone, other._windows = Concat.of_parts(parts), []
         return other
 
     @property
@@ -164,8 +165,7 @@ class FeatureStore:
             ):
                 advance(1)
 
-    def fill_for(self, fold: Fold, needs: str) -> None:
-        items = self.items_for(fold)
+    def fill_for(self, items: Sequence[Item], needs: str) -> None:
         for part in range(len(self.backbone.parts)):
             keyed = {self.key(part, item): item for item in items}
             if batches := self.lacking(

@@ -16,6 +16,7 @@ from zoo.errors import AudioError, ZooError
 from zoo.evaluation.balance import is_unbalanced
 from zoo.evaluation.calibration import fit_temperature, fit_thresholds
 from zoo.models.auto import Auto
+from zoo.models.backbone import Backbone
 from zoo.models.classifier import HEAD_BATCH, Classifier, configure
 from zoo.models.device import seed_torch
 from zoo.models.extraction import clips_per_group, extract
@@ -90,12 +91,10 @@ class Trainer:
         even = len(train) - counts if self.multi_label else counts[counts > 0].mean()
         return (np.maximum(even, 1) / np.maximum(counts, 1)).astype(np.float32)
 
-    def _probe_rows(self, head: Head, train: Rows, validation: Rows, copies: int) -> ProbeRows:
+    def _probe_rows(self, store: FeatureStore, head: Head, train: Rows, validation: Rows, copies: int) -> ProbeRows:
         """The data's own validation clips, if it has any, stand in for the inner folds."""
         inner = inner_parts(self.corpus, train, [1] * INNER_FOLDS, self.seed)
-        rows = gather(
-            self.store, head, train, np.full_like(inner, -1) if len(validation) else inner, validation, copies
-        )
+        rows = gather(store, head, train, np.full_like(inner, -1) if len(validation) else inner, validation, copies)
         if self._balances(train):
             rarity = (rows.targets * torch.from_numpy(self._class_weights(train))).amax(dim=1)
             rows.weights, rows.balanced = rows.weights * torch.where(rarity > 0, rarity, 1), True
@@ -104,21 +103,41 @@ class Trainer:
     def _probe(self, head: Linear, train: Rows, validation: Rows) -> tuple[Rows, Array]:
         copies = 1 + max(self.store.views, self.settings.views * self.store.pipeline.mixes)
         widths = [stop - start for start, stop in head.spans] if head.spans else self.store.widths(int(train[0]))
-        best = fit_probe(head, self._probe_rows(head, train, validation, copies), widths, self.seed)
+        best = fit_probe(head, self._probe_rows(self.store, head, train, validation, copies), widths, self.seed)
         return best.clips, best.logits
 
     def with_backbone_for(self, fold: Fold) -> tuple["Trainer", Choice | None]:
         """Itself; or for `backbone: auto`, a trainer for what does best on a sample of the fold's training clips."""
-        store = self.store
-        if not isinstance(store.backbone, Auto):
+        if not isinstance(auto := self.store.backbone, Auto):
             return self, None
-        clips, may_join = store.choice_sample(fold.train), self.settings.frozen and self.head_class.needs == "pooled"
-        rows = self._probe_rows(Head(store.shape.pooled), clips, NO_ROWS, 1)
-        choice = choose(rows, store.widths(int(clips[0])), store.backbone.names, self.corpus.groups, may_join)
-        choice = self.processes.broadcast(choice)
-        chosen = store.with_parts(choice.parts)
-        chosen.fill_for(fold, self.head_class.needs)
+        choice = self._choose(dict(zip(auto.names, auto.parts, strict=True)), fold)
+        for name, larger in filter(None, map(auto.larger, list(choice.parts))):
+            if isinstance(larger, str):
+                choice.warnings.append(larger)
+            else:
+                choice = self._choose(choice.parts | {name: larger}, fold, choice)
+        chosen = self.store.with_parts(list(choice.parts.values()))
+        chosen.fill_for(chosen.items_for(fold), self.head_class.needs)
         return Trainer(chosen, self.head_spec, self.processes), choice
+
+    def _choose(self, candidates: dict[str, Backbone], fold: Fold, earlier: Choice | None = None) -> Choice:
+        store, clips = (
+            self.store.with_parts(list(candidates.values()), frozen=True),
+            self.store.choice_sample(fold.train),
+        )
+        store.fit_window(fold.train)
+        store.fill_for([(int(row), 0) for row in clips], "pooled")
+        rows = self._probe_rows(store, Head(store.shape.pooled), clips, NO_ROWS, 1)
+        may_join = self.settings.frozen and self.head_class.needs == "pooled"
+        found = choose(
+            rows,
+            dict(zip(candidates, store.widths(int(clips[0])), strict=True)),
+            self.corpus.groups,
+            may_join,
+            earlier.losses if earlier else {},
+        )
+        names, reason, losses = self.processes.broadcast(found)
+        return Choice({name: candidates[name] for name in names}, reason, losses)
 
     def _soften(self, head: Linear, train: Rows) -> None:
         """Makes a probe as sure as smoothed labels allow. Otherwise fine-tuning bends the backbone to that end."""
