@@ -38,7 +38,13 @@ def main():
         write_clips(work)
         for size in SIZES:
             run = timed(
-                *ZOO, "run", work / f"{size}.csv", "--out", work / f"run{size}", ZOO_CACHE_DIR=work / f"c{size}"
+                *ZOO,
+                "run",
+                work / f"{size}.csv",
+                "backbone=yamnet",
+                "--out",
+                work / f"run{size}",
+                ZOO_CACHE_DIR=work / f"c{size}",
             )
             results[f"{size} clips"] = {"seconds": run.seconds, "peak_ram_mib": run.peak_mib}
     small, large = results.values()

@@ -34,3 +34,8 @@ def reference():
 @pytest.fixture
 def yamnet_weights():
     return _provided("ZOO_WEIGHTS_DIR", "yamnet.tflite")
+
+
+@pytest.fixture
+def mn04_weights():
+    return _provided("ZOO_WEIGHTS_DIR", "mn04_as_mAP_432.pt")

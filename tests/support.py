@@ -22,6 +22,7 @@ from zoo.store.weights import weights_folder
 ROOT = Path(__file__).parents[1]
 SMALL_AST = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
 SMALL_WAV2VEC2 = SMALL_AST | {"conv_dim": [16] * 7, "num_conv_pos_embeddings": 16, "num_conv_pos_embedding_groups": 2}
+SMALL_CED = {"depth": 2, "embed_dim": 16, "num_heads": 2}
 SMALL_WHISPER = {"d_model": 32, "encoder_layers": 2, "encoder_attention_heads": 2, "encoder_ffn_dim": 64}
 
 
@@ -98,6 +99,8 @@ def small_backbone(name):
         "whisper": {"config": SMALL_WHISPER},
         "wav2vec2": {"config": SMALL_WAV2VEC2},
         "hf:some/wavlm": {"config": SMALL_WAV2VEC2 | {"model_type": "wavlm"}},
+        **{f"ced_{size}": {"config": SMALL_CED} for size in ("tiny", "mini", "small", "base")},
+        "auto": {"of": ["mfcc", {"name": "whisper", "weights": "none", "config": SMALL_WHISPER}]},
         "concat": {"of": ["mfcc", {"name": "whisper", "weights": "none", "config": SMALL_WHISPER}]},
     }
     spec = {"name": name, **options.get(name, {})}

@@ -23,7 +23,7 @@ def zoo_run(inputs, *words, cache=None, launcher=()):
     return result
 
 
-def _lean(inputs, table, cache=None):
+def lean(inputs, table, cache=None):
     return timed(inputs.peers, HERE / "peers/lean_script.py", table, inputs.tflite, cache or inputs.fresh())
 
 
@@ -31,15 +31,19 @@ def _scores(ours, theirs):
     return f"Accuracy {100 * ours.output:.1f} against {100 * float(theirs.output.split()[0]):.1f}"
 
 
-def esc10(inputs):
+def tutorial(inputs):
     table, layers, saved = inputs.esc10_table, inputs.fresh().with_suffix(".npz"), inputs.fresh()
     pairs = enumerate(yamnet_weights.read("audioset").layers)
     np.savez(layers, **{f"{part}{i}": x for i, pair in pairs for part, x in zip(("weight", "bias"), pair, strict=True)})
     timed(inputs.peers, HERE / "peers/make_saved_model.py", layers, saved)
-    _lean(inputs, table)  # Untimed: it reads the files, and compiles librosa's code.
-    ours, lean = in_turns(lambda: zoo_run(inputs, "esc10"), lambda: _lean(inputs, table), budget_s=90)
-    tutorial = timed(inputs.peers, HERE / "peers/tensorflow_route.py", table, saved)
-    for name, theirs in (("TensorFlow's tutorial", tutorial), (LEAN, lean)):
+    return timed(inputs.peers, HERE / "peers/tensorflow_route.py", table, saved)
+
+
+def esc10(inputs):
+    table = inputs.esc10_table
+    lean(inputs, table)  # Untimed: it reads the files, and compiles librosa's code.
+    ours, script = in_turns(lambda: zoo_run(inputs, "esc10"), lambda: lean(inputs, table), budget_s=90)
+    for name, theirs in (("TensorFlow's tutorial", tutorial(inputs)), (LEAN, script)):
         yield Row.of("Train, cold", "Command", "ESC-10", ours, name, theirs, _scores(ours, theirs))
 
 
@@ -48,11 +52,12 @@ def own_data(inputs):
         table, name = inputs.clips(shape) / "table.csv", f"{shape}, {shape.classes} classes"
         caches = [inputs.fresh(), inputs.fresh()]
         for state in ("cold", "warm"):
-            ours, theirs = zoo_run(inputs, table, cache=caches[0]), _lean(inputs, table, caches[1])
+            ours, theirs = zoo_run(inputs, table, "backbone=yamnet", cache=caches[0]), lean(inputs, table, caches[1])
             yield Row.of(f"Train, {state}", "Command", name, ours, LEAN, theirs)
         if shape is FEW:
-            call = f"zoo.run({str(table)!r}, out={str(inputs.fresh())!r})"
-            warm_up = f"zoo.run({str(table)!r}, out={str(inputs.fresh())!r}); os.environ['ZOO_CACHE_DIR'] += '2'"
+            call = f"zoo.run({str(table)!r}, backbone='yamnet', out={str(inputs.fresh())!r})"
+            warm_up = f"zoo.run({str(table)!r}, backbone='yamnet', out={str(inputs.fresh())!r})"
+            warm_up += "; os.environ['ZOO_CACHE_DIR'] += '2'"
             ours = timed_python(inputs.python, f"import os, zoo; {warm_up}", call, ZOO_CACHE_DIR=inputs.fresh())
             script = f"import runpy; main = runpy.run_path({str(HERE / 'peers/lean_script.py')!r})['main']"
             calls = [f"main({str(table)!r}, {str(inputs.tflite)!r}, {str(inputs.fresh())!r})" for _ in range(2)]
@@ -65,6 +70,7 @@ def own_data(inputs):
                 *ZOO,
                 "run",
                 table,
+                "backbone=yamnet",
                 "split.folds=2",
                 "split.name=groups",
                 "--out",

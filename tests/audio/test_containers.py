@@ -52,6 +52,7 @@ CODECS = [
     ("webm", "libopus"),
     ("asf", "wmav2"),
     ("wv", "wavpack"),
+    ("avi", "libmp3lame"),
     ("mp3", "libmp3lame"),
 ]
 
@@ -77,8 +78,8 @@ def test_a_cut_file_is_reported_in_each_of_libsndfiles_containers(form):
 
 def test_an_ogg_file_cut_between_pages_is_reported():
     content = saved("OGG")
-    with pytest.raises(AudioError, match="truncated"):
-        decoded(content[: content.rindex(b"OggS")])
+    decoded(content[: content.rindex(b"OggS")], warn=(warnings := []).append)
+    assert "may be truncated" in warnings[0]
 
 
 def test_a_cut_mp3_is_reported_behind_a_large_tag():
@@ -170,3 +171,21 @@ def test_a_folders_files_are_audio_others_or_litter():
         ["a.MOV", "b.m4b"],
         [".d.wav", ".old", "c", "notes.pdf"],
     ]
+
+
+@pytest.mark.parametrize("form", ["WAV", "AIFF", "AU", "FLAC"])
+def test_lossless_files_that_were_joined(form):
+    np.testing.assert_allclose(decoded(2 * saved(form, "PCM_24")), np.tile(WAVE, 2), atol=1e-4)
+
+
+def test_ffmpeg_takes_over_where_libsndfile_gives_up(monkeypatch):
+    content, original, calls = saved("FLAC"), soundfile.SoundFile.read, []
+
+    def failing(*given, **options):
+        if len(calls) == 1:
+            raise soundfile.LibsndfileError(3)
+        return calls.append(1) or original(*given, **options)
+
+    monkeypatch.setattr("zoo.audio.decode.BLOCK", 30_000)
+    monkeypatch.setattr(soundfile.SoundFile, "read", failing)
+    np.testing.assert_allclose(decoded(content), WAVE, atol=1e-4)

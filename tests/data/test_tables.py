@@ -153,8 +153,10 @@ def test_a_label_with_a_comma_stays_one():
 @pytest.mark.parametrize("order", ["{0}.wav,x,{1}", "{1},{0}.wav,x"])
 def test_a_ditto_mark_swallows_no_rows(marks, order):
     header = order.replace(".wav,x", ",label").format("path", "note")
+    rows = [order.format(i, '"' if i in marks else "yard") for i in range(5)]
+    assert len(table(header, *rows).clips) == 5
     with pytest.raises(ZooError, match=f"row {marks[0] + 2}: a quotation mark"):
-        table(header, *(order.format(i, '"' if i in marks else "yard") for i in range(5)))
+        table(header, *rows, order.format(5, "yard") + ",")
 
 
 def test_a_note_may_run_over_lines():
@@ -254,3 +256,34 @@ def test_birdnets_layout():
     sounds("f/-dog/a.wav", "f/dog/a.wav", "f/dog,rain/a.wav", "f/rain/a.wav")
     dataset = files(path="f")
     assert (dataset.multi_label, column(dataset, "labels")) == (True, [(), ("dog",), ("dog", "rain"), ("rain",)])
+
+
+def test_a_column_of_0_and_1_for_each_class():
+    dataset = table("filename,car,train,other_class,speaker", "a.wav,1,0,0,x", "b.wav,1,1,0,y", "c.wav,0,0,1,z")
+    assert (column(dataset, "labels"), column(dataset, "split")) == (
+        [("car",), ("car", "train"), ("other_class",)],
+        [None] * 3,
+    )
+
+
+def test_a_few_rows_of_several_labels():
+    assert table("fname,labels", 'a,"Bark,Dog,Animal"', 'b,"Cat,Animal"', 'c,"Rain,Water"').multi_label
+    assert "label_separator" in table("path,label", "a,dog", "b,rain", "c,dog rain").warnings[0]
+    assert table("path,label", "a,1", "b,1.0", "c,2.0").labels == ["1", "2.0"]
+
+
+@pytest.mark.parametrize("content", ["{}\n{}", "[{}, {}]"])
+def test_a_manifest_in_json(content):
+    row = '{"audio_filepath": "a.wav", "offset": 1, "duration": 2, "label": "dog"}'
+    assert column(table(content.format(row, row), name="m.json"), "end") == [3, 3]
+
+
+def test_lists_of_each_splits_files():
+    sounds("f/yes/a.wav", "f/yes/b.wav", "f/valid/c.wav")
+    Path("f/testing_list.txt").write_text("yes/b.wav\n")
+    dataset = files(path="f")
+    assert (dataset.labels, column(dataset, "split"), dataset.warnings) == (
+        ["valid", "yes"],
+        ["train", "train", "test"],
+        [],
+    )

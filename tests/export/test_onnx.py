@@ -24,13 +24,30 @@ from zoo.models.extraction import extract, inputs_of
 from zoo.registry import backbones, heads
 
 LOW, MID = 1966, 3633
-SLOW = ("resnet50", "densenet201", "inception_v3", "timm:<model>", "hf:<repo>")  # Each has a quicker relative here.
+# Each has a quicker relative here.
+SLOW = (
+    "resnet50",
+    "densenet201",
+    "inception_v3",
+    "timm:<model>",
+    "hf:<repo>",
+    "mn05",
+    "mn10",
+    "mn20",
+    "mn40",
+    "ced_mini",
+    "ced_small",
+    "ced_base",
+)
 BACKBONES = [
-    pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in backbones.entries if name != "tiny"
+    pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW))
+    for name in backbones.entries
+    if name not in ("tiny", "auto")
 ]
 HEADS = {
     "yamnet": "bilstm",
     "ast": "cnn",
+    "mn04": "bilstm",
     "resnet18": "ridge",
     "whisper": "lstm",
     "mfcc": "deep_cnn",

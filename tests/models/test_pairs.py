@@ -13,8 +13,11 @@ from zoo.models.classifier import Classifier, configure
 from zoo.models.extraction import extract, inputs_of
 from zoo.registry import backbones, heads
 
+# These differ from a smaller one in their sizes alone.
+LARGER = ("resnet50", "densenet201", "mn10", "mn20", "mn40", "ced_mini", "ced_small", "ced_base")
 
-@pytest.mark.parametrize("name", list(backbones.entries))
+
+@pytest.mark.parametrize("name", [name for name in backbones.entries if name not in LARGER[2:]])
 def test_every_head_on_every_backbone_scores_a_clip_the_same_in_any_batch(name):
     backbone = build_backbone(small_backbone(name))
     backbone.fit_window(np.array([1.5]))
@@ -43,10 +46,10 @@ def test_padding_never_reaches_a_heads_result(name):
     torch.testing.assert_close(head.of_clips(clips), torch.cat([head.of_clips([clip]) for clip in clips]))
 
 
-@pytest.mark.parametrize("name", [name for name in backbones.entries if name not in ("resnet50", "densenet201")])
+@pytest.mark.parametrize("name", [name for name in backbones.entries if name not in LARGER])
 def test_every_backbone_trains_and_reloads_with_its_tested_scores(name, tmp_path):
     folder, spec = write_classes(tmp_path / "clips", each=3), small_backbone(name)
-    tunable = any(True for _ in build_backbone(spec).parameters()) and name != "concat"
+    tunable = any(True for _ in build_backbone(spec).parameters()) and name not in ("concat", "auto")
     train = {"unfreeze": 1 if tunable else "none", "epochs": 1, "validation": 0}
     results = run({"data": {"path": folder}, "backbone": spec, "split": {"test": 0.3}, "train": train})
     with np.load(results.best_model.parent / "held_out.npz") as held:

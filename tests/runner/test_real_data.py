@@ -13,13 +13,26 @@ def test_yamnet_on_esc10_and_chance_with_shuffled_labels(real_data, yamnet_weigh
     rows = read_rows("runs/esc10/yamnet-linear/predictions.csv")
     labels = np.random.default_rng(0).permutation([row["label"] for row in rows])
     shuffled = [(root / row["path"], label, row["fold"]) for row, label in zip(rows, labels, strict=True)]
-    [chance] = run(write_table("shuffled.csv", [("path", "label", "fold"), *shuffled]))
+    [chance] = run(write_table("shuffled.csv", [("path", "label", "fold"), *shuffled]), backbone="yamnet")
     assert chance["metrics"]["accuracy"] < 0.15
 
 
 def test_yamnet_on_urbansound8k(real_data, yamnet_weights):
     real_data("urbansound8k")
     assert run("esc10", data="urbansound8k")[0]["metrics"]["accuracy"] >= 0.78
+
+
+def test_auto_takes_a_small_network_for_everyday_sounds(real_data, mn04_weights, yamnet_weights):
+    real_data("esc10")
+    [result] = run({"data": "esc10"}, ["split.test=[5]"])
+    assert (result["chosen"].split()[0], result["metrics"]["accuracy"] > 0.97) == ("mn04", True)
+
+
+def test_auto_takes_whisper_for_speech(real_data, mn04_weights, yamnet_weights):
+    real_data("emodb")
+    need_hub("openai/whisper-base")
+    [result] = run({"data": "emodb"}, ["split={train: [3, 8, 9, 10, 11], test: [13]}"])
+    assert ("whisper" in result["chosen"], result["metrics"]["accuracy"] > 0.85) == (True, True)
 
 
 def test_resnet50_on_esc10(real_data):

@@ -175,3 +175,12 @@ def test_cuda_measures_each_combinations_own_peak(recipe):
     results = run(recipe | {"grid": grid}, ["train.device=auto", "train.precision=auto"])
     peaks = {one["backbone"]: one["cost"]["peak_gpu_mib"] for one in results}
     assert 0 < peaks["ast"] < peaks["resnet50"]
+
+
+@pytest.mark.parametrize("split", ["split.test=0.25", "split={folds: 2}"])
+def test_the_probe_is_kept_where_tuning_makes_things_worse(tune, split):
+    results = tune("train.lr=0.3", "train.warmup=0", "train.validation=0.3", split)
+    saved, original = load_file(results.best_model / "model.safetensors"), build_backbone({"name": "tiny"})
+    assert all(torch.equal(value, saved[f"backbone.{name}"]) for name, value in original.state_dict().items())
+    assert results[0]["metrics"]["accuracy"] == 1
+    assert any("no epoch beat the frozen backbone" in warning for warning in results[0]["warnings"])

@@ -17,6 +17,7 @@ from zoo.errors import AudioError
 # A recorder that writes to a pipe cannot go back to fill in the length, and declares one about this large.
 UNKNOWN_SIZE = 0x7F000000
 SLACK_BYTES = 1024
+ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 MAX_CHUNKS = 10_000
 OGG_PAGE, OGG_FIRST_PAGE, OGG_LAST_FLAG, OGG_MAX_PAGE = b"OggS\0", b"OggS\0\2", 4, 65_307
 
@@ -31,6 +32,23 @@ class Span:
 
 
 WHOLE = Span(0, -1)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The spans for libsndfile to decode in turn. Without any, the file is FFmpeg's to read."""
+
+    spans: tuple[Span, ...] = (WHOLE,)
+    warning: str | None = None
+
+
+def _joined(starts: list[int], data: mmap.mmap) -> Layout:
+    """Of files that were put end to end."""
+    return Layout(tuple(Span(*ends) for ends in pairwise([*starts, len(data)]))) if len(starts) > 1 else Layout()
+
+
+def _starts(signature: bytes, data: mmap.mmap, first: int = 0) -> list[int]:
+    return [found.start() for found in re.compile(signature, re.DOTALL).finditer(data, first)]
 
 
 class SpanReader(io.RawIOBase):
@@ -93,13 +111,13 @@ def _more_samples(data: mmap.mmap, form: _Chunked, end: int) -> bool:
     """Whether what follows the declared samples is neither another chunk, a tag nor padding."""
     for at in (end, end + -end % form.align):
         name, body, size = form.chunk(data, at)
-        is_chunk = re.fullmatch(rb"[ -~]{4}", name) and name not in CHUNKED and body + size <= len(data) + form.align
+        is_chunk = re.fullmatch(rb"[ -~]{4}", name) and body + size <= len(data) + form.align
         if is_chunk or name.startswith((b"ID3", b"TAG", b"APET")):
             return False
     return len(data) - end > SLACK_BYTES and bool(re.compile(rb"[^\0]").search(data, end))
 
 
-def _chunked(data: mmap.mmap, form: _Chunked) -> list[Span]:
+def _chunked(data: mmap.mmap, form: _Chunked) -> Layout:
     at, long_size = form.first, None
     for _ in range(MAX_CHUNKS):
         name, body, size = form.chunk(data, at)
@@ -112,23 +130,36 @@ def _chunked(data: mmap.mmap, form: _Chunked) -> list[Span]:
             size = size if long_size is None else long_size
             if not unknown:
                 _check_whole(body + size, data)
-            stale = _more_samples(data, form, body + max(size, form.preamble))
-            return [Span(body + form.preamble, len(data), form.order)] if stale else []
+            end = body + max(size, form.preamble)
+            if others := _starts(data[:4] + b"...." + re.escape(data[8:12]), data, min(end, len(data))):
+                return _joined([0, *others], data)
+            rest = Span(body + form.preamble, len(data), form.order)
+            return Layout((rest,)) if _more_samples(data, form, end) else Layout()
         at = body + size + -size % form.align
-    return []
+    return Layout()
 
 
-def _ogg(data: mmap.mmap) -> list[Span]:
-    last = data.rfind(OGG_PAGE, max(0, len(data) - 2 * OGG_MAX_PAGE))
-    header = data[last : last + 27]
+def _ogg(data: mmap.mmap) -> Layout:
+    last, warning = data.rfind(OGG_PAGE, max(0, len(data) - 2 * OGG_MAX_PAGE)), None
     if last >= 0:
-        sizes = data[last + 27 : last + 27 + header[-1]]
-        if last + 27 + header[-1] + sum(sizes) > len(data) or not header[5] & OGG_LAST_FLAG:
+        header = data[last : last + 27]
+        if last + 27 + header[-1] + sum(data[last + 27 : last + 27 + header[-1]]) > len(data):
             raise AudioError("it is truncated")
-    starts = [page.start() for page in re.finditer(re.escape(OGG_FIRST_PAGE), data)]
+        if not header[5] & OGG_LAST_FLAG:  # As are the pieces that FFmpeg's segmenter writes.
+            warning = "it has no end mark, and so may be truncated"
+    starts = _starts(OGG_FIRST_PAGE, data)
     # Streams that play together, such as a film's, start on adjacent pages. Chained ones have pages between.
-    links = [0] + [start for before, start in pairwise(starts) if data.find(OGG_PAGE, before + 1) < start]
-    return [Span(*ends) for ends in pairwise([*links, len(data)])] if len(links) > 1 else []
+    links = [start for before, start in pairwise(starts) if data.find(OGG_PAGE, before + 1) < start]
+    return Layout(_joined([0, *links], data).spans, warning)
+
+
+def _flac(data: mmap.mmap) -> Layout:
+    at, last = 4, False
+    while not last and at + 4 < len(data):
+        last, at = data[at] >= 0x80, at + 4 + int.from_bytes(data[at + 1 : at + 4], "big")
+    if data[at + 4 : at + 5] != b"\0":  # Its first frame has a later number, so it was cut from a longer stream.
+        return Layout(())
+    return _joined(_starts(b"fLaC[\0\x80]\0\0\x22", data), data)
 
 
 def _nist(data: mmap.mmap) -> None:
@@ -139,24 +170,31 @@ def _nist(data: mmap.mmap) -> None:
 
 
 @lru_cache(maxsize=64)  # A table may cut thousands of clips from one file.
-def _spans(path: Path, _version: tuple[int, int]) -> list[Span]:
+def _layout(path: Path, _version: tuple[int, int]) -> Layout:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         magic = data[:4]
         if magic in CHUNKED:
             return _chunked(data, CHUNKED[magic])
-        if magic == b"OggS":
-            return _ogg(data)
+        if magic in (b"OggS", b"fLaC"):
+            return _ogg(data) if magic == b"OggS" else _flac(data)
         if magic == b".snd" and (size := int.from_bytes(data[8:12], "big")) < UNKNOWN_SIZE:
             _check_whole(size, data)
+            return _joined([0, *_starts(rb"\.snd\0\0", data, size)], data)
         if magic == b"NIST":
             _nist(data)
-        return []
+        # ASF gives its size among its properties, unless their first flag says that it was streamed.
+        if (at := data.find(ASF_PROPERTIES, 0, 1 << 16)) > 0 and not data[at + 88 : at + 89].strip(b"\2"):
+            _check_whole(int.from_bytes(data[at + 40 : at + 48], "little"), data)
+        # libsndfile reads MP3 too, but stops at an estimated length and clicks at each block's edge.
+        return Layout() if magic in (b".snd", b"NIST") else Layout(())
 
 
-def spans(path: Path) -> list[Span]:
-    """The parts to decode in turn, or none if the file decodes as it is. Raises if it is cut short."""
+def layout(path: Path) -> Layout:
+    """Raises if the file is cut short."""
     status = path.stat()
-    return _spans(path.absolute(), (status.st_size, status.st_mtime_ns))
+    if not status.st_size:
+        raise AudioError("the file is empty")
+    return _layout(path.absolute(), (status.st_size, status.st_mtime_ns))
 
 
 def check_mp3(file: BinaryIO, first_frame: int) -> None:

@@ -20,8 +20,6 @@ MIN_RATE, MAX_RATE = 1_000, 768_000
 BLOCK = 1 << 19
 # Times in label tables are often rounded, so a segment may end this far past its file.
 END_SLACK_S = 0.5
-# libsndfile reads MP3 too, but stops at an estimated length and clicks at each block's edge.
-SNDFILE_MAGIC = (*containers.CHUNKED, b"fLaC", b"OggS", b".snd", b"NIST")
 UNKNOWN_LENGTH = 1 << 62  # libsndfile's count of frames for a FLAC stream that was written to a pipe.
 UNCOMPRESSED = ("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW")
 Warn = Callable[[str], None]
@@ -108,23 +106,27 @@ def _native(source: Source, warn: Warn) -> Iterator[Samples]:
 
 def _frames(segment: Segment, file: BinaryIO, warn: Warn) -> Iterator[Frames]:
     """The file's audio, from the segment's start or earlier."""
-    if not (magic := file.read(4)):
-        raise AudioError("the file is empty")
-    if magic in SNDFILE_MAGIC:
-        spans, at = containers.spans(segment.path), 0.0
-        for span in spans or [containers.WHOLE]:
+    layout, start, at = containers.layout(segment.path), segment.start or 0, 0.0
+    if layout.warning:
+        warn(layout.warning)
+    done = 0.0  # FFmpeg takes over from here, wherever libsndfile gives up.
+    with suppress(soundfile.LibsndfileError):
+        for span in layout.spans:
             if not (sound := _open(segment, file, span)):
                 break
             with sound:
-                yield from _sndfile(sound, segment, at)
+                for frames in _sndfile(sound, segment, at):
+                    yield frames
+                    done = frames.at + len(frames.samples) / frames.rate
                 at += sound.frames / sound.samplerate
         else:
-            return
-        if at:
-            raise AudioError("it joins streams of different codecs")
-    require("av", f"{segment} is not plain WAV, FLAC or Ogg, and reading it", "Run: pip install av")
-    length = math.inf if segment.end is None else segment.end - (segment.start or 0) + 1
-    yield from ffmpeg.frames(file, segment.start or 0, int(min(BLOCK, 16_000 * length)), warn)
+            if layout.spans:
+                return
+    require("av", f"{segment} is damaged, or is not plain WAV, FLAC or Ogg. Reading it", "Run: pip install av")
+    length = math.inf if segment.end is None else segment.end - start + 1
+    for frames in ffmpeg.frames(file, max(start, done), int(min(BLOCK, 16_000 * length)), warn):
+        old = min(max(round((done - frames.at) * frames.rate), 0), len(frames.samples))
+        yield frames._replace(at=frames.at + old / frames.rate, samples=frames.samples[old:])
 
 
 def _open(segment: Segment, file: BinaryIO, span: containers.Span) -> soundfile.SoundFile | None:

@@ -5,28 +5,28 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from zoo.audio.containers import check_mp3
+from zoo.audio.containers import UNKNOWN_SIZE, check_mp3
 from zoo.audio.sources import Frames
 from zoo.errors import AudioError
 
 # FFmpeg also opens playlists, which name other files and addresses: it gets media containers alone.
 FORMATS = "mp3,mov,aac,matroska,flac,asf,amr,ogg,wav,w64,caf,aiff,au,avi,wv,ape,tta,ac3,eac3,dts,mpeg,mpegts,flv,voc"
 # These declare their length. Of the others FFmpeg estimates it, from the bit rate or from what is there.
-DECLARE_LENGTH = {"mov", "matroska", "flac", "asf", "caf", "wv", "ape", "tta", "flv"}
+DECLARE_LENGTH = {"mov", "matroska", "flac", "caf", "wv", "ape", "tta", "flv"}
 SEEKABLE = {"mp3", "mov", "flac"}  # To the sample.
-LENGTH_SLACK_S = 0.25
+LENGTH_SLACK_S, MAX_DELAY_S = 0.25, 600
 MOST_DAMAGE = 0.2  # Of the frames.
 TAGS = b"ID3", b"TAG", b"APET"
 UNREADABLE = "it is damaged or truncated, or is not WAV, FLAC, Ogg, MP3, M4A or other common audio"
 
 
 class _Packets:
-    """The first audio track's packets. When they end, the file is checked against the length that it declares."""
+    """The default audio track's packets. When they end, the file is checked against the length that it declares."""
 
     def __init__(self, container: Any, file: BinaryIO) -> None:
         if not container.streams.audio:
             raise AudioError("it has no audio track")
-        self.container, self.file, self.track = container, file, container.streams.audio[0]
+        self.container, self.file, self.track = container, file, container.streams.best("audio")
         self.kind = container.format.name.partition(",")[0]
 
     def __iter__(self) -> Iterator[Any]:
@@ -39,7 +39,10 @@ class _Packets:
                     check_mp3(self.file, packet.pos)
                     unchecked = False
                 yield packet
-        if self.kind in DECLARE_LENGTH and reached < (self.container.duration or 0) / 1e6 - LENGTH_SLACK_S:
+        declared = (self.container.duration or 0) / 1e6 * (self.kind in DECLARE_LENGTH)
+        if self.kind == "avi" and self.track.frames < UNKNOWN_SIZE // 2:
+            declared = float(self.track.frames * self.track.time_base)
+        if reached < declared - LENGTH_SLACK_S:
             raise AudioError("it is truncated")
 
 
@@ -83,7 +86,15 @@ def frames(file: BinaryIO, start_s: float, block: int, warn: Callable[[str], Non
             packets = _Packets(container, file)
             track, at = packets.track, 0.0
             tick, origin = float(track.time_base or 0), track.start_time or 0
-            seeking = packets.kind in SEEKABLE and 1 < start_s < (track.duration or 0) * tick
+            if len(container.streams.audio) > 1:
+                warn(f"it has {len(container.streams.audio)} audio tracks, of which only the default is read")
+            delay = origin * tick - (container.start_time or 0) / 1e6  # Times in a film count from its picture.
+            if LENGTH_SLACK_S < delay < MAX_DELAY_S:
+                yield Frames(
+                    0, np.zeros((round(delay * track.rate), 1), np.float32), track.rate, track.codec_context.name
+                )
+                at, origin = delay, origin - round(delay / tick)
+            seeking = packets.kind in SEEKABLE and at + 1 < start_s < (track.duration or 0) * tick
             if seeking:  # A second early, for the decoder to settle.
                 container.seek(origin + int((start_s - 1) / tick), stream=track)
             form, rate, held, parts = None, 0, 0, list[Any]()

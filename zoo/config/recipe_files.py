@@ -12,7 +12,7 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 
 from zoo.audio.listing import AUDIO_SUFFIXES
-from zoo.data.table import TABLE_SUFFIXES
+from zoo.data.table import is_table
 from zoo.errors import ZooError, suggest
 from zoo.registry import datasets
 from zoo.store.places import shipped
@@ -83,7 +83,7 @@ def _find(name: str, folder: Path) -> Path:
 def read_recipe(name: str, folder: Path = Path(), depth: int = 0) -> tuple[Raw, str]:
     """A recipe's settings, with absolute paths, and a name for its run. A folder or table is data for the defaults."""
     path = _find(name, folder)
-    if path.is_dir() or path.suffix.lower() in TABLE_SUFFIXES:
+    if path.is_dir() or is_table(path):
         return {"data": {"path": str(path.resolve())}}, path.resolve().stem
     if path.suffix.lower() in (*AUDIO_SUFFIXES, ".xls", ".ods"):
         raise ZooError(f"{path} is not a recipe. Give one, a folder of classes, or a table as CSV, xlsx or JSON Lines.")

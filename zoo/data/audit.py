@@ -113,7 +113,9 @@ def _doubts(dataset: Dataset, known: Sequence[AudioInfo]) -> list[str]:
         "Classes that every clip has, so that their scores mean nothing": [
             label for label, count in counts.items() if count == len(dataset.clips)
         ],
-        "Damaged clips": [f"{c}: {f.warning}" for c, f in zip(dataset.clips, known, strict=True) if f.warning],
+        "Clips that may not be read whole": [
+            f"{c}: {f.warning}" for c, f in zip(dataset.clips, known, strict=True) if f.warning
+        ],
         "Silent clips": [clip for clip, facts in zip(dataset.clips, known, strict=True) if facts.silent],
         "Duplicates, with identical audio": [
             examples(same, 3, " = ") for same in copies if len({frozenset(c.labels) for c in same}) == 1

@@ -4,8 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, get_args
 
+from zoo.audio.listing import is_audio
 from zoo.data.cells import identifier, listed, text, words
 from zoo.data.clips import split_named
 from zoo.errors import ZooError
@@ -16,7 +18,7 @@ Row = tuple[int | str, Sequence[Any]]  # Its number as a spreadsheet shows it, a
 
 _ANY = "(.+ )?"
 _ID = "( ?(id|ids|name|no|nr|num|number|code|key|uuid|index|file|file ?name|path))?"
-_TIME = "( ?time)?( ?in)?( ?(s|secs?|seconds?|ms|msecs?|milliseconds?|mins?|minutes?|samples?|frames?))?"
+_TIME = "( ?(time|offset))?( ?in)?( ?(s|secs?|seconds?|ms|msecs?|milliseconds?|mins?|minutes?|samples?|frames?))?"
 # Patterns for a header's `words`, the surest first.
 NAMES: dict[Role, list[str]] = {
     "path": [
@@ -33,7 +35,7 @@ NAMES: dict[Role, list[str]] = {
         "(label|class|category|species) ?(id|code)|target|common name|event|scene|genre|word|command|diagnosis",
     ],
     "fold": ["fold", f"{_ANY}k?fold{_ID}"],
-    "split": ["split", f"{_ANY}(split|subset|partition)( name)?|set", "(is )?(train|test|val|valid|validation)"],
+    "split": ["split", f"{_ANY}(split|subset|partition)( name)?|set", "is (train|test|val|valid|validation)|test"],
     "start": ["start", f"starts|start{_TIME}", f"{_ANY}(start|begin|onset){_TIME}|from{_TIME}|t ?(min|start|0)"],
     "end": ["end", f"ends|end{_TIME}", f"{_ANY}(end|stop|finish){_TIME}|to{_TIME}|t ?(max|end|1)"],
     "duration": [f"{_ANY}(duration|dur|length){_TIME}|delta time{_TIME}"],
@@ -43,6 +45,12 @@ NAMES: dict[Role, list[str]] = {
         f"|(group|src|fs|freesound|yt|youtube|video|parent|original){_ID}|source ?(id|file|file ?name)",
         f"{_ANY}(site|location|station|session|source|origin|author|recordist|uploader|user|animal){_ID}|identifier",
     ],
+}
+FLAGS = {
+    spelling: value
+    for value, names in ((True, "1 1.0 true yes"), (False, "0 0.0 false no"))
+    for name in names.split()
+    for spelling in (name, name.upper(), name.title())
 }
 OFFSET = f"{_ANY}offset{_TIME}"  # The start beside a duration, and the end beside a start.
 UNITS = {"ms|msecs?|milliseconds?": 0.001, "mins?|minutes?": 60.0, "samples?": None}
@@ -73,7 +81,8 @@ def _squeezed(name: Any) -> str:
 
 
 def _matching(pattern: str, header: Sequence[Any], taken: Sequence[int] = ()) -> list[int]:
-    return [i for i, name in enumerate(header) if i not in taken and re.fullmatch(pattern, words(name))]
+    named = [i for i, name in enumerate(header) if i not in taken and re.fullmatch(pattern, words(name))]
+    return [i for i in named if not is_audio(Path(text(header[i])))]  # "a.wav" is data.
 
 
 def candidates(role: Role, header: Sequence[Any], columns: Columns, taken: Sequence[int] = ()) -> list[int]:
@@ -93,10 +102,13 @@ def seconds_per_unit(name: str, role: str) -> float | None:
 
 
 def _only(role: str, places: list[int], table: Table) -> int:
-    if any(table.texts(place) != table.texts(places[0]) for place in places[1:]):
+    if len(places) == 1:
+        return places[0]
+    values = [[re.split(r"[/\\]", cell)[-1] if role == "path" else cell for cell in table.texts(p)] for p in places[:9]]
+    if any(own != values[0] for own in values[1:]):
         rivals = listed(table.header[place] for place in places)
         raise ZooError(f"More than one column could be the {role}: {rivals}. Name one as data.columns.{role}.")
-    return places[0]
+    return max(places, key=lambda place: sum(map(len, table.texts(place))))  # A path says more than its file's name.
 
 
 def _holds_splits(table: Table, place: int) -> bool:
@@ -144,15 +156,36 @@ def _settle_group(table: Table, roles: Roles) -> None:
         )
     place = roles.places["group"] = widest[0]
     name = table.header[place]
-    if place in usual and len(found) == 1:
-        return
-    roles.warnings.append(f"The column '{name}' is taken for the group. data.columns.group names another, or null.")
+    if place not in usual or len(found) > 1:
+        roles.warnings.append(f"The column '{name}' is taken for the group. data.columns.group names another, or null.")
     labels = table.texts(roles.places["label"]) if "label" in roles.places else []
-    if place not in usual and len(set(zip(labels, values[place], strict=False))) == len(set(labels)) > 0:
+    pairs = set(zip(labels, values[place], strict=False))
+    if 1 < len(pairs) == len(set(labels)) < len(labels) and not roles.places.keys() & {"split", "fold"}:
         raise ZooError(
             f"The column '{name}' looks like a group, and each class has only one, so no model could be tested on a "
             f"new '{name}'. data.columns.group=null leaves it out."
         )
+
+
+def with_one_hot_labels(table: Table, columns: Columns) -> Table:
+    """Columns of 0 and 1, one for each class, as a column of labels. That is for a table with no surer one."""
+    named = [place for role in get_args(Role) if role != "label" for place in candidates(role, table.header, columns)]
+    flags = [i for i, name in enumerate(table.header) if name and i not in named and set(table.texts(i)) <= set(FLAGS)]
+    if (
+        "label" in columns
+        or len(flags) < 2
+        or not table.rows
+        or set(candidates("label", table.header, columns)) - set(flags)
+    ):
+        return table
+    if "label" in map(words, table.header):
+        return table
+    rest, rows = [i for i in range(len(table.header)) if i not in flags], list[Row]()
+    for number, cells in table.rows:
+        padded = [*cells, *[None] * len(table.header)]
+        labels = [table.header[i] for i in flags if FLAGS[text(padded[i])]]
+        rows.append((number, [*(padded[i] for i in rest), labels, *cells[len(table.header) :]]))
+    return Table([*(table.header[i] for i in rest), "label"], rows)
 
 
 def find_roles(table: Table, columns: Columns) -> Roles:
@@ -178,6 +211,12 @@ def find_roles(table: Table, columns: Columns) -> Roles:
     if "group" not in columns:
         _settle_group(table, roles)
     spare = [i for i in range(len(header)) if i not in places.values() and (header[i] or any(table.texts(i)))]
+    if (
+        "label" in places
+        and "label" not in columns
+        and any(_matching(p, [header[i] for i in spare]) for p in NAMES["label"])
+    ):
+        roles.warnings.append(f"The column '{header[places['label']]}' is the label. data.columns.label names another.")
     if spare:
         advice = " If one names the speaker or source recording, set it as data.columns.group."
         names = listed(header[place] or f"column {place + 1}" for place in spare)

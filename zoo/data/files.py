@@ -1,6 +1,7 @@
 """A user's own audio: a folder for each class, or a table."""
 
 import os
+import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -9,13 +10,14 @@ from typing import Any, Literal
 from pydantic import PositiveInt
 
 from zoo.audio.listing import Listing, is_audio, is_litter, list_folder, unused
-from zoo.data.clips import Clip, Dataset, LetterCase, Loaded
-from zoo.data.columns import Columns, Role, Table, candidates
+from zoo.data.clips import Clip, Dataset, LetterCase, Loaded, split_named
+from zoo.data.columns import Columns, Table, candidates
 from zoo.data.folders import label_by_folder, with_splits
 from zoo.data.locate import Locator
 from zoo.data.rows import clips_from
-from zoo.data.table import TABLE_SUFFIXES, joined, read_table
+from zoo.data.table import MAX_TABLE_BYTES, TABLE_SUFFIXES, joined, read_table
 from zoo.errors import ZooError, examples, finding
+from zoo.store.text import read_text
 
 MAX_TABLES = 20  # More than this in a folder belong to single recordings.
 
@@ -48,8 +50,7 @@ def files(
     if place.is_dir():
         loaded = _from_folder(place, columns, label_separator)
     else:
-        needed: list[Role] = ["path"] if labels_from == "folders" else ["path", "label"]
-        table, warnings = read_table(place, columns, None if sheet is None else str(sheet), needed)
+        table, warnings = read_table(place, columns, None if sheet is None else str(sheet), labels_from != "folders")
         root = Path(audio).expanduser() if audio else place.parent
         loaded = _from_table(table, columns, label_separator, Locator(root, beside=not audio), place)
         loaded.warnings += warnings + _unlisted(loaded, list_folder(root).audio if audio else _neighbours(loaded))
@@ -103,7 +104,7 @@ def _metadata(root: Path, paths: list[Path], columns: Columns, separator: str | 
     """Hugging Face's AudioFolder: a metadata file at the top, or one in each split's folder."""
     tables, warnings = {}, list[str]()
     for path in paths:
-        table, own = read_table(path, columns, needed=["path"])
+        table, own = read_table(path, columns, labelled=False)
         place, folder = candidates("path", table.header, columns)[0], path.parent.relative_to(root)
         for index, (number, cells) in enumerate(table.rows if folder.parts else ()):
             if place < len(cells) and cells[place]:
@@ -136,6 +137,23 @@ def _adds_to_folders(table: Loaded) -> bool:
     return disagrees or bool(table.roles - {"path", "label"})
 
 
+def _apply_split_list(loaded: Loaded, path: Path) -> bool:
+    """Whether this is a list of one split's files, as `testing_list.txt` is in Speech Commands."""
+    split = split_named(re.sub(r"[\W_]?(list|files)$", "", path.stem.lower()))
+    names = (
+        set(read_text(path, MAX_TABLE_BYTES).replace("\\", "/").split("\n"))
+        if split and path.suffix.lower() == ".txt"
+        else set()
+    )
+    listed = {name.strip().removeprefix("./") for name in names} & {clip.path for clip in loaded.clips}
+    loaded.clips = (
+        [replace(clip, split=split) if clip.path in listed else clip for clip in loaded.clips]
+        if listed
+        else loaded.clips
+    )
+    return bool(listed)
+
+
 def _from_folder(root: Path, columns: Columns, separator: str | None) -> Loaded:
     listing = list_folder(root)
     if not listing.audio:
@@ -154,6 +172,9 @@ def _from_folder(root: Path, columns: Columns, separator: str | None) -> Loaded:
                 "data, or set data.labels_from=folders to leave it out."
             )
         loaded = Loaded(root, [Clip(file.relative_to(root).as_posix(), ()) for file in listing.audio])
+        tables = [path for path in listing.others if path.parent == root and _apply_split_list(loaded, path)]
+        if tables and not any(clip.split == "train" for clip in loaded.clips):
+            loaded.clips = [replace(clip, split=clip.split or "train") for clip in loaded.clips]
     filled = {file.relative_to(root).parts[0] for file in (*listing.audio, *tables)}
     empty = [f.name for f in sorted(root.iterdir()) if f.is_dir() and f.name not in filled and not is_litter(f.name)]
     loaded.warnings += finding("Folders with no audio", empty)

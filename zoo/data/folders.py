@@ -15,21 +15,20 @@ Folders = tuple[str, ...]
 SPLIT_WORD = re.compile(rf"(?:^| )({'|'.join(sorted(SPLITS, key=len, reverse=True))})(?=$| |set|data|\d)")
 
 
-def _splits_among(names: set[str]) -> dict[str, str]:
+def _splits_among(names: set[str], parents: set[str]) -> dict[str, str]:
     """Names that differ in nothing but a split's word, such as `train_set` and `test_set`.
 
-    A train is also a sound, so the word alone names a split only beside a test or validation folder.
+    Such a word may also be a class, as in `train` or `valid`. Alone it names a split only among the `parents`, which
+    hold further folders.
     """
     alike: dict[str, dict[str, str]] = defaultdict(dict)
     for name in names:
         if word := SPLIT_WORD.search(words(name)):
             alike[SPLIT_WORD.sub("", words(name), count=1).strip()][name] = SPLITS[word[1]]
-    return {
-        name: split
-        for rest, splits in alike.items()
-        if len(set(splits.values())) > 1 or (not rest and set(splits.values()) != {"train"})
-        for name, split in splits.items()
-    }
+    found = {name: split for splits in alike.values() for name, split in splits.items()}
+    if any(len(set(splits.values())) > 1 for splits in alike.values()):
+        return found  # Such as `test-other` beside `train-clean` and `test-clean`.
+    return {name: split for name, split in alike[""].items() if split != "train" and name in parents}
 
 
 def with_splits(clips: Sequence[Clip]) -> tuple[list[Clip], list[Folders]]:
@@ -40,8 +39,9 @@ def with_splits(clips: Sequence[Clip]) -> tuple[list[Clip], list[Folders]]:
         for depth, name in enumerate(folders):
             if name not in clip.labels:
                 at_depth[depth].add(name)
+    parents = {name for folders in places for name in folders[:-1]}
     # A folder that every file is in, such as an archive's, tells nothing.
-    splits = {depth: _splits_among(names) if len(names) > 1 else {} for depth, names in at_depth.items()}
+    splits = {depth: _splits_among(names, parents) if len(names) > 1 else {} for depth, names in at_depth.items()}
     placed, others = [], []
     for folders, clip in zip(places, clips, strict=True):
         fold, split, rest = None, None, []

@@ -29,16 +29,16 @@ def _items(label: str) -> tuple[str, ...]:
 
 
 def _split_on(separator: str, names: set[str]) -> dict[str, tuple[str, ...]]:
-    """A name is several if each of its parts also stands elsewhere: `dog,rain` beside `dog` and `rain`.
+    """A sign separates if the parts of a name also stand elsewhere: `dog,rain` beside `dog` and `rain`.
 
-    One such name shows that the sign separates. Only a comma with a space after it, which prose uses too, must show
-    that for each name.
+    A comma with a space after it, which prose uses too, must show that for every part of each name.
     """
     parts = {name: _clean(re.split(separator, name)) for name in names}
     uses = Counter(part for combination in set(map(frozenset, parts.values())) for part in combination)
     several = {name: own for name, own in parts.items() if len(own) > 1}
-    shown = {name: own for name, own in several.items() if all(uses[part] > 1 for part in own)}
-    return several if shown and separator != "," else shown
+    if separator == ",":
+        return {name: own for name, own in several.items() if all(uses[part] > 1 for part in own)}
+    return several if any(uses[part] > 1 for own in several.values() for part in own) else {}
 
 
 def classes_of(written: Iterable[Written], separator: str | None) -> tuple[dict[Written, tuple[str, ...]], list[str]]:
@@ -58,5 +58,13 @@ def classes_of(written: Iterable[Written], separator: str | None) -> tuple[dict[
         for label in plain:
             classes[label] = _clean(part for name in classes[label] for part in split.get(name, [name]))
         inferred += sorted(split)
-    kind = 'Labels that are read as several classes, which data.label_separator="|" would keep whole'
-    return classes, finding(kind, inferred, 3)
+    names = {name for own in classes.values() for name in own}
+    whole = {name: bare for name in names if (bare := re.sub(r"(?<=\d)\.0$", "", name)) in names}  # 1.0 beside 1.
+    doubtful = sorted(n for n in names if re.search(r";|,\S", n) or (" " in n and set(n.split()) <= names))
+    warnings = finding(
+        'Labels that are read as several classes, which data.label_separator="|" keeps whole', inferred, 3
+    )
+    warnings += finding("Labels that are one class each, unless data.label_separator parts them", doubtful, 3) * (
+        separator is None
+    )
+    return {label: _clean(whole.get(name, name) for name in own) for label, own in classes.items()}, warnings

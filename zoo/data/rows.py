@@ -13,11 +13,10 @@ from zoo.audio import decode
 from zoo.audio.sources import Segment
 from zoo.data.cells import identifier, listed, number, text, words
 from zoo.data.clips import Clip, Loaded, fold_named, split_named
-from zoo.data.columns import Columns, Table, find_roles, seconds_per_unit
+from zoo.data.columns import FLAGS, Columns, Table, find_roles, seconds_per_unit
 from zoo.data.labels import Written, classes_of
 from zoo.errors import AudioError, ZooError
 
-FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 DITTO = r'["〃″”“]+|\'\'|-"-'
 SAMPLED_ROWS = 20
 
@@ -29,8 +28,8 @@ def _written(cell: Any) -> Written:
 def _split(cell: Any, header: str) -> str | None:
     """A column such as `is_test` holds true and false."""
     value, flagged = text(cell), split_named(words(header).removeprefix("is "))
-    if flagged and value.lower() in FLAGS:
-        return flagged if FLAGS[value.lower()] else "test" if flagged == "train" else "train"
+    if flagged and value in FLAGS:
+        return flagged if FLAGS[value] else "test" if flagged == "train" else "train"
     if value and not split_named(value):
         raise ZooError(
             f"'{value}' in '{header}' is not train, validation or test (data.columns.fold takes the column for folds, "
@@ -103,6 +102,10 @@ def clips_from(
             loaded.clips.append(clip(row, by_role))
         except ZooError as error:
             loaded.problems.append(f"row {row}: {error}")
+    if "view" in map(words, table.header):  # Raven lists a selection once for each view.
+        loaded.clips = list({replace(clip, row=None): clip for clip in loaded.clips}.values())
+    if "start" in names and not names.keys() & {"end", "duration"}:
+        loaded.warnings.append("The table has starts and no ends, so each clip runs to the end of its file.")
     if not columns.keys() & {"start", "end"} and _already_cut(loaded.clips, root):
         loaded.clips = [replace(clip, start=None, end=None) for clip in loaded.clips]
         loaded.warnings.append(

@@ -113,7 +113,7 @@ def _examine(segment: Segment, file: str, scratch: Scratch, dataset: Dataset) ->
     if length <= SCRATCH_CLIP_SAMPLES and segment.path.suffix.lower() not in UNCOMPRESSED:
         scratch.keep(segment, kept[0] if len(kept) == 1 else np.concatenate(kept), rate)
     hertz = fingerprint.prominent_hz(np.max(spectra, axis=0), rate) if spectra else 0.0
-    warning = "".join(warnings).removeprefix(f"{segment}: ")
+    warning = "; ".join(one.removeprefix(f"{segment}: ") for one in warnings)
     return AudioInfo(
         digest(content.hexdigest(), rate), length / rate, loudest, file, rate, encoding, hertz, warning, own
     )

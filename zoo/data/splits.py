@@ -220,6 +220,13 @@ def _inspect(corpus: Corpus, protocol: Protocol, grouped: bool) -> None:
         for found, numbers in ((proven, relatives.proven), (likely, relatives.likely)):
             found += fold.test[np.isin(numbers[fold.test], numbers[learnt])].tolist()
         missing = dataset.targets[fold.test].any(axis=0) & ~dataset.targets[fold.train].any(axis=0)
+        if (
+            len(protocol.folds) == 1
+            and not dataset.multi_label
+            and dataset.targets[fold.test][:, missing].any(axis=1).all()
+        ):
+            names = examples([dataset.labels[i] for i in np.flatnonzero(missing)], separator=", ")
+            raise ZooError(f"The test clips are of classes that no training clip has: {names}. Are they unlabelled?")
         unseen += [f"{dataset.labels[i]} in fold {fold.name}" for i in np.flatnonzero(missing)]
     # A split made from the groups parts similar clips only within a uniform class, which has its own warning.
     by_sound = len(likely) - len(proven) > max(1, SIMILAR_BY_CHANCE * len(protocol.tested)) and not grouped

@@ -3,9 +3,11 @@
 import csv
 import io
 import json
+import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
@@ -14,7 +16,7 @@ from xml.etree.ElementTree import ParseError
 
 from zoo.data.cells import listed, text, words
 from zoo.data.clips import fold_named, split_named
-from zoo.data.columns import Columns, Role, Row, Table, candidates
+from zoo.data.columns import Columns, Role, Row, Table, candidates, with_one_hot_labels
 from zoo.errors import ZooError, finding, suggest
 from zoo.store.text import check_size, read_text
 
@@ -23,6 +25,10 @@ MAX_TABLE_BYTES = 256 << 20
 MAX_ROWS = 2_000_000
 HEADER_WITHIN_ROWS = 50
 Grid = Iterable[tuple[int, Sequence[Any]]]
+
+
+class _NoHeaderError(ZooError):
+    pass
 
 
 @dataclass
@@ -52,11 +58,31 @@ class _Reading:
         return Table(list(map(text, header)), rows), above
 
 
+def is_table(path: Path) -> bool:
+    """A .json file is one if it holds a list, or a line for each object as NeMo's manifests do."""
+    if path.suffix.lower() != ".json":
+        return path.suffix.lower() in TABLE_SUFFIXES
+    with path.open("rb") as file:
+        return bool(re.match(rb"\W{0,3}\s*(\[|{.*}\s*\n\s*{)", file.read(1 << 16)))
+
+
 def read_table(
-    path: Path, columns: Columns, sheet: str | None = None, needed: Sequence[Role] = ("path", "label")
+    path: Path, columns: Columns, sheet: str | None = None, labelled: bool = True
 ) -> tuple[Table, list[str]]:
-    """The table, and warnings that name what else the file holds. Its header is a row that names the `needed`."""
-    if path.suffix.lower() not in TABLE_SUFFIXES:
+    """The table, and warnings that name what else the file holds. It needs paths, and if `labelled` labels too."""
+    try:
+        table, warnings = _read(path, columns, sheet, ["path", "label"] if labelled else ["path"])
+    except _NoHeaderError as error:
+        with suppress(_NoHeaderError):
+            table, warnings = _read(path, columns, sheet, ["path"])
+            if (encoded := with_one_hot_labels(table, columns)) is not table:
+                return encoded, warnings
+        raise error from None
+    return with_one_hot_labels(table, columns), warnings
+
+
+def _read(path: Path, columns: Columns, sheet: str | None, needed: Sequence[Role]) -> tuple[Table, list[str]]:
+    if not is_table(path):
         raise ZooError(f"{path} is not a table that the zoo reads: save it as CSV, TSV, xlsx or JSON Lines.")
     workbook = path.suffix.lower().startswith(".xls")
     try:
@@ -124,7 +150,7 @@ def _no_header(path: Path, columns: Columns, readings: Iterable[_Reading]) -> Zo
     lacking = [role for role in ("path", "label") if not candidates(role, header, columns)] or ["label"]
     wanted = " or ".join(f"'{columns.get(role) or role}'" for role in lacking)  # type: ignore[call-overload]
     options = " and ".join(f"data.columns.{role}" for role in lacking)
-    return ZooError(
+    return _NoHeaderError(
         f"{path} has no column {wanted}. Its header is: {listed(header)[:1000] or 'nothing'}. Name the right "
         f"column{'s' * (len(lacking) > 1)} as {options}, or add a header if that row is none."
     )
@@ -168,20 +194,29 @@ def _sheets(path: Path, chosen: str | None) -> tuple[dict[str, Grid], list[str]]
 def _texts(path: Path) -> dict[str, Grid]:
     """By separator."""
     content = read_text(path, MAX_TABLE_BYTES)
-    if path.suffix.lower() in (".jsonl", ".ndjson"):
+    if path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
         return {"": _json_lines(content, path)}
-    return {
-        separator: enumerate(
-            csv.reader(io.StringIO(content, newline=""), delimiter=separator, skipinitialspace=True), 1
-        )
-        for separator in ",;\t|"
-        if separator == "," or separator in content
-    }
+    return {sign: enumerate(_cells(content, sign), 1) for sign in ",;\t|" if sign == "," or sign in content}
+
+
+def _cells(content: str, separator: str) -> Iterator[list[str]]:
+    """Where every line has as many separators, none is inside quotes, and a stray quotation mark is mere text."""
+    lines = list(io.StringIO(content, newline=""))
+    counts = {line.count(separator) for line in lines if line.strip()}
+    if '"' not in content or len(counts) > 1:
+        yield from csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        return
+    for line in lines:
+        plain = line.rstrip("\r\n").split(separator)
+        quoted = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        yield plain if line.count('"') % 2 else quoted
 
 
 def _json_lines(content: str, path: Path) -> Grid:
-    records = {}
-    for number, line in enumerate(io.StringIO(content, newline=None), start=1):
+    records, lines = {}, list(io.StringIO(content, newline=None))
+    with suppress(ValueError, RecursionError):
+        lines = list(map(json.dumps, json.loads(content))) if content.lstrip().startswith("[") else lines
+    for number, line in enumerate(lines, start=1):
         if line.strip():
             try:
                 records[number] = {**json.loads(line)}

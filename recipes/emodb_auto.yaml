@@ -1,0 +1,2 @@
+# EMODB with no options: the backbone is chosen inside each fold.
+data: emodb

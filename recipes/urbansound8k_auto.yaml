@@ -1,0 +1,2 @@
+# UrbanSound8K with no options: the backbone is chosen inside each fold.
+data: urbansound8k
