@@ -1,8 +1,9 @@
-# Our best for ESC-10: frozen backbones, alone and joined, with the winner chosen inside each fold.
+# ESC-10 under each frozen backbone, alone and joined, with the winner chosen inside each fold.
 data: esc10
 select: nested
 grid:
   backbone:
+    - mn04
     - yamnet
     - resnet18
     - resnet50
@@ -10,6 +11,4 @@ grid:
     - inception_v3
     - whisper
     - mfcc
-    - {name: concat, of: [yamnet, whisper]}
-    - {name: concat, of: [yamnet, resnet50]}
-    - {name: concat, of: [yamnet, whisper, densenet201]}
+    - {name: concat, of: [mn04, yamnet]}

@@ -3,11 +3,7 @@ data: urbansound8k
 select: nested
 grid:
   augment: [[], [pitch_shift, time_stretch]]
-  head: [linear, ridge]
   backbone:
+    - mn04
     - yamnet
-    - resnet50
-    - whisper
-    - {name: concat, of: [yamnet, whisper]}
-    - {name: concat, of: [yamnet, resnet50]}
-    - {name: concat, of: [yamnet, whisper, resnet50]}
+    - {name: concat, of: [mn04, yamnet]}

@@ -136,7 +136,7 @@ class MobileNet(Backbone):
     licence = "MIT (F. Schmid)"
     highest_hz = 15_000
     int8_activations = False  # Its channels differ too much in scale to share one range.
-    fine_tuning = {"lr": 1e-4}
+    fine_tuning = {"lr": 3e-4}
 
     def __init__(
         self,

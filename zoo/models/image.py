@@ -68,7 +68,7 @@ class ImageBackbone(Backbone):
         *,
         weights: str = "imagenet",
         three_windows: bool = False,
-        bands: Bands = None,
+        bands: Bands = 4,
         window_s: Annotated[float, Field(ge=1.5, le=60)] | None = None,
     ) -> None:
         import timm

@@ -47,7 +47,7 @@ class Yamnet(Backbone):
         *,
         weights: str = "audioset",
         fill: Fill = "repeat",
-        bands: Bands = 2,
+        bands: Bands = None,
         activation: Literal["relu6", "relu"] | None = None,
     ) -> None:
         source = None if weights == "none" else yamnet_weights.read(weights)
