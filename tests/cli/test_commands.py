@@ -13,8 +13,19 @@ from support import command
 
 def test_a_folder_runs_with_no_recipe(capsys, clips, yamnet_weights):
     status, out, err = command(capsys, "run", "clips/")
-    assert (status, "[1/1] yamnet-linear" in err) == (0, True)
-    for text in ("yamnet-linear", "Accuracy", "AUC", "MCC", "GPU", "RAM", "Time", "runs/clips/report.html"):
+    assert (status, "[1/1] auto-linear" in err) == (0, True)
+    for text in (
+        "auto-linear",
+        "Chose ",
+        "runs/clips/best",
+        "Accuracy",
+        "AUC",
+        "MCC",
+        "GPU",
+        "RAM",
+        "Time",
+        "runs/clips/report.html",
+    ):
         assert text in out
 
 

@@ -72,7 +72,7 @@ def test_a_recipe_as_windows_saves_it(encoding):
         (BASE + "augment: [spec_augment]", "Did you mean 'specaugment'"),
         ("data: esc-10\nbackbone: yamnet", "Did you mean 'esc10'"),
         ("data: demo\nbackbone: os.system", "Unknown backbone"),
-        ("data: demo", "backbone: Field required"),
+        ("backbone: mfcc", "data: Field required"),
         (BASE + "train: {epochs: 0}", "train.epochs"),
         (BASE + "train: {epochs: true}", "train.epochs"),
         (BASE + "grid: {head: linear}", "give a list"),

@@ -49,7 +49,15 @@ def launch(launcher, *words):
 
 def test_two_processes_fine_tune_as_one_does(clips):
     # Batches of 5 divide unevenly, and the last, of one clip, leaves a process with none.
-    train = {"epochs": 3, "batch_size": 5, "lr": 0.003, "eps": 1e-3, "precision": "fp32", "device": "cpu"}
+    train = {
+        "epochs": 3,
+        "batch_size": 5,
+        "lr": 0.003,
+        "validation": 0,
+        "eps": 1e-3,
+        "precision": "fp32",
+        "device": "cpu",
+    }
     recipe = {"data": str(clips), "backbone": "tiny", "split": {"test": 0.25}, "train": train}
     varied = {"train.unfreeze": ["all", 1, "none"], "augment": [["noise"], ["mixup"]]}
     Path("script.py").write_text(SCRIPT)

@@ -25,6 +25,7 @@ from zoo.training.trainable import Trainable
 @pytest.fixture
 def recipe(clips):
     train = {"unfreeze": "all", "epochs": 2, "batch_size": 8, "lr": 0.003, "precision": "fp32", "device": "cpu"}
+    train["validation"] = 0  # Or the probe, which is right on every tone, would be kept.
     return {"data": {"path": str(clips)}, "backbone": "tiny", "split": {"test": 0.25}, "train": train}
 
 
@@ -65,7 +66,7 @@ def test_tuning_starts_from_a_head_as_sure_as_smoothed_labels_allow(tune, head):
 
 @pytest.mark.parametrize("optimizer", ["adam", "adamw", "adamax", "nadam"])
 def test_each_optimiser_lowers_the_loss(tune, optimizer):
-    epochs = history(tune(f"train.optimizer={optimizer}", "train.epochs=6", "train.lr=0.0005"))
+    epochs = history(tune(f"train.optimizer={optimizer}", "train.epochs=6", "train.lr=0.0005", "train.validation=0.1"))
     assert epochs[-1]["train_loss"] < epochs[0]["train_loss"]
     assert set(epochs[0]) == {"epoch", "train_loss", "train_accuracy", "validation_loss", "validation_accuracy"}
 
@@ -108,7 +109,8 @@ def test_half_precision_survives_silence_and_full_scale_noise(tune, clips):
 
 
 def test_early_stopping_returns_to_the_best_epoch(tune):
-    steady = "train.schedule=constant", "train.warmup=0", "train.lr=0.05"
+    steady = "train.schedule=constant", "train.warmup=0", "train.lr=0.05", "train.validation=0.1", "head=mlp"
+    steady += "train.unfreeze=none", "train.label_smoothing=0.1"
     stopped = tune(*steady, "train.epochs=50", "train.patience=2")
     best = min(history(stopped), key=lambda epoch: epoch["validation_loss"])["epoch"]
     assert len(history(stopped)) == best + 2
@@ -132,7 +134,7 @@ def test_clips_of_very_different_lengths_train(tune, clips):
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
 def test_an_interrupted_run_ends_as_an_unbroken_one(recipe, monkeypatch, failure):
-    overrides = "split={folds: 2}", "augment=[noise, mixup]", "head=bilstm", "train.epochs=3", "train.patience=2"
+    overrides = "split={folds: 2}", "augment=[noise, mixup]", "head=bilstm", "train.epochs=3"
     expected, epoch, trained = probabilities(run(recipe, overrides, out="whole")), loop.Loop.epoch, []
 
     def breaking(self, examples, rows, number, *rest):

@@ -12,7 +12,7 @@ from zoo.errors import AudioError
 # FFmpeg also opens playlists, which name other files and addresses: it gets media containers alone.
 FORMATS = "mp3,mov,aac,matroska,flac,asf,amr,ogg,wav,w64,caf,aiff,au,avi,wv,ape,tta,ac3,eac3,dts,mpeg,mpegts,flv,voc"
 # These declare their length. Of the others FFmpeg estimates it, from the bit rate or from what is there.
-DECLARE_LENGTH = {"mov", "matroska", "flac", "caf", "wv", "ape", "tta", "flv"}
+DECLARE_LENGTH = {"mov", "matroska", "flac", "wv", "ape", "tta", "flv"}
 SEEKABLE = {"mp3", "mov", "flac"}  # To the sample.
 LENGTH_SLACK_S, MAX_DELAY_S = 0.25, 600
 MOST_DAMAGE = 0.2  # Of the frames.

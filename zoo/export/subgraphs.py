@@ -143,7 +143,7 @@ def trace_head(classifier: Classifier, familiarity: Familiarity) -> onnx.ModelPr
             head.set_submodule(name, _OnnxLstm(layer))
 
     def decide(pooled: Tensor, sequence: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        lengths = torch.full(sequence.shape[:1], sequence.shape[1])
+        lengths = torch.full(sequence.shape[:1], sequence.shape[1], dtype=torch.int64)
         probabilities = classifier.activate(head(pooled if head.needs == "pooled" else sequence, lengths))
         return probabilities, familiarity(pooled), columns(pooled, shape.last)
 

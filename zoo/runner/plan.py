@@ -58,7 +58,7 @@ def check_resources(combination: Combination) -> None:
 
     pick_device(combination.train.device)
     backbone = combination.parts["backbone"]
-    for part in backbone.get("of", [backbone]):
+    for part in backbone.get("of", [backbone]) if backbone["name"] != "auto" else ():  # It skips what is absent.
         local_weights(part.get("weights", "none"))
     for spec in combination.metrics:
         load_extra(spec)

@@ -172,7 +172,7 @@ def _median_calibration(folds: Sequence[FoldResult]) -> Calibration:
         return np.median(values, axis=0).tolist() if values else None
 
     epoch = median("best_epoch")
-    return Calibration(median("temperature"), median("thresholds"), epoch and round(epoch))
+    return Calibration(median("temperature"), median("thresholds"), None if epoch is None else round(epoch))
 
 
 def _estimate(task: FitFold, trainer: Trainer, examples: int, after: int) -> None:
