@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 from harness import HERE, ZOO, commit, hardware
@@ -18,6 +19,7 @@ from ruamel.yaml import YAML
 from zoo.report import wording
 
 KEPT = "id backbone head augment unfreeze varied data protocol leak clips multi_label metrics intervals cost verdict"
+KEPT += " ranked_by"
 
 
 def keep(recipe, folder):
@@ -46,12 +48,17 @@ def measure(recipe):
 def _backbone(spec):
     if isinstance(spec, str):
         return spec
-    return " & ".join(map(_backbone, spec["of"])) if "of" in spec else spec["weights"].rpartition("/")[2]
+    return (
+        " & ".join(map(_backbone, spec["of"])) if "of" in spec else spec.get("weights", spec["name"]).rpartition("/")[2]
+    )
 
 
 def describe(run):
-    if "chosen" in run:
+    if run["id"] == "nested-selection":
         return f"**nested selection among {run['varied']['compared']}**"
+    if run["backbone"] == "auto":
+        counts = Counter(name.replace(" + ", " & ") for name in run["chosen"]).most_common()
+        return "**auto**: " + ", ".join(f"{name} in {count} fold{'s' * (count > 1)}" for name, count in counts)
     varied = run["varied"]
     words = [f"{_backbone(varied.get('backbone', run['backbone']))} + {run['head']}", *run["augment"]]
     words += {"none": [], "all": ["fine-tuned"]}.get(run["unfreeze"], [f"top {run['unfreeze']} fine-tuned"])

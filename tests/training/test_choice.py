@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 import torch
 from sounds import noisy, write
-from support import command, write_classes
+from support import Tiny, command, write_classes
 
 from zoo import load_model, run
 from zoo.config.recipe import read_grid
+from zoo.registry import backbones
 from zoo.training import features
-from zoo.training.choice import choose
+from zoo.training.choice import compare
 from zoo.training.probe import ProbeRows
 
 DEAF = {"name": "mfcc", "coefficients": 1}
@@ -35,7 +36,7 @@ def test_it_takes_the_better_the_cheaper_of_equals_or_both(told, expected):
             x[:, part, 10 * bit : 10 * bit + 10] += 4 * (labels[:, None] >> bit & 1)
     clips, targets = np.arange(200), torch.eye(4)[labels]
     rows = ProbeRows(clips, 0 * clips, torch.tensor(x).float().flatten(1), targets, torch.ones(200), clips // 50)
-    assert choose(rows, {"a": 20, "b": 20}, clips, True, {})[0] == expected
+    assert compare(rows, {"a": 20, "b": 20}, clips, True).chosen == expected
 
 
 def test_it_says_what_it_chose_and_skips_what_it_cannot_fetch(clips, capsys):
@@ -66,8 +67,10 @@ def test_held_out_clips_do_not_sway_it(clips):
 
 def test_on_large_data_the_losers_see_only_a_sample(monkeypatch):
     write_classes(Path("clips"), each=30, seconds=0.2)
-    monkeypatch.setattr(features, "CHOICE_CLIPS", 30)
-    [result] = run("clips", ["split.test=0.2"], **auto(DEAF, "tiny"))
+    monkeypatch.setattr(features, "FIRST_CLIPS", 30)
+    monkeypatch.setattr(backbones, "entries", dict(backbones.entries))
+    backbones.register("blank")(type("Blank", (Tiny,), {"steps": lambda _, index, x: 0 * x.mT}))
+    [result] = run("clips", ["split.test=0.2"], **auto("blank", "tiny"))
     assert (result["chosen"], result["cost"]["cache_hit"]) == ("tiny", False)
     assert len(list(Path("cache/features").glob("*/*"))) == 90 + 30
 

@@ -29,30 +29,29 @@ class Auto(Concat):
     def __init__(
         self, *, of: Annotated[list[str | dict[str, Any]], Field(min_length=1, max_length=8)] = CANDIDATES
     ) -> None:
-        parts, self.names, warnings = list[Backbone](), list[str](), []
+        built, warnings = dict[str, Backbone](), []
         for spec in of:
+            name = short_name(spec) + f" ({len(built) + 1})" * (short_name(spec) in built)
             try:
-                parts.append(build_part(spec))
-                self.names.append(short_name(spec))
+                built[name] = build_part(spec)
             except ZooError as error:
-                warnings.append(f"backbone: auto went without {short_name(spec)}. {error}")
-        if not parts:
+                warnings.append(f"backbone: auto went without {name}. {error}")
+        if not built:
             raise ZooError("\n".join(["None of the candidates of backbone: auto can be loaded.", *warnings]))
-        self.join(parts)
-        self.warnings, self._tries_larger = warnings, of == CANDIDATES
-        self._larger: dict[str, Backbone | str] = {}
+        self.join(list(built.values()))
+        self.built, self.names, self.warnings = built, list(built), warnings
+        self._larger, self._failures = LARGER if of == CANDIDATES else {}, dict[str, str]()
 
-    def larger(self, name: str) -> tuple[str, Backbone | str] | None:
-        """The name of a candidate's larger sibling, and that backbone or a warning of why it cannot be had."""
-        if not (self._tries_larger and name in LARGER):
-            return None
-        if name not in self._larger:
+    def larger_than(self, names: list[str]) -> tuple[list[str], list[str]]:
+        """Builds their larger siblings. Returns the names of those, and a warning for each that cannot be had."""
+        specs = {short_name(spec): spec for name, spec in self._larger.items() if name in names}
+        for name in specs.keys() - self.built.keys() - self._failures.keys():
             try:
-                self._larger[name] = built = build_backbone(LARGER[name]).to(self.device)
-                built.clean_with(self.front.cleanup)
+                self.built[name] = build_backbone(specs[name]).to(self.device)
+                self.built[name].clean_with(self.front.cleanup)
             except ZooError as error:
-                self._larger[name] = f"backbone: auto went without {short_name(LARGER[name])}. {error}"
-        return short_name(LARGER[name]), self._larger[name]
+                self._failures[name] = f"backbone: auto went without {name}. {error}"
+        return [name for name in specs if name in self.built], [self._failures[n] for n in specs if n in self._failures]
 
     @classmethod
     def checked(cls, options: dict[str, Any], needs: str, frozen: bool) -> dict[str, Any]:

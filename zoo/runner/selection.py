@@ -57,6 +57,11 @@ def inner_losses(results: Sequence[FoldResult], dataset: Dataset) -> NDArray[np.
     )
 
 
+def _plain(notes: dict[str, Any]) -> dict[str, Any]:
+    """Without the choice that a candidate with `backbone: auto` made for itself."""
+    return {key: value for key, value in notes.items() if key not in ("chosen", "reason")}
+
+
 def select(candidates: Sequence[Trained]) -> tuple[Trained, str]:
     """The selection as one more experiment, at the grid's cost, and the id of the winner over all the folds."""
     names = [candidate.experiment.combination.id for candidate in candidates]
@@ -66,7 +71,9 @@ def select(candidates: Sequence[Trained]) -> tuple[Trained, str]:
 
     def winner(fold: Sequence[FoldResult], loss: NDArray[np.float32]) -> FoldResult:
         index = loss.mean(axis=1).argmin()
-        return replace(fold[index], notes=fold[index].notes | {"chosen": names[index], "chosen_on": loss.shape[1]})
+        return replace(
+            fold[index], notes=_plain(fold[index].notes) | {"chosen": names[index], "chosen_on": loss.shape[1]}
+        )
 
     seeds = [list(map(winner, *seed)) for seed in zip(rivals, losses, strict=True)]
     index = int(np.mean([loss.mean(axis=1) for seed in losses for loss in seed], axis=0).argmin())
@@ -78,4 +85,6 @@ def select(candidates: Sequence[Trained]) -> tuple[Trained, str]:
     )
     experiment = replace(best.experiment, combination=combination)
     hit = any(candidate.cache_hit for candidate in candidates)
-    return replace(best, experiment=experiment, seeds=seeds, cost=cost, cache_hit=hit), names[index]
+    return replace(best, experiment=experiment, seeds=seeds, cost=cost, cache_hit=hit, final=_plain(best.final)), names[
+        index
+    ]

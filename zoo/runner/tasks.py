@@ -133,7 +133,7 @@ def fit_fold(task: FitFold, workspace: Workspace) -> None:
         "origin": trainer.store.backbone.origin,
         "history": fitted.history,
         **(
-            {"chosen": " + ".join(choice.parts), "reason": choice.reason, "warnings": choice.warnings} if choice else {}
+            {"chosen": " + ".join(choice.names), "reason": choice.reason, "warnings": choice.warnings} if choice else {}
         ),
     }
     inner_loss = log_loss(fitted.inner_logits / config.temperature, truth, config.multi_label)

@@ -29,7 +29,7 @@ from zoo.training.settings import TrainSettings
 
 MEMORY_BYTES = 320 << 20
 Item = tuple[int, int]  # A row of the corpus, and an augmented view of it. View 0 is the clip as it is.
-CHOICE_CLIPS = 1000
+FIRST_CLIPS, FIRST_PER_CLASS, MAX_FIRST_CLIPS = 120, 8, 1500
 Batch = Mapping[str, Item]  # Clips that go through the backbone together, by their keys.
 
 
@@ -109,16 +109,18 @@ class FeatureStore:
         """What fitting and testing a fold will ask for."""
         self.fit_window(fold.train)
         if self.is_auto:  # The rest wait until it has chosen.
-            return [(int(row), 0) for row in self.choice_sample(fold.train)]
+            return [(int(row), 0) for row in self.first_sample(fold.train)]
         if not (self.settings.frozen or self.backbone.pretrained or self.cut):
             return []
         # The clips are independent, so extracting the held-out ones in the same pass tells the model nothing.
         rows = np.sort(np.concatenate([fold.train, fold.validation, fold.test if self.settings.frozen else NO_ROWS]))
         return [(int(row), 0) for row in rows] + [(int(r), v + 1) for r in fold.train for v in range(self.views)]
 
-    def choice_sample(self, train: Rows) -> Rows:
-        count = min(max(CHOICE_CLIPS, 10 * len(self.corpus.dataset.labels)), 3 * CHOICE_CLIPS)
-        return sample(train, self.corpus.dataset.targets, count, self.seed)
+    def first_sample(self, train: Rows) -> Rows:
+        """The training clips that every candidate of `auto` processes: a few of each class, or all of a small set."""
+        targets = self.corpus.dataset.targets
+        count = min(max(FIRST_CLIPS, FIRST_PER_CLASS * targets.shape[1]), MAX_FIRST_CLIPS)
+        return train if len(train) < 2 * count else sample(train, targets, count, self.seed)
 
     def kinds_for(self, needs: str) -> set[str]:
         """The kinds of feature that are cached under a head that `needs` one."""

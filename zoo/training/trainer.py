@@ -16,7 +16,6 @@ from zoo.errors import AudioError, ZooError
 from zoo.evaluation.balance import is_unbalanced
 from zoo.evaluation.calibration import fit_temperature, fit_thresholds
 from zoo.models.auto import Auto
-from zoo.models.backbone import Backbone
 from zoo.models.classifier import HEAD_BATCH, Classifier, configure
 from zoo.models.device import seed_torch
 from zoo.models.extraction import clips_per_group, extract
@@ -110,34 +109,15 @@ class Trainer:
         """Itself; or for `backbone: auto`, a trainer for what does best on a sample of the fold's training clips."""
         if not isinstance(auto := self.store.backbone, Auto):
             return self, None
-        choice = self._choose(dict(zip(auto.names, auto.parts, strict=True)), fold)
-        for name, larger in filter(None, map(auto.larger, list(choice.parts))):
-            if isinstance(larger, str):
-                choice.warnings.append(larger)
-            else:
-                choice = self._choose(choice.parts | {name: larger}, fold, choice)
-        chosen = self.store.with_parts(list(choice.parts.values()))
+
+        def rows_of(store: FeatureStore, clips: Rows) -> ProbeRows:
+            return self._probe_rows(store, Head(store.shape.pooled), clips, NO_ROWS, 1)
+
+        may_join = self.settings.frozen and self.head_class.needs == "pooled"
+        choice = self.processes.broadcast(choose(self.store, fold.train, rows_of, may_join))
+        chosen = self.store.with_parts([auto.built[name] for name in choice.names])
         chosen.fill_for(chosen.items_for(fold), self.head_class.needs)
         return Trainer(chosen, self.head_spec, self.processes), choice
-
-    def _choose(self, candidates: dict[str, Backbone], fold: Fold, earlier: Choice | None = None) -> Choice:
-        store, clips = (
-            self.store.with_parts(list(candidates.values()), frozen=True),
-            self.store.choice_sample(fold.train),
-        )
-        store.fit_window(fold.train)
-        store.fill_for([(int(row), 0) for row in clips], "pooled")
-        rows = self._probe_rows(store, Head(store.shape.pooled), clips, NO_ROWS, 1)
-        may_join = self.settings.frozen and self.head_class.needs == "pooled"
-        found = choose(
-            rows,
-            dict(zip(candidates, store.widths(int(clips[0])), strict=True)),
-            self.corpus.groups,
-            may_join,
-            earlier.losses if earlier else {},
-        )
-        names, reason, losses = self.processes.broadcast(found)
-        return Choice({name: candidates[name] for name in names}, reason, losses)
 
     def _soften(self, head: Linear, train: Rows) -> None:
         """Makes a probe as sure as smoothed labels allow. Otherwise fine-tuning bends the backbone to that end."""
