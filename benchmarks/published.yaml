@@ -19,7 +19,7 @@ systems:
   paper_e/lstm: {paper: E, accuracy: 55, protocol: the same}
   paper_e/dense: {paper: E, accuracy: 79, protocol: the same}
 not_run:
-  paper_a/baseline_esc50: {published: "–, 38.1, –", reason: ESC-50 was not available}
+  paper_a/baseline_esc50: {published: "–, 38.1, –", reason: The original ESC-50 was not available}
   paper_a/cnn_scratch: {published: "89.8, 76.1, 74.2", reason: 70 epochs of 12 combinations take days on two cores}
   paper_a/cnn_imagenet: {published: "94.0, 88.2, 83.3", reason: The same}
   paper_a/cnn_imagenet_augmented: {published: "95.0, 90.1, 82.2", reason: The same; `esc10_fine_tune` is a short version}
@@ -28,6 +28,8 @@ not_run:
   paper_a/ast_audioset: {published: "98.8, 95.4, –", reason: The AudioSet weights were not available}
   paper_a/ast_audioset_specaugment: {published: "99.0, 95.8, –", reason: The same}
   ast_audioset_us8k: {published: "–, –, 89.8", reason: The same}
+  esc50_ced: {published: "–, –, –", reason: "CED's weights were not available. Its authors publish 97.3 on ESC-50"}
+  urbansound8k_ced: {published: "–, –, –", reason: The same weights}
 findings: |-
   Our copy of UrbanSound8K has 30% of its clips and nothing above 8 kHz, so only the ESC-10 and EMODB rows share their paper's data.
   Under a random split the test clips' own recordings or speakers are in training, and the rows beside show what that is worth.

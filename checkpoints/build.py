@@ -2,7 +2,7 @@
 
 Only the head is kept. The backbone is named, with its response to a fixed sound, which loading verifies.
 
-Usage: python checkpoints/build.py NAME RUN_FOLDER/COMBINATION
+Usage: python checkpoints/build.py NAME RUN_FOLDER/COMBINATION [CAVEAT FOR THE CARD ...]
 """
 
 import sys
@@ -15,7 +15,7 @@ from zoo.store.saved import read_config, read_weights, write_model
 MAX_BYTES = 2_000_000
 
 
-def build(name, combination):
+def build(name, combination, caveats):
     recipe = parse((combination / "recipe.yaml").read_text(), "recipe.yaml")
     config, weights = read_config(combination / "model"), read_weights(combination / "model/model.safetensors")
     head = {key: value for key, value in weights.items() if not key.startswith("backbone.")}
@@ -27,8 +27,10 @@ def build(name, combination):
         load_classifier(combination / "model").backbone.response(),
     )
     config.about |= {"name": name, "backbone_mb": round((sizes[1] - sizes[0]) / 1e6, 1)}
-    write_model(Path(__file__).parent / name, config, head)
+    config.about["warnings"] += caveats
+    (folder := Path(__file__).parent / name).joinpath("README.md").unlink(missing_ok=True)
+    write_model(folder, config, head)
 
 
 if __name__ == "__main__":
-    build(sys.argv[1], Path(sys.argv[2]))
+    build(sys.argv[1], Path(sys.argv[2]), sys.argv[3:])
