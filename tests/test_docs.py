@@ -1,10 +1,11 @@
 import re
+import shlex
 import subprocess
 import sys
 
 import pytest
 from sounds import noisy, write
-from support import ROOT, need_hub
+from support import ROOT, command, need_hub
 
 from zoo.config.combination import combinations
 from zoo.config.recipe import read_grid
@@ -36,6 +37,16 @@ def test_python_examples_run(code, request, monkeypatch):
 def test_recipe_examples_are_valid(code, tmp_path):
     (tmp_path / "r.yaml").write_text(code)
     assert combinations(read_grid("r.yaml"))
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/inference.md"])
+def test_commands_run_in_their_order(page, clips, yamnet_weights, capsys):
+    need_hub("timm/resnet18.a1_in1k")
+    for name in ("dog.wav", "street.flac"):
+        write(name, noisy(seconds=3))
+    lines = re.findall(r"^zoo (.*)", (ROOT / page).read_text(), re.M)
+    statuses = [command(capsys, *shlex.split(line, comments=True))[0] for line in lines]
+    assert statuses == [0] * max(len(lines), 1)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

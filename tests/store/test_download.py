@@ -14,6 +14,7 @@ from sounds import tone, write
 from zoo.data import emodb
 from zoo.data.official import Official
 from zoo.errors import ZooError
+from zoo.models import efficientat
 from zoo.store.download import Remote, download, unpack
 
 
@@ -110,3 +111,12 @@ def test_a_tar_file_unpacks_without_tarfiles_filter(monkeypatch):
     monkeypatch.delattr(tarfile.TarFile, "extractall")
     unpack(Path("a.tgz"), Path("out"))
     assert Path("out/d/e/a.wav").read_bytes() == Path("d/e/a.wav").read_bytes()
+
+
+def test_a_login_page_in_place_of_weights_is_not_kept(site, monkeypatch):
+    monkeypatch.delenv("ZOO_WEIGHTS_DIR", raising=False)
+    monkeypatch.setattr(efficientat, "RELEASE", site[1])
+    (site[0] / efficientat.FILES[0.4]).write_text("<html>Log in</html>")
+    with pytest.raises(ZooError, match="download of mn04"):
+        efficientat.MobileNet(0.4)
+    assert not list(Path("cache").rglob("*.pt"))

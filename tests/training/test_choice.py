@@ -7,11 +7,13 @@ import torch
 from sounds import noisy, write
 from support import Tiny, command, write_classes
 
-from zoo import load_model, run
+from zoo import ZooError, load_model, run
+from zoo.config.combination import combinations
 from zoo.config.recipe import read_grid
 from zoo.registry import backbones
-from zoo.training import features
-from zoo.training.choice import compare
+from zoo.runner.tasks import FoldResult
+from zoo.training import features, loop, trainer
+from zoo.training.choice import Choice, compare
 from zoo.training.probe import ProbeRows
 
 DEAF = {"name": "mfcc", "coefficients": 1}
@@ -85,3 +87,55 @@ def test_best_follows_the_winner_and_keeps_what_the_user_put_there(clips):
     winner = run("clips", backbone="tiny").best_model
     assert (folder / "best/model.safetensors").read_bytes() == (winner / "model.safetensors").read_bytes()
     assert len(list(folder.glob("earlier/*/best/notes.txt"))) == 1
+
+
+def test_many_rare_labels_do_not_make_a_worse_candidate_tie():
+    rng, clips = np.random.default_rng(0), np.arange(900)
+    targets = np.eye(300)[clips % 300] + np.eye(300)[rng.integers(300, size=900)] > 0
+    x = np.stack([rng.normal(size=(900, 64)), targets @ rng.normal(size=(300, 64))], axis=1)
+    x, targets = torch.tensor(x).float().flatten(1), torch.tensor(targets).float()
+    rows = ProbeRows(clips, 0 * clips, x, targets, torch.ones(900), clips // 300, multi_label=True)
+    assert compare(rows, {"deaf": 64, "good": 64}, clips, False).chosen == ["good"]
+
+
+@pytest.mark.parametrize(("given", "expected"), [([], 0.007), (["train.lr=0.002"], 0.002)])
+def test_it_fine_tunes_at_the_rate_of_what_it_chose(clips, monkeypatch, given, expected):
+    monkeypatch.setattr(Tiny, "fine_tuning", {"lr": 0.007})
+    rates, optimiser_for = set(), loop.optimiser_for
+    monkeypatch.setattr(loop, "optimiser_for", lambda net, own: rates.add(own.lr) or optimiser_for(net, own))
+    results = run("clips", ["train={unfreeze: 1, epochs: 1}", "split.test=0.3", *given], **auto("tiny"))
+    assert (rates, results[0]["status"]) == ({expected}, "ok")
+    assert combinations(read_grid(results.folder / results[0]["id"] / "recipe.yaml"))[0].id == results[0]["id"]
+
+
+def test_the_final_model_is_calibrated_by_folds_with_its_own_backbone(clips, monkeypatch):
+    names = iter(["tiny", "mfcc", "mfcc", "tiny"])
+    monkeypatch.setattr(trainer, "choose", lambda *_: Choice([next(names)], "", []))
+    results = run("clips", ["split.folds=3", "head=mlp", "train={epochs: 2, validation: 0.3}"], **auto("mfcc", "tiny"))
+    first = FoldResult.read(next(results.folder.glob("*/jobs/*/0/0.npz")))
+    assert load_model(results.best_model).config.temperature == first.notes["temperature"]
+
+
+def test_gpu_candidates_follow_the_recipes_device(monkeypatch):
+    monkeypatch.setattr("zoo.models.auto.pick_device", lambda name: torch.device("cpu" if name == "cpu" else "cuda"))
+    grid = read_grid({"data": "demo", "grid": {"train.device": ["cpu", "auto"]}})
+    assert ["mn10" in one.parts["backbone"]["of"] for one in combinations(grid)] == [False, True]
+
+
+def test_an_option_of_an_unnamed_backbone_is_explained(clips):
+    with pytest.raises(ZooError, match="backbone=yamnet"):
+        read_grid("clips", ["backbone.fill=zeros"])
+
+
+def test_best_is_never_written_through_a_link_or_over_an_edit(clips):
+    folder = run("clips", backbone=DEAF, out="out").folder
+    [deaf] = folder.glob("*/model")
+    before = (deaf / "model.safetensors").read_bytes()
+    shutil.rmtree(folder / "best")
+    (folder / "best").symlink_to(deaf.resolve())
+    run("clips", grid={"backbone": ["tiny", DEAF]}, out="out")
+    assert (deaf / "model.safetensors").read_bytes() == before
+    assert not (folder / "best").is_symlink()
+    (config := folder / "best/config.json").write_text(config.read_text().replace('"high"', '"shrill"'))
+    run("clips", grid={"backbone": ["tiny", DEAF]}, out="out")
+    assert "shrill" in next(folder.glob("earlier/*/best/config.json")).read_text()

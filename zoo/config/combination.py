@@ -91,11 +91,10 @@ def _combination(recipe: Recipe, name_the_data: bool) -> Combination:
     for spec in augment:
         augmentations.create(spec)  # Its options may contradict each other.
     network, top = backbones.component(backbone["name"]), heads.component(head["name"])
-    backbone, defaults = (
-        network.checked(backbone, top.needs, recipe.train.frozen),
-        _training_defaults(recipe, network, top),
-    )
-    train = TrainSettings(**defaults | recipe.train.model_dump(exclude_unset=True))
+    backbone = network.checked(backbone, top.needs, recipe.train.frozen, recipe.train.device)
+    defaults = _training_defaults(recipe, network, top)
+    given = recipe.train.model_dump(exclude_unset=True, exclude=set() if recipe.train.lr else {"lr"})
+    train = TrainSettings(**defaults | given)
     train.unfreeze = "none" if train.frozen else train.unfreeze
     if train.patience and not train.validation:
         raise ZooError("train.patience stops on validation clips, so train.validation cannot be 0.")

@@ -160,6 +160,9 @@ def _checked(raw: Raw) -> Recipe:
     for key in raw.keys() & TrainSettings.model_fields.keys():
         raise ZooError(f"{key}: unknown key. Did you mean 'train.{key}'?")
     recipe = validated(Recipe, raw)
+    if isinstance(recipe.backbone, dict) and recipe.backbone.get("name") == "auto":
+        for key in recipe.backbone.keys() - {"name", "of"}:
+            raise ZooError(f"backbone.{key}: name the backbone that it is for too, as in backbone=yamnet.")
     if isinstance(recipe.data, dict) and "name" not in recipe.data:
         recipe.data = {"name": "hub" if "hub" in recipe.data else "files", **recipe.data}
     recipe.data = datasets.resolve(recipe.data)

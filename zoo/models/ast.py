@@ -126,7 +126,7 @@ class Ast(TransformersBackbone):
         self.blueprint = {"config": plain_config(own), "patchout": 0.0}
 
     @classmethod
-    def checked(cls, options: dict[str, Any], needs: str, frozen: bool) -> dict[str, Any]:
+    def checked(cls, options: dict[str, Any], needs: str, frozen: bool, device: str) -> dict[str, Any]:
         if options["patchout"] and options["bands"] and not frozen:
             raise ZooError("Patchout drops frequency strips, so it goes with backbone.bands=null.")
         return options | {"patchout": 0.0} if frozen else options  # It acts only in blocks that train.

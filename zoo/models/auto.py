@@ -26,6 +26,8 @@ def short_name(spec: str | dict[str, Any]) -> str:
 class Auto(Concat):
     """`of` lists the candidates, the cheapest first. One whose weights cannot be had is left out, with a warning."""
 
+    fine_tuning = {"lr": None}
+
     def __init__(
         self, *, of: Annotated[list[str | dict[str, Any]], Field(min_length=1, max_length=8)] = CANDIDATES
     ) -> None:
@@ -54,10 +56,10 @@ class Auto(Concat):
         return [name for name in specs if name in self.built], [self._failures[n] for n in specs if n in self._failures]
 
     @classmethod
-    def checked(cls, options: dict[str, Any], needs: str, frozen: bool) -> dict[str, Any]:
-        of = options["of"] + ON_A_GPU * (options["of"] == CANDIDATES and pick_device().type == "cuda")
+    def checked(cls, options: dict[str, Any], needs: str, frozen: bool, device: str) -> dict[str, Any]:
+        of = options["of"] + ON_A_GPU * (options["of"] == CANDIDATES and pick_device(device).type == "cuda")
         for part in map(backbones.resolve, of):
             if "of" in part:
                 raise ZooError("The candidates of auto are single backbones. It joins them by itself.")
-            backbones.component(part["name"]).checked(part, needs, frozen)
+            backbones.component(part["name"]).checked(part, needs, frozen, device)
         return options | {"of": of}

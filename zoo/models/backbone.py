@@ -53,7 +53,7 @@ class Backbone(nn.Module):
         self.blueprint: dict[str, Any] = {}  # Options that rebuild this network with no outside file.
 
     @classmethod
-    def checked(cls, options: dict[str, Any], needs: str, frozen: bool) -> dict[str, Any]:
+    def checked(cls, options: dict[str, Any], needs: str, frozen: bool, device: str) -> dict[str, Any]:
         """A recipe's options, before any work, given what its head needs. A backbone may refuse or complete them."""
         return options
 

@@ -48,7 +48,7 @@ class _FrontEndAlone(Backbone):
         super().__init__(front, nn.Sequential(nn.Identity()))
 
     @classmethod
-    def checked(cls, options: dict[str, Any], needs: str, frozen: bool) -> dict[str, Any]:
+    def checked(cls, options: dict[str, Any], needs: str, frozen: bool, device: str) -> dict[str, Any]:
         if not frozen:
             raise ZooError(f"train.unfreeze: {options['name']} has no weights to unfreeze.")
         return options

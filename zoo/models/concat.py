@@ -39,7 +39,7 @@ class Concat(Backbone):
         self.licence = "; ".join(f"{part.blueprint['name']}: {part.licence or 'see its source'}" for part in parts)
 
     @classmethod
-    def checked(cls, options: dict[str, Any], needs: str, frozen: bool) -> dict[str, Any]:
+    def checked(cls, options: dict[str, Any], needs: str, frozen: bool, device: str) -> dict[str, Any]:
         if needs != "pooled" or not frozen:
             raise ZooError(
                 "concat joins frozen, pooled features, so it takes ridge, linear or mlp, and no fine-tuning."

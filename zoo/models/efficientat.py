@@ -105,15 +105,16 @@ def _network(width: float) -> nn.Sequential:
 
 
 def _read(name: str, weights: str) -> Weights:
-    if weights == "audioset":
-        remote = Remote(name, [f"{RELEASE}/{name}"])  # No checksum is published.
-        path = provided("ZOO_WEIGHTS_DIR", name) or download(remote, f"Put {name} in ZOO_WEIGHTS_DIR.")
-    elif not (path := local_weights(weights)):  # type: ignore[assignment]
+    own = provided("ZOO_WEIGHTS_DIR", name) if weights == "audioset" else local_weights(weights)
+    if not own and weights != "audioset":
         raise ZooError(f"EfficientAT's weights are audioset, none or a file, not '{weights}'.")
+    path = own or download(Remote(name, [f"{RELEASE}/{name}"]), f"Put {name} in ZOO_WEIGHTS_DIR.")
     try:
         return dict(torch.load(path, map_location="cpu", weights_only=True))
     except Exception:  # pickle's, zipfile's and torch's own.
-        raise ZooError(f"{path} is not a file of EfficientAT's weights. If it was downloaded, delete it.") from None
+        if not own:  # No checksum is published, so a proxy's login page shows only here.
+            path.unlink(missing_ok=True)
+        raise ZooError(f"{own or f'The download of {name}'} is not a file of EfficientAT's weights.") from None
 
 
 def _folded(stored: Weights, net: nn.Module) -> Weights:

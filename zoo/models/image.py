@@ -95,7 +95,7 @@ class ImageBackbone(Backbone):
         self.to(memory_format=torch.channels_last)
 
     @classmethod
-    def checked(cls, options: dict[str, Any], needs: str, frozen: bool) -> dict[str, Any]:
+    def checked(cls, options: dict[str, Any], needs: str, frozen: bool, device: str) -> dict[str, Any]:
         if member := options["name"].partition(":")[2]:
             _published(member)
         return options

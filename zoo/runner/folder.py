@@ -69,15 +69,25 @@ def work_folder(combination: Path, fingerprint: str) -> Path:
     return work
 
 
+def _same_model(one: Path, other: Path) -> bool:
+    """Apart from its scores and card."""
+    with suppress(ZooError, OSError):
+        configs = [read_config(folder).model_dump(exclude={"about"}) for folder in (one, other)]
+        return configs[0] == configs[1] and filecmp.cmp(one / "model.safetensors", other / "model.safetensors", False)
+    return False
+
+
 def copy_model(source: Path, target: Path) -> None:
     """To `best` or to a combination's `model`. Another model there is set aside, unless it is a mere copy of one."""
-    weights, own = "model.safetensors", target if target.name == BEST else target.parent
-    if target.exists() and not ((target / weights).exists() and filecmp.cmp(source / weights, target / weights, False)):
+    own = target if target.name == BEST else target.parent
+    if target.is_symlink():  # What it leads to is another's.
+        target.unlink()
+    if target.exists() and not _same_model(source, target):
         models = [*own.parent.glob("*/model"), *own.parent.glob("earlier/*/*/model")] if own == target else []
         names = os.listdir(target)  # noqa: PTH208
         if not any(filecmp.cmpfiles(target, model, names, shallow=False)[0] == names for model in models):
-            set_aside(own)
-    write_model(target, read_config(source), read_weights(source / weights))
+            say(f"The model that was in {target} is now in {set_aside(own)}.")
+    write_model(target, read_config(source), read_weights(source / "model.safetensors"))
 
 
 @contextmanager

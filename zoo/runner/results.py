@@ -22,7 +22,7 @@ from zoo.report.page import write_report
 from zoo.report.results import HELD_OUT_FILE, Results, Run, beats_baseline, main_metric, ranked, write_results
 from zoo.report.wording import METRIC_NAMES, baseline, percent
 from zoo.runner.executors import End
-from zoo.runner.folder import BEST, copy_model
+from zoo.runner.folder import BEST, copy_model, set_aside
 from zoo.runner.plan import Experiment
 from zoo.runner.selection import Trained, select
 from zoo.runner.tasks import FoldResult
@@ -209,6 +209,8 @@ class ResultsWriter:
         write_results(results := self._ranked(self._held_out))
         if results.finished:
             copy_model(results.best_model, self._folder / BEST)
+        elif (self._folder / BEST).exists():
+            say(f"This run has no winner. The earlier one is now in {set_aside(self._folder / BEST)}.")
         page = self._folder / "report.html"
         write_report(results, self._held_out, page, self._grid.name, **dict(self._grid.recipes[0].report))
         return results

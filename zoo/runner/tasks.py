@@ -57,7 +57,8 @@ class ShardUse(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FitFold(Task):
-    """It is saved at `model`, if given. A final model has no held-out clips, and is `calibrated_by` the folds."""
+    """It is saved at `model`, if given. A final model has no held-out clips, and is `calibrated_by` the
+    folds that have its backbone."""
 
     title: str
     model: Path | None
@@ -111,7 +112,11 @@ def fit_fold(task: FitFold, workspace: Workspace) -> None:
         trainer, choice = trainer.with_backbone_for(task.fold)
     if task.estimate and trainer.processes.is_main:
         _estimate(task, trainer, *task.estimate)
-    borrowed = _median_calibration(list(map(FoldResult.read, task.calibrated_by))) if task.calibrated_by else None
+    chosen = (
+        {"chosen": " + ".join(choice.names), "reason": choice.reason, "warnings": choice.warnings} if choice else {}
+    )
+    alike = [one for one in map(FoldResult.read, task.calibrated_by) if one.notes.get("chosen") == chosen.get("chosen")]
+    borrowed = _median_calibration(alike) if alike else None
     with workspace.meter.measuring() as cost:
         fitted = trainer.fit(task.fold, checkpoints, task.title, borrowed)
         probabilities = trainer.predict(fitted.classifier, task.fold.test)
@@ -132,9 +137,7 @@ def fit_fold(task: FitFold, workspace: Workspace) -> None:
         "device": trainer.device_name,
         "origin": trainer.store.backbone.origin,
         "history": fitted.history,
-        **(
-            {"chosen": " + ".join(choice.names), "reason": choice.reason, "warnings": choice.warnings} if choice else {}
-        ),
+        **chosen,
     }
     inner_loss = log_loss(fitted.inner_logits / config.temperature, truth, config.multi_label)
     decisions = decide(probabilities, config.thresholds)

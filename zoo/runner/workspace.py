@@ -69,8 +69,10 @@ class Workspace:
         components = code_digest(*networks, self.trainer.head_class, *store.pipeline.steps)
         # Augmentation is drawn once with a cached prefix and in each epoch without, and the cache's size decides.
         cuts = []
-        for fold in experiment.folds_to_fit if store.pipeline.changes_input and not settings.frozen else ():
-            store.fit_window(fold.train)
-            cuts.append(store.cut)
+        for part in store.backbone.parts if store.pipeline.changes_input and not settings.frozen else ():
+            own = store.with_parts([part])
+            for fold in experiment.folds_to_fit:
+                own.fit_window(fold.train)
+                cuts.append(own.cut)
         code = __version__, package_digest(*TRAINING_CODE), components
         self.fingerprint = digest(combination.key, experiment.corpus.digest, store.backbone.weights_digest, code, cuts)

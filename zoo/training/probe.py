@@ -162,6 +162,7 @@ def _try(rows: ProbeRows, ridge: Ridge, penalty: float, links: list[Link]) -> Tr
     weights = equal_class_weights(truth) * len(truth) if rows.balanced and not rows.multi_label else np.ones(len(truth))
     fits = [fit_temperature(own, truth, rows.multi_label, weights=weights) for own in logits.numpy()]
     best = int(np.argmin([loss for _, loss in fits]))
+    weights = weights * (truth.shape[1] if rows.multi_label else 1)  # A mean over many rare labels hides any gap.
     losses = weights * log_loss(logits[best].numpy() / fits[best][0], truth, rows.multi_label, hedged=True)
     return Trial(penalty, links[best], rows.clips[scored], logits[best].numpy(), losses.astype(np.float32))
 

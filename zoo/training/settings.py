@@ -18,7 +18,7 @@ class TrainSettings(Strict):
     batch_size: Count = 32
     micro_batch: Count | None = None
     optimizer: Literal["adam", "adamw", "adamax", "nadam"] = "adamw"
-    lr: Positive = 1e-3
+    lr: Positive | None = 1e-3  # None is the backbone's default, which for `auto` is known once it has chosen.
     head_lr: Positive | None = None
     eps: Positive = 1e-8
     weight_decay: float = Field(default=0.01, ge=0)

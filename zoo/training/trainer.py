@@ -29,7 +29,7 @@ from zoo.training.features import FeatureStore
 from zoo.training.loop import Loop
 from zoo.training.probe import Array, ProbeRows, fit_probe, gather
 from zoo.training.process_group import ALONE, ProcessGroup
-from zoo.training.settings import TrainSettings
+from zoo.training.settings import FINE_TUNING, TrainSettings
 from zoo.training.trainable import Trainable
 
 INNER_FOLDS = 4
@@ -116,6 +116,8 @@ class Trainer:
         may_join = self.settings.frozen and self.head_class.needs == "pooled"
         choice = self.processes.broadcast(choose(self.store, fold.train, rows_of, may_join))
         chosen = self.store.with_parts([auto.built[name] for name in choice.names])
+        lr = self.settings.lr or {**FINE_TUNING, **chosen.backbone.fine_tuning}["lr"]
+        chosen.settings = self.settings.model_copy(update={"lr": lr})
         chosen.fill_for(chosen.items_for(fold), self.head_class.needs)
         return Trainer(chosen, self.head_spec, self.processes), choice
 
