@@ -5,4 +5,5 @@ grid:
   backbone:
     - mn04
     - {name: concat, of: [mn04, {name: yamnet, bands: 4}]}
+    - {name: concat, of: [mn04, {name: yamnet, bands: 4}, resnet50]}
     - {name: concat, of: [mn04, {name: yamnet, bands: 4}, {name: whisper, weights: openai/whisper-tiny}]}

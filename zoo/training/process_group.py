@@ -22,7 +22,7 @@ class _RemoteError(ZooError):
     """Another process's failure, which all have been told of."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class ProcessGroup:
     """Every process must make the same calls in the same order. `group` carries what is not on a CUDA device."""
 
@@ -103,8 +103,9 @@ def join() -> Iterator[ProcessGroup]:
     except NotImplementedError as advice:  # For cards that need NCCL set up another way.
         raise ZooError(str(advice)) from None
     atexit.register(state.destroy_process_group)
-    group = distributed.new_group(timeout=TIMEOUT, backend="gloo")
+    own = ProcessGroup(state.process_index, state.num_processes, distributed.new_group(timeout=TIMEOUT, backend="gloo"))
     try:
-        yield ProcessGroup(state.process_index, state.num_processes, group)
+        yield own
     finally:
-        distributed.destroy_process_group(group)
+        distributed.destroy_process_group(own.group)
+        own.group = None  # This ends its threads. One that frees a tensor while Python shuts down aborts the process.
