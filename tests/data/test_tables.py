@@ -266,6 +266,17 @@ def test_a_column_of_0_and_1_for_each_class():
     )
 
 
+@pytest.mark.parametrize("cell", ["#N/A", "?", "2", ""])
+def test_a_doubtful_cell_does_not_drop_its_class(cell):
+    with pytest.raises(ZooError, match=r"row 4: .* in 'cat' is not 0 or 1"):
+        table("path,dog,rain,cat", "a.wav,1,0,0", "b.wav,0,0,1", f"c.wav,0,1,{cell}")
+
+
+def test_class_columns_may_be_empty_for_no():
+    dataset = table("path,dog,rain,cat", "a.wav,1,,", "b.wav,,1,1", "c.wav,,1,")
+    assert column(dataset, "labels") == [("dog",), ("rain", "cat"), ("rain",)]
+
+
 def test_a_few_rows_of_several_labels():
     assert table("fname,labels", 'a,"Bark,Dog,Animal"', 'b,"Cat,Animal"', 'c,"Rain,Water"').multi_label
     assert "label_separator" in table("path,label", "a,dog", "b,rain", "c,dog rain").warnings[0]

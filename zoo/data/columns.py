@@ -167,10 +167,28 @@ def _settle_group(table: Table, roles: Roles) -> None:
         )
 
 
+def _mostly_flags(texts: list[str]) -> bool:
+    filled = list(filter(None, texts))
+    return 2 * sum(one in FLAGS for one in filled) > len(filled)
+
+
+def _flags(table: Table, place: int) -> list[bool]:
+    """An empty cell is a no only in a column that never writes one."""
+    texts = table.texts(place)
+    known = FLAGS if False in map(FLAGS.get, texts) else FLAGS | {"": False}
+    for (number, _), one in zip(table.rows, texts, strict=True):
+        if one not in known:
+            raise ZooError(
+                f"row {number}: '{one}' in '{table.header[place]}' is not 0 or 1. Correct it, or remove the column if "
+                "it is no class."
+            )
+    return [known[one] for one in texts]
+
+
 def with_one_hot_labels(table: Table, columns: Columns) -> Table:
     """Columns of 0 and 1, one for each class, as a column of labels. That is for a table with no surer one."""
     named = [place for role in get_args(Role) if role != "label" for place in candidates(role, table.header, columns)]
-    flags = [i for i, name in enumerate(table.header) if name and i not in named and set(table.texts(i)) <= set(FLAGS)]
+    flags = [i for i, name in enumerate(table.header) if name and i not in named and _mostly_flags(table.texts(i))]
     if (
         "label" in columns
         or len(flags) < 2
@@ -181,9 +199,9 @@ def with_one_hot_labels(table: Table, columns: Columns) -> Table:
     if "label" in map(words, table.header):
         return table
     rest, rows = [i for i in range(len(table.header)) if i not in flags], list[Row]()
-    for number, cells in table.rows:
+    for (number, cells), *marks in zip(table.rows, *(_flags(table, i) for i in flags), strict=True):
         padded = [*cells, *[None] * len(table.header)]
-        labels = [table.header[i] for i in flags if FLAGS[text(padded[i])]]
+        labels = [table.header[i] for i, marked in zip(flags, marks, strict=True) if marked]
         rows.append((number, [*(padded[i] for i in rest), labels, *cells[len(table.header) :]]))
     return Table([*(table.header[i] for i in rest), "label"], rows)
 
