@@ -84,7 +84,7 @@ def test_an_ogg_file_cut_between_pages_is_reported():
 
 def test_a_cut_mp3_is_reported_behind_a_large_tag():
     content = encoded("mp3", "libmp3lame", tags={"comment": "x" * 200_000})
-    assert len(decoded(content)) == len(WAVE)
+    assert len(decoded(content)) == pytest.approx(len(WAVE), abs=1152)  # A frame: the codec's delay may stay in.
     with pytest.raises(AudioError, match="truncated"):
         decoded(content[:-10_000])
 
