@@ -20,7 +20,7 @@ def accuracies(work, backbone):
             run("esc10", [f"split.test=[{fold}]"], backbone=backbone, out=work / backbone / fold).best_model
         )
         training = [dataset.segment(clip) for clip in dataset.clips if clip.fold != fold]
-        write_onnx(model.backend.classifier, work / "int8.onnx", training)
+        write_onnx(model.backend.predictor, work / "int8.onnx", training)
         tested = [clip for clip in dataset.clips if clip.fold == fold]
         for name, one in (("float32", model), ("int8", load_model(work / "int8.onnx"))):
             said = one.predict([dataset.segment(clip) for clip in tested])

@@ -17,8 +17,8 @@ from zoo.allocator import reuse_freed_memory
 from zoo.config.recipe import read_grid
 from zoo.models.device import has_fast_bf16, pick_device
 from zoo.runner.plan import plan
+from zoo.training.classifier_trainer import ClassifierTrainer
 from zoo.training.features import FeatureStore
-from zoo.training.trainer import Trainer
 
 ROUNDS = 2
 
@@ -29,7 +29,7 @@ def zoo_training(recipe, batch, steps, seconds):
     corpus, combination = experiment.corpus, experiment.combination
     rows = np.flatnonzero(np.abs(corpus.seconds - seconds) < 0.01)[: batch * steps]
     store = FeatureStore(corpus, combination.parts, combination.train, 0)
-    loop, examples = Trainer(store, combination.parts["head"]).trial_loop(rows)
+    loop, examples = ClassifierTrainer(store, combination.parts["head"]).trial_loop(rows)
     return lambda number: loop.epoch(examples, rows, number), len(rows)
 
 

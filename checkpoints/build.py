@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from zoo.config.recipe_files import parse
-from zoo.models.classifier import load_classifier
+from zoo.models.loading import load_predictor
 from zoo.store.saved import read_config, read_weights, write_model
 
 MAX_BYTES = 2_000_000
@@ -24,7 +24,7 @@ def build(name, combination, caveats):
         sys.exit("The catalogue takes heads of under 2 MB on an unchanged backbone.")
     config.backbone, config.backbone_response = (
         recipe["backbone"],
-        load_classifier(combination / "model").backbone.response(),
+        load_predictor(combination / "model").backbone.response(),
     )
     config.about |= {"name": name, "backbone_mb": round((sizes[1] - sizes[0]) / 1e6, 1)}
     config.about["warnings"] += caveats

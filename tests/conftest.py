@@ -3,7 +3,7 @@ import os
 import pytest
 import torch
 from hypothesis import settings
-from support import Tiny, write_classes
+from support import Tiny, write_classes, write_field
 
 from zoo.registry import backbones
 
@@ -41,8 +41,29 @@ def exported(trained, tmp_path_factory):
     from zoo.export.write import write_onnx
 
     model = load_model(trained.folder / next(one["id"] for one in trained if one["head"] == "linear") / "model")
-    write_onnx(model.backend.classifier, path := tmp_path_factory.mktemp("exported") / "model.onnx")
+    write_onnx(model.backend.predictor, path := tmp_path_factory.mktemp("exported") / "model.onnx")
     return model, path
+
+
+@pytest.fixture(scope="session")
+def detecting(tmp_path_factory):
+    """A finished run of the tiny backbone as a detector, with one split."""
+    from zoo import run
+
+    folder = tmp_path_factory.mktemp("detecting")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ZOO_CACHE_DIR", str(folder / "cache"))
+        settings = ["backbone=tiny", "split.test=0.3", "train.epochs=6", "data.infer_groups=false"]
+        return run(write_field(folder / "field"), settings, out=folder / "out")
+
+
+@pytest.fixture(scope="session")
+def detector_file(detecting, tmp_path_factory):
+    from zoo import load_model
+    from zoo.export.write import write_onnx
+
+    write_onnx(load_model(detecting.best_model).backend.predictor, path := tmp_path_factory.mktemp("onnx") / "d.onnx")
+    return path
 
 
 def pytest_configure():

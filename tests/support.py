@@ -22,6 +22,7 @@ from zoo.store.weights import weights_folder
 ROOT = Path(__file__).parents[1]
 SMALL_AST = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
 SMALL_WAV2VEC2 = SMALL_AST | {"conv_dim": [16] * 7, "num_conv_pos_embeddings": 16, "num_conv_pos_embedding_groups": 2}
+PITCHES = {"low": 500, "high": 3000}
 SMALL_CED = {"depth": 2, "embed_dim": 16, "num_heads": 2}
 SMALL_WHISPER = {"d_model": 32, "encoder_layers": 2, "encoder_attention_heads": 2, "encoder_ffn_dim": 64}
 
@@ -42,6 +43,37 @@ def write_classes(folder, labels=("high", "low", "mid"), each=8, seconds=0.6):
     for index, label in enumerate(labels):
         for take in range(each):
             write(folder / label / f"{take}.wav", noisy(300 + 5000 * index / len(labels), seconds, take))
+    return folder
+
+
+def scene(events, seconds, seed=0):
+    """Faint noise with a tone for each (start, end, label). A tone swells in at once and fades, so onsets show."""
+    rng = np.random.default_rng(seed)
+    wave = rng.normal(0, 0.01, round(seconds * RATE))
+    for start, end, label in events:
+        t = np.arange(round(end * RATE) - round(start * RATE)) / RATE
+        envelope = 0.1 + 0.3 * np.exp(-8 * t)
+        wave[round(start * RATE) :][: len(t)] += envelope * np.sin(2 * np.pi * PITCHES[label] * t)
+    return wave.astype("float32")
+
+
+def some_events(seconds, seed, labels=("low", "high")):
+    """Those of different classes may overlap, and every third of a class touches the one before."""
+    rng, events = np.random.default_rng(seed), []
+    for label in labels:
+        end, count = 0, 0
+        while (start := round(end + rng.uniform(0.8, 3) * (count % 3 != 2), 2)) < seconds - 1.5:
+            end, count = round(start + rng.uniform(0.4, 1), 2), count + 1
+            events.append((start, end, label))
+    return sorted(events)
+
+
+def write_field(folder, count=6, seconds=20):
+    """Recordings with Audacity's label files beside them. Each ends in 9 s of background."""
+    for number in range(count):
+        events = some_events(seconds, number)
+        write(folder / f"rec{number}.wav", scene(events, seconds + 9, number))
+        (folder / f"rec{number}.txt").write_text("".join(f"{a:.6f}\t{b:.6f}\t{label}\n" for a, b, label in events))
     return folder
 
 

@@ -84,15 +84,18 @@ class Registry:
     A name such as "timm:<model>" stands for a family: what follows the colon is the component's first argument.
     """
 
-    def __init__(self, kind: str, built_in: Mapping[str, Entry]) -> None:
-        self.kind = kind
+    def __init__(self, kind: str, built_in: Mapping[str, Entry], group: str | None = None) -> None:
+        self.kind, self._group = kind, group or f"zoo.{kind}s"
         self._built_in = built_in
 
     @cached_property
     def entries(self) -> dict[str, Entry]:
-        points = entry_points(group=f"zoo.{self.kind}s")
+        points = entry_points(group=self._group)
         plugins = {p.name: Entry(p.value, f"From {p.module}") for p in points if p.name not in self._built_in}
         return {**self._built_in, **plugins}
+
+    def is_built_in(self, name: str) -> bool:
+        return name in self._built_in
 
     def register(self, name: str) -> Callable[[Component], Component]:
         """A decorator that makes a class or function available to recipes as `name`."""
@@ -186,6 +189,16 @@ heads = Registry(
         "deep_cnn": Entry("zoo.models.heads.cnn:DeepCnn", "Four 2x2 convolutions, then a global average"),
     },
 )
+frame_heads = Registry(
+    "head",
+    {
+        "bilstm": Entry("zoo.models.heads.frames:FrameBiLstm", "The default: a bidirectional LSTM over the frames"),
+        "cnn": Entry("zoo.models.heads.frames:FrameCnn", "Dilated convolutions over the frames"),
+        "mlp": Entry("zoo.models.heads.frames:FrameMlp", "One hidden layer for each frame alone"),
+        "linear": Entry("zoo.models.heads.frames:FrameLinear", "One layer for each frame alone"),
+    },
+    group="zoo.frame_heads",
+)
 augmentations = Registry(
     "augmentation",
     {
@@ -207,6 +220,7 @@ datasets = Registry(
         "esc50": Entry("zoo.data.esc:esc50", "ESC-50: 2,000 clips, 50 classes, 5 folds"),
         "urbansound8k": Entry("zoo.data.urbansound8k:urbansound8k", "UrbanSound8K: 8,732 clips, 10 classes, 10 folds"),
         "emodb": Entry("zoo.data.emodb:emodb", "EMODB: 535 utterances, 7 emotions, each speaker left out in turn"),
+        "coughs": Entry("zoo.data.coughs:coughs", "For detection: 395 recordings with 915 coughs, and a test part"),
         "files": Entry("zoo.data.files:files", "Your own folder or table: data: {path: ...}"),
         "hub": Entry("zoo.data.hub:hub", "A Hugging Face dataset: data: {hub: owner/name}"),
     },

@@ -135,7 +135,7 @@ def test_ultrasound_is_named_and_learnt_when_slowed_down():
     slowed = run("f", ["cleanup.slow_down=10"], backbone="tiny", out="slowed")
     assert ["cleanup.slow_down=10" in " ".join(one["warnings"]) for one in (deaf, slowed[0])] == [True, False]
     assert deaf["metrics"]["accuracy"] < slowed[0]["metrics"]["accuracy"] == 1
-    write_onnx(load_model(slowed.best_model).backend.classifier, Path("model.onnx"))
+    write_onnx(load_model(slowed.best_model).backend.predictor, Path("model.onnx"))
     for model in map(load_model, (slowed.best_model, "model.onnx")):
         assert [(one.label, one.end_s) for one in model.timeline("f/high/1.wav")] == [("high", 0.25)]
 

@@ -18,6 +18,7 @@ from zoo import load_model
 from zoo.audio.level import a_weighted_power, decibels
 from zoo.edge import capture
 from zoo.edge.monitor import Monitor
+from zoo.edge.segmenters import segmenter_for
 from zoo.errors import AudioError
 
 LOW, MID = 1966, 3633
@@ -101,7 +102,7 @@ def test_events_do_not_overlap_and_outlive_a_failing_input(exported):
         yield noisy(LOW, 3)
         raise AudioError("unplugged")
 
-    monitor = Monitor(load_model(exported[1]), "a", "", RATE, RATE)
+    monitor = Monitor(segmenter_for(load_model(exported[1]), 1), "a", "")
     ending = [np.zeros(2 * RATE, "float32"), noisy(LOW, 0.9)]
     monitor._labels = lambda wave, _: {"sound" if wave.any() else None: 1.0}
     assert [one.offset_s for one in monitor.events([capture.Stretch(0, 0, iter(ending))])] == [0, 2]
@@ -130,7 +131,7 @@ def test_silence_and_strange_sounds_are_unknown_to_both_back_ends(exported):
 
 
 def test_memory_is_flat(exported):
-    monitor, peaks, second = Monitor(load_model(exported[1]), "a", "", 2 * RATE, 2 * RATE), [], noisy(LOW)
+    monitor, peaks, second = Monitor(segmenter_for(load_model(exported[1]), 2), "a", ""), [], noisy(LOW)
     for seconds in (120, 1200):
         tracemalloc.start()
         count = sum(1 for _ in monitor.events([capture.Stretch(0, 0, (second for _ in range(seconds)))]))

@@ -9,10 +9,10 @@ from scipy.special import expit, softmax
 from sklearn import metrics as sk
 
 from zoo.evaluation.calibration import calibration_error, fit_temperature, fit_thresholds
+from zoo.evaluation.classification import HeldOutClips, decide
 from zoo.evaluation.cost import Meter, settled_ram_mib
-from zoo.evaluation.held_out import HeldOut, decide
-from zoo.evaluation.metrics import per_class, score_seeds, weighted_scores
-from zoo.evaluation.uncertainty import clip_credit, intervals, p_against_first
+from zoo.evaluation.metrics import per_class, weighted_scores
+from zoo.evaluation.uncertainty import intervals, p_against_first
 from zoo.report.results import ranked
 
 
@@ -26,9 +26,10 @@ def held_out(classes=4, clips=200, skill=2.0, multi_label=False, seed=0, group_s
     names, nothing = np.arange(clips).astype(str), np.full(clips, np.nan)
     decisions = decide(scores, [0.5] * classes if multi_label else None)
     columns = names, nothing, nothing, names, np.full(clips, "1"), np.arange(clips) // group_size
-    return HeldOut(
-        np.arange(classes).astype(str), np.array([0]), multi_label, *columns, truth, scores[None], decisions[None]
-    )
+    shared = dict(zip(("paths", "starts", "ends", "digests", "folds", "groups"), columns, strict=True))
+    own = {"truth": truth, "probabilities": scores[None], "decisions": decisions[None]}
+    labels = np.arange(classes).astype(str)
+    return HeldOutClips(labels=labels, seeds=np.array([0]), multi_label=multi_label, **shared, **own)
 
 
 def scikit_learns(held, weights=None):
@@ -49,11 +50,11 @@ def scikit_learns(held, weights=None):
 @pytest.mark.parametrize("options", [{}, {"classes": 2}, {"multi_label": True}])
 def test_scores_and_their_resamples_are_scikit_learns(options):
     held, weights = held_out(**options), np.random.default_rng(0).integers(4, size=200).astype("float32")
-    [scores], expected = score_seeds(held), scikit_learns(held)
+    [scores], expected = held.score_seeds(), scikit_learns(held)
     assert {name: scores[name] for name in expected} == pytest.approx(expected)
     resampled = {name: value[0] for name, value in weighted_scores(held, 0, weights[:, None]).items()}
     assert resampled == pytest.approx(scikit_learns(held, weights), abs=1e-5)
-    assert clip_credit(held).sum() == pytest.approx(expected.get("map", expected["accuracy"]))
+    assert held.credit().sum() == pytest.approx(expected.get("map", expected["accuracy"]))
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -67,7 +68,7 @@ def test_a_few_clips_with_absent_classes_score_as_in_scikit_learn(rows):
         "precision": sk.precision_score(true, said, average="macro"),
         **{f"{kind}_f1": sk.f1_score(true, said, average=kind) for kind in ("macro", "weighted", "micro")},
     }
-    [scores], classes = score_seeds(held), per_class(held)
+    [scores], classes = held.score_seeds(), per_class(held)
     assert {name: scores[name] for name in expected} == pytest.approx(expected)
     ours = [classes[name] for name in ("precision", "recall", "f1", "support")]
     np.testing.assert_allclose(ours, sk.precision_recall_fscore_support(true, said, labels=range(4)))
@@ -79,10 +80,10 @@ def test_a_few_clips_with_absent_classes_score_as_in_scikit_learn(rows):
 def test_auc_skips_absent_classes_and_is_null_for_one_class():
     held = held_out()
     rest = held.where(~held.truth[:, 0])
-    assert score_seeds(rest)[0]["auc"] == pytest.approx(
+    assert rest.score_seeds()[0]["auc"] == pytest.approx(
         sk.roc_auc_score(rest.truth[:, 1:], rest.probabilities[0][:, 1:])
     )
-    assert score_seeds(held.where(held.truth[:, 0]))[0]["auc"] is None
+    assert held.where(held.truth[:, 0]).score_seeds()[0]["auc"] is None
 
 
 def test_copies_within_a_group_do_not_narrow_the_interval():
@@ -107,7 +108,7 @@ def test_only_a_real_difference_is_significant():
 def test_the_best_of_many_equals_seldom_seems_to_win():
     false_wins = 0
     for trial in range(30):
-        equals = sorted((held_out(seed=10 * trial + i) for i in range(8)), key=lambda h: -clip_credit(h).sum())
+        equals = sorted((held_out(seed=10 * trial + i) for i in range(8)), key=lambda h: -h.credit().sum())
         false_wins += min(p_against_first(equals)) < 0.05
     assert false_wins <= 4
 
@@ -151,7 +152,7 @@ def with_answers(truth, said, group_size=1):
 def verdicts(*models):
     held = dict(enumerate(models))
     runs = [
-        {"id": i, "status": "ok", "leak": 0, "ranked_by": one.ranked_by, "metrics": score_seeds(one)[0]}
+        {"id": i, "status": "ok", "leak": 0, "ranked_by": one.ranked_by, "metrics": one.score_seeds()[0]}
         for i, one in held.items()
     ]
     return [(run["id"], run["verdict"]) for run in ranked(runs, held)]

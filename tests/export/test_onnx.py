@@ -19,8 +19,9 @@ from zoo.audio.sources import Samples, Segment
 from zoo.errors import ZooError
 from zoo.export.write import write_onnx
 from zoo.models.backbone import build_backbone
-from zoo.models.classifier import Classifier, configure
+from zoo.models.classifier import Classifier
 from zoo.models.extraction import extract, inputs_of
+from zoo.models.predictor import configure
 from zoo.registry import backbones, heads
 
 LOW, MID = 1966, 3633
@@ -146,8 +147,8 @@ def test_int8_reports_what_it_changed(capsys, trained, clips):
 
 def test_an_int8_model_still_knows_its_own_sounds(real_data, yamnet_weights):
     clips = [Segment(path) for path in sorted(real_data("esc10").glob("audio/*"))[::4]]
-    change = write_onnx(load_model("yamnet-esc10").backend.classifier, Path("m.onnx"), clips).int8
-    assert min(change.agreement, change.known_before, change.known_after) >= 0.9
+    change = write_onnx(load_model("yamnet-esc10").backend.predictor, Path("m.onnx"), clips).int8
+    assert min(change.agreement, change.known[0], change.known[1]) >= 0.9
 
 
 def test_predict_and_embed_on_onnx_import_no_torch(exported):

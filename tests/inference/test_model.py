@@ -110,7 +110,7 @@ def test_a_wrong_name_gets_a_hint(trained):
 
 def test_a_long_sequence_is_scored_in_pieces_in_training_and_in_use(trained, monkeypatch):
     model = load_model(trained.folder / next(one["id"] for one in trained if one["head"] == "bilstm") / "model")
-    classifier, wave = model.backend.classifier, np.concatenate([noisy(LOW, 9), noisy(MID, 6)])
+    classifier, wave = model.backend.predictor, np.concatenate([noisy(LOW, 9), noisy(MID, 6)])
     [heard] = extract(classifier.backbone, [[inputs_of(Samples(wave, RATE))]], ["sequence"])
     for module in ("zoo.pooling", "zoo.models.classifier"):
         monkeypatch.setattr(f"{module}.PIECE_VALUES", heard["sequence"].numel() // 2)

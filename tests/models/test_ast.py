@@ -24,7 +24,7 @@ def test_logits_match_transformers_from_the_waveform(tmp_path, seconds):
     with torch.no_grad():
         expected = theirs(**extractor(wave, sampling_rate=RATE, return_tensors="pt")).logits
     model = load_model(tmp_path / "ast", device="cpu")
-    classifier = model.backend.classifier
+    classifier = model.backend.predictor
     [features] = extract(classifier.backbone, [[inputs_of(Samples(wave, RATE))]], ["windows"])
     torch.testing.assert_close(classifier.head.layer(features["windows"]), expected, atol=1e-4, rtol=0)
     scores = model.predict(wave, RATE).scores

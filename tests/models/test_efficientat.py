@@ -92,7 +92,7 @@ def test_it_tags_a_dog(real_data, mn04_weights, yamnet_weights):
 def test_fifty_classes_export_in_under_a_megabyte(real_data, mn04_weights):
     model = load_model("mn04-esc50")
     clips = [model.source(path) for path in sorted((real_data("esc50") / "audio").iterdir())[::50]]
-    written = write_onnx(model.backend.classifier, Path("small.onnx"), clips)
+    written = write_onnx(model.backend.predictor, Path("small.onnx"), clips)
     assert (Path("small.onnx").stat().st_size < 1_000_000, written.int8.agreement) == (True, 1)
     assert "mn04-esc50" in catalogue.ready_models()
 
@@ -103,4 +103,4 @@ def test_a_model_keeps_its_pooling_and_the_oldest_format_that_holds_it(bands, ve
     results = run({"data": str(write_classes(Path("clips"), each=3)), "backbone": spec, "split": {"test": 0.3}})
     config = json.loads((shutil.copytree(results.best_model, "m") and Path("m/config.json")).read_text())
     assert (config["format_version"], "bands" in config["backbone"]) == (version, bool(bands))
-    assert load_model("m").backend.classifier.backbone.bands == bands
+    assert load_model("m").backend.predictor.backbone.bands == bands

@@ -9,8 +9,9 @@ from support import small_backbone, write_classes
 from zoo import load_model, run
 from zoo.audio.sources import Samples
 from zoo.models.backbone import build_backbone
-from zoo.models.classifier import Classifier, configure
+from zoo.models.classifier import Classifier
 from zoo.models.extraction import extract, inputs_of
+from zoo.models.predictor import configure
 from zoo.registry import backbones, heads
 
 # These differ from a smaller one in their sizes alone.

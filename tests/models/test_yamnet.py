@@ -15,7 +15,7 @@ from zoo.models.backbone import build_backbone
 def test_agrees_with_litert(yamnet_weights, reference, sound):
     expected, model = np.load(reference("yamnet_litert.npz")), load_model("yamnet")
     wave, embedding = expected[f"{sound}_wave"], expected[f"{sound}_embedding"]
-    logmel = model.backend.classifier.backbone.front(torch.tensor(wave))[0, 0].T
+    logmel = model.backend.predictor.backbone.front(torch.tensor(wave))[0, 0].T
     np.testing.assert_allclose(logmel, expected[f"{sound}_logmel"], atol=0.01)
     ours = model.embed(wave, RATE)
     assert ours @ embedding / np.linalg.norm(ours) / np.linalg.norm(embedding) >= 0.998

@@ -17,6 +17,7 @@ from zoo.audio.sources import Frames, Samples, Segment, Source, Wave, peak
 from zoo.errors import AudioError, require
 
 MIN_RATE, MAX_RATE = 1_000, 768_000
+USUAL_BYTES_PER_S = 16_000
 BLOCK = 1 << 19
 # Times in label tables are often rounded, so a segment may end this far past its file.
 END_SLACK_S = 0.5
@@ -67,6 +68,21 @@ class Recording:
         for block in blocks(self.source, rate, self._warn):
             self.peak = max(self.peak, peak(block.wave))
             yield block.wave
+
+
+def declared_seconds(source: Source) -> float:
+    """For showing progress: what its header says, or else a guess from its size."""
+    if isinstance(source, Samples):
+        return len(source.wave) / max(source.rate, 1)
+    with suppress(OSError, ValueError):
+        with suppress(soundfile.LibsndfileError):
+            if (
+                source.path.suffix.lower() != ".mp3"
+                and (info := soundfile.info(bytes(source.path))).frames < UNKNOWN_LENGTH
+            ):
+                return info.duration
+        return source.path.stat().st_size / USUAL_BYTES_PER_S
+    return 0.0
 
 
 def read(source: Source, rate: int) -> Wave:

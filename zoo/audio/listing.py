@@ -2,11 +2,11 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from zoo.errors import finding
+from zoo.errors import ZooError, finding
 
 _SUFFIXES = """wav wave bwf rf64 w64 flac ogg oga opus spx mp3 mp2 mpga m4a m4b m4r aac aif aiff aifc au snd caf sph
 nist mka weba wma amr awb 3ga 3gp 3gpp 3g2 wv ape tta ac3 eac3 dts voc mp4 m4v mov mkv webm avi wmv asf ogv mpg mpeg
@@ -60,3 +60,16 @@ def unused(files: Sequence[Path], root: Path, kind: str = "Files that are not us
     counts = ", ".join(f"{count:,} {suffix or 'with no suffix'}" for suffix, count in suffixes.most_common(10))
     varied = dict.fromkeys([*{file.suffix.lower(): file for file in reversed(files)}.values(), *files])
     return finding(f"{kind}: {counts}", [Path(os.path.relpath(file, root)).as_posix() for file in varied])
+
+
+def expanded(audio: Sequence[str], warn: Callable[[str], None]) -> list[str]:
+    """The paths as given, with each folder replaced by the audio files below it."""
+    paths: list[str] = []
+    for name in audio:
+        inside = list_folder(Path(name)) if Path(name).is_dir() else Listing()
+        for warning in unused(inside.others, Path()):
+            warn(warning)
+        if Path(name).is_dir() and not inside.audio:
+            raise ZooError(f"{name} holds no audio files.")
+        paths += list(map(str, inside.audio)) or [name]
+    return paths

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from numpy.random import Generator
 from pydantic import Field
@@ -21,6 +21,7 @@ class Augmentation:
     """Applied to a training clip with probability `p`. Override one method, and draw from `rng` alone."""
 
     p: Share = 0.5
+    moves_sounds: ClassVar[bool] = False  # In time, so that a detector's labels would no longer fit.
 
     def waveform(self, wave: Wave, rate: int, rng: Generator) -> Wave:
         return wave

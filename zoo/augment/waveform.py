@@ -39,6 +39,7 @@ def _signalsmith(transform: str, amount: float, wave: Wave, rate: int, **options
 class TimeStretch(Augmentation):
     """A rate above 1 is faster. The clip keeps its length: it is cut, or starts again, to fit."""
 
+    moves_sounds = True
     min_rate: Rate = 0.9
     max_rate: Rate = 1.2
     method: Method = "overlap_add"
@@ -80,6 +81,7 @@ class PitchShift(Augmentation):
 class TimeShift(Augmentation):
     """What leaves at one end comes back at the other."""
 
+    moves_sounds = True
     p: Share = 1.0
     max_share: Share = 0.5
 

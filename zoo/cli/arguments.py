@@ -31,19 +31,3 @@ BROKER = "The broker: mqtts://HOST[:PORT][/TOPIC]. Credentials come from ZOO_MQT
 CaFile = Annotated[Path | None, typer.Option(help="The authority of the broker's certificate, if it is your own.")]
 PlainPassword = Annotated[bool, typer.Option("--plain-password", help="Allow a password over mqtt://, without TLS.")]
 Trust = Annotated[bool, typer.Option("--trust-remote-code", help="Let a model run the code that its backbone needs.")]
-
-
-def expanded(audio: list[str]) -> list[str]:
-    """The paths as given, with each folder replaced by the audio files below it."""
-    from zoo.audio.listing import Listing, list_folder, unused
-    from zoo.progress import warn
-
-    paths: list[str] = []
-    for name in audio:
-        inside = list_folder(Path(name)) if Path(name).is_dir() else Listing()
-        for warning in unused(inside.others, Path()):
-            warn(warning)
-        if Path(name).is_dir() and not inside.audio:
-            raise ZooError(f"{name} holds no audio files.")
-        paths += list(map(str, inside.audio)) or [name]
-    return paths

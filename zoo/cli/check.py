@@ -12,6 +12,7 @@ def check(recipe: Recipe, overrides: Overrides = None) -> None:
     from zoo.config.recipe import read_grid
     from zoo.progress import duration, printable
     from zoo.report.terminal import print_table
+    from zoo.report.wording import UNITS
     from zoo.runner.plan import check_resources, plan
 
     planned = plan(read_grid(recipe, overrides or ()))
@@ -21,12 +22,11 @@ def check(recipe: Recipe, overrides: Overrides = None) -> None:
         dataset, groups = corpus.dataset, len(set(corpus.groups))
         kind = "inferred " * (corpus.relatives.origin == "inferred")
         length = f"{seconds:.0f} s" if 100 <= (seconds := corpus.seconds.sum()) < 1000 else duration(seconds)
-        size = f"{len(dataset.clips):,} clips in {groups:,} {kind}groups, {length} of audio"
-        print(
-            printable(f"{dataset.name}: {size}, {len(dataset.labels)} classes{', multi-label' * dataset.multi_label}")
-        )
-        counts = dataset.targets.sum(axis=0)
-        print_table(["Class", "Clips"], zip(dataset.labels, map(str, counts), strict=True), numbers=True)
+        size = f"{len(dataset.clips):,} {UNITS[dataset.task]} in {groups:,} {kind}groups, {length} of audio"
+        several = dataset.multi_label and dataset.task == "classify"
+        print(printable(f"{dataset.name}: {size}, {len(dataset.labels)} classes{', multi-label' * several}"))
+        counts = [(label, str(count)) for label, count in dataset.counts.items()]
+        print_table(["Class", "Events" if dataset.task == "detect" else "Clips"], counts, numbers=True)
         print()
     rows = []
     for one in planned:

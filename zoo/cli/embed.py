@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from zoo.cli.arguments import Audio, Channel, Device, ModelName, Revision, Threads, Trust, expanded
+from zoo.cli.arguments import Audio, Channel, Device, ModelName, Revision, Threads, Trust
 
 
 def embed(
@@ -19,14 +19,15 @@ def embed(
     """Write one vector for each audio file."""
     import numpy as np
 
+    from zoo.audio.listing import expanded
     from zoo.errors import AudioError, ZooError
     from zoo.inference.loading import load_model
-    from zoo.progress import progress, say
+    from zoo.progress import progress, say, warn
     from zoo.store.atomic import write_arrays
 
     if out.suffix.lower() != ".npz":
         raise ZooError(f"--out must name a .npz file, not {out}.")
-    paths, done, vectors = expanded(audio), [], []
+    paths, done, vectors = expanded(audio, warn), [], []
     model = load_model(name, device, trust_remote_code, revision=revision, threads=threads, channel=channel)
     results = model.embed_each(map(model.source, paths))
     with progress("Embedding", len(paths)) as advance:

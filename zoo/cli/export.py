@@ -43,20 +43,21 @@ def export(
         raise ZooError(f"{name} is already an export. Give the model that it came from.")
     from zoo.export.checkpoint import write_checkpoint
     from zoo.export.write import write_onnx
-    from zoo.inference.torch_backend import classifier_at
+    from zoo.inference.torch_backend import predictor_at
 
-    classifier = classifier_at(located, trust_remote_code)
+    predictor = predictor_at(located, trust_remote_code)
     if transformers:
-        write_checkpoint(classifier, out)
-        print(f"Wrote {out}. A pipeline takes the first {classifier.config.window_s[0]:g} s of a clip, and no more.")
+        write_checkpoint(predictor, out)
+        print(f"Wrote {out}. A pipeline takes the first {predictor.config.window_s[0]:g} s of a clip, and no more.")
         return
-    written = write_onnx(classifier, out, _clips(data, classifier.config.channel) if data else None)
+    written = write_onnx(predictor, out, _clips(data, predictor.config.channel) if data else None)
     print(f"Wrote {out}, {out.stat().st_size / 1e6:.1f} MB. In float32 it is within {written.difference:.0e} of torch.")
     if change := written.int8:
+        known = "  {1:.1%} known, against {0:.1%}\n".format(*change.known) if change.known else ""
         print(
             f"int8 against float32, on {change.clips} clips that did not calibrate it:\n"
-            f"  the same labels for {change.agreement:.1%}\n"
-            f"  {change.known_after:.1%} known, against {change.known_before:.1%}\n"
+            f"  the same {'labels' if change.known else 'events'} for {change.agreement:.1%}\n"
+            f"{known}"
             f"  a clip's largest change in a probability is {change.mean_change:.3f} on average\n"
             f"  {out.stat().st_size / written.float_bytes:.0%} of the size, and {change.speedup:.1f} times the speed"
         )

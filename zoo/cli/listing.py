@@ -4,7 +4,7 @@ import typer
 
 from zoo.errors import ZooError, suggest
 
-KINDS = ("backbones", "heads", "augmentations", "datasets", "recipes", "models")
+KINDS = ("backbones", "heads", "frame_heads", "augmentations", "datasets", "recipes", "models")
 
 
 def _rows(kind: str) -> list[tuple[str, str]]:
@@ -26,6 +26,8 @@ def listing(kind: Annotated[str | None, typer.Argument(help=f"One of {', '.join(
     if kind and kind not in KINDS:
         raise ZooError(f"There is no list of '{kind}'. {suggest(kind, KINDS)}")
     for name in [kind] if kind else KINDS:
-        header, *rows = catalogue.listing() if name == "models" else [(name.capitalize(), ""), *_rows(name)]
+        header, *rows = (
+            catalogue.listing() if name == "models" else [(name.replace("_", " ").capitalize(), ""), *_rows(name)]
+        )
         print_table(header, rows)
         print()

@@ -92,6 +92,7 @@ def monitor(
     from zoo.edge import capture
     from zoo.edge.log import CsvLog
     from zoo.edge.monitor import Monitor
+    from zoo.edge.segmenters import segmenter_for
     from zoo.edge.stopping import until_signalled
     from zoo.inference.loading import load_model
     from zoo.progress import say
@@ -110,7 +111,7 @@ def monitor(
     model = load_model(
         model_name, trust_remote_code=trust_remote_code, revision=revision, threads=threads, channel=channel
     )
-    listener = Monitor(model, device, place, *model.window_and_hop(window_s, hop_s), min_confidence, calibration_db)
+    listener = Monitor(segmenter_for(model, window_s, hop_s, min_confidence), device, place, calibration_db)
     own_rate = model.config.sample_rate
     sinks: list[Any] = [CsvLog(csv)] if csv else []
 

@@ -5,17 +5,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from zoo.cli.arguments import Audio, Channel, Device, Hop, ModelName, Revision, Threads, Trust, Window, expanded
+from zoo.cli.arguments import Audio, Channel, Device, Hop, ModelName, Revision, Threads, Trust, Window
 from zoo.errors import AudioError, ZooError
 
 if TYPE_CHECKING:
-    from zoo.inference.model import Model, Prediction
+    from zoo.inference.classifier import Prediction
+    from zoo.inference.model import Model
 
 SHOWN = 3
 
 
 def _timeline(model: "Model", path: str, picture: Path | None, **windows: Any) -> Iterator[tuple[str, "Prediction"]]:
-    from zoo.inference.model import Prediction
+    from zoo.inference.classifier import Prediction
 
     marks: list[Any] = []
     try:
@@ -63,10 +64,11 @@ def predict(
     trust_remote_code: Trust = False,
 ) -> None:
     """Label audio files."""
+    from zoo.audio.listing import expanded
     from zoo.inference.loading import load_model
-    from zoo.progress import printable, say
+    from zoo.progress import printable, say, warn
 
-    paths, failed = expanded(audio), False
+    paths, failed = expanded(audio, warn), False
     if not timeline and (picture or window_s or hop_s):
         raise ZooError("--window-s, --hop-s and --picture go with --timeline.")
     if picture and (len(paths) > 1 or picture.suffix.lower() != ".png"):

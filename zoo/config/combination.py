@@ -2,16 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from zoo.audio.cleanup import Cleanup
 from zoo.config.recipe import Grid, Recipe
 from zoo.config.recipe_files import Raw
+from zoo.config.task import TASKS, LearningTask
 from zoo.data.splits import SplitSettings
 from zoo.errors import ZooError
-from zoo.registry import Registry, augmentations, backbones, datasets, heads, named
+from zoo.registry import Registry, augmentations, backbones, datasets, named
 from zoo.store.digest import digest
 from zoo.training.settings import FINE_TUNING, MECHANICAL, TrainSettings
 
@@ -23,6 +24,7 @@ class Combination:
     """`parts` are the backbone, head, augmentations and clean-up, with every option filled in."""
 
     id: str
+    task: str
     data: Raw
     split: SplitSettings
     parts: Raw
@@ -37,6 +39,7 @@ class Combination:
         """A recipe that gives this combination whatever the defaults become."""
         return {
             "data": self.data,
+            "task": self.task,
             "split": self.split.model_dump(),
             **self.parts,
             "train": self.train.model_dump(),
@@ -60,8 +63,23 @@ def _options_set(registry: Registry, resolved: Raw) -> Raw:
     return _changed(resolved, registry.defaults(resolved["name"]) | {"name": resolved["name"]})
 
 
-def _training_defaults(recipe: Recipe, network: Any, head: Any) -> Raw:
-    return dict(head.frozen_training) if recipe.train.frozen else {**FINE_TUNING, **network.fine_tuning}
+def _training_defaults(recipe: Recipe, task: LearningTask, network: Any, head: Any) -> Raw:
+    own = dict(head.frozen_training) if recipe.train.frozen else {**FINE_TUNING, **network.fine_tuning}
+    return own | dict(task.training)
+
+
+def _with_defaults(recipe: Recipe, task: LearningTask) -> Recipe:
+    """`auto` leaves the backbone to the task, as does a recipe that names none."""
+    defaults = {"backbone": "auto", "head": "linear", **task.defaults}
+    given = {key: getattr(recipe, key) for key in defaults if key in recipe.model_fields_set}
+    for key in ("backbone", "head"):
+        if isinstance(given.get(key), dict):
+            given[key] = {"name": defaults[key]} | given[key]
+    recipe = recipe.model_copy(update=defaults | {key: value for key, value in given.items() if value != "auto"})
+    if isinstance(recipe.backbone, dict) and recipe.backbone["name"] == "auto":
+        for key in recipe.backbone.keys() - {"name", "of"}:
+            raise ZooError(f"backbone.{key}: name the backbone that it is for too, as in backbone=yamnet.")
+    return recipe
 
 
 def _identifier(one: Combination, defaults: TrainSettings, name_the_data: bool) -> str:
@@ -73,7 +91,7 @@ def _identifier(one: Combination, defaults: TrainSettings, name_the_data: bool) 
     readable = re.sub(r"[^a-z0-9_.+-]", "_", "-".join(words))[:100]
     unnamed = [
         _options_set(backbones, backbone),
-        _options_set(heads, head),
+        _options_set(TASKS[one.task].heads, head),
         *(_options_set(augmentations, spec) for spec in augment),
         _changed(one.train.model_dump(exclude={"unfreeze", *MECHANICAL}), defaults.model_dump()),
         one.split.model_dump(exclude_defaults=True),
@@ -85,14 +103,16 @@ def _identifier(one: Combination, defaults: TrainSettings, name_the_data: bool) 
     return f"{readable}-{digest(unnamed)[:6]}" if any(unnamed) else readable
 
 
-def _combination(recipe: Recipe, name_the_data: bool) -> Combination:
-    backbone, head = backbones.resolve(recipe.backbone), heads.resolve(recipe.head)
+def _combination(recipe: Recipe, task_name: str, name_the_data: bool) -> Combination:
+    task = TASKS[task_name]
+    task.check(recipe := _with_defaults(recipe, task))
+    backbone, head = backbones.resolve(recipe.backbone), task.heads.resolve(recipe.head)
     augment = [augmentations.resolve(spec) for spec in recipe.augment]
     for spec in augment:
         augmentations.create(spec)  # Its options may contradict each other.
-    network, top = backbones.component(backbone["name"]), heads.component(head["name"])
+    network, top = backbones.component(backbone["name"]), task.heads.component(head["name"])
     backbone = network.checked(backbone, top.needs, recipe.train.frozen, recipe.train.device)
-    defaults = _training_defaults(recipe, network, top)
+    defaults = _training_defaults(recipe, task, network, top)
     given = recipe.train.model_dump(exclude_unset=True, exclude=set() if recipe.train.lr else {"lr"})
     train = TrainSettings(**defaults | given)
     train.unfreeze = "none" if train.frozen else train.unfreeze
@@ -101,7 +121,9 @@ def _combination(recipe: Recipe, name_the_data: bool) -> Combination:
     seeds = list(dict.fromkeys(recipe.seed if isinstance(recipe.seed, list) else [recipe.seed]))
     parts = {"backbone": backbone, "head": head, "augment": augment, "cleanup": recipe.cleanup.model_dump()}
     metrics = [named(spec, "metric") for spec in recipe.metrics]
-    one = Combination("", named(recipe.data, "data"), recipe.split, parts, train, seeds, metrics, recipe.deployment)
+    one = Combination(
+        "", task_name, named(recipe.data, "data"), recipe.split, parts, train, seeds, metrics, recipe.deployment
+    )
     one.id = _identifier(one, TrainSettings(**defaults), name_the_data)
     return one
 
@@ -112,16 +134,20 @@ def _only_names(key: str, value: Any) -> bool:
 
 
 def _check_nested(candidates: Sequence[Combination]) -> None:
-    if len({digest(one.data, one.split.model_dump(), one.seeds) for one in candidates}) > 1:
-        raise ZooError("select: nested compares on the same clips, so the grid cannot vary data, split or seed.")
+    if len({digest(one.data, one.split.model_dump(), one.seeds, one.task) for one in candidates}) > 1:
+        raise ZooError("select: nested compares on the same clips, so the grid cannot vary data, task, split or seed.")
+    if len({one.parts["cleanup"]["slow_down"] for one in candidates if one.task == "detect"}) > 1:
+        raise ZooError("select: nested compares detectors on the same windows, so it cannot vary cleanup.slow_down.")
     if any(not one.train.validation for one in candidates):
         raise ZooError("select: nested chooses on validation clips, so train.validation cannot be 0.")
 
 
-def combinations(grid: Grid) -> list[Combination]:
+def combinations(
+    grid: Grid, task_of: Callable[[Recipe], str] = lambda one: one.task or "classify"
+) -> list[Combination]:
     """Each distinct combination, with its options checked. This imports the backbones' and heads' modules."""
     several_datasets = len({digest(recipe.data) for recipe in grid.recipes}) > 1
-    resolved = [_combination(recipe, several_datasets) for recipe in grid.recipes]
+    resolved = [_combination(recipe, task_of(recipe), several_datasets) for recipe in grid.recipes]
     for one, point in zip(resolved, grid.points, strict=True):
         one.varied = {key: value for key, value in point.items() if not _only_names(key, value)}
     firsts: dict[str, Combination] = {}

@@ -13,10 +13,11 @@ from pydantic import Field
 
 from zoo.audio.cleanup import Cleanup
 from zoo.config.recipe_files import Raw, anchored, extended, parse, pins, read_recipe
+from zoo.data.clips import TaskName
 from zoo.data.hub import name_in_memory
 from zoo.data.splits import SplitSettings
 from zoo.errors import ZooError
-from zoo.registry import Strict, augmentations, backbones, datasets, heads, validated
+from zoo.registry import Strict, augmentations, backbones, datasets, frame_heads, heads, validated
 from zoo.training.settings import TrainSettings
 
 MAX_COMBINATIONS = 1000
@@ -40,6 +41,7 @@ class PushSettings(Strict):
 
 class Recipe(Strict):
     data: Spec
+    task: TaskName | None = None
     backbone: Spec = "auto"
     split: SplitSettings = SplitSettings()
     head: Spec = "linear"
@@ -79,11 +81,6 @@ def _assign(raw: Raw, key: str, value: Any) -> None:
             node[place] = copy.deepcopy(value)
             return
         inner = node[place] if isinstance(node, list) else node.get(place)
-        inner = (
-            Recipe.model_fields[name].default
-            if inner is None and node is raw and name in ("backbone", "head")
-            else inner
-        )
         inner = [inner] if node is raw and name in LISTS and isinstance(inner, str | dict) else inner
         node[place] = {"name": inner} if isinstance(inner, str) else {} if inner is None else inner
         node = node[place]
@@ -160,13 +157,14 @@ def _checked(raw: Raw) -> Recipe:
     for key in raw.keys() & TrainSettings.model_fields.keys():
         raise ZooError(f"{key}: unknown key. Did you mean 'train.{key}'?")
     recipe = validated(Recipe, raw)
-    if isinstance(recipe.backbone, dict) and recipe.backbone.get("name") == "auto":
-        for key in recipe.backbone.keys() - {"name", "of"}:
-            raise ZooError(f"backbone.{key}: name the backbone that it is for too, as in backbone=yamnet.")
     if isinstance(recipe.data, dict) and "name" not in recipe.data:
         recipe.data = {"name": "hub" if "hub" in recipe.data else "files", **recipe.data}
     recipe.data = datasets.resolve(recipe.data)
-    for registry, specs in ((backbones, [recipe.backbone]), (heads, [recipe.head]), (augmentations, recipe.augment)):
-        for spec in specs:
-            registry.known(spec)
+    # A backbone or head may have options and no name, since the default's is known only with the task.
+    backbone, head = ({"name": spec} if isinstance(spec, str) else spec for spec in (recipe.backbone, recipe.head))
+    backbones.known({"name": "auto"} | backbone)
+    if str(head.get("name", "linear")) not in frame_heads.entries:
+        heads.known(head)
+    for spec in recipe.augment:
+        augmentations.known(spec)
     return recipe

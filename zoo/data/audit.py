@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo.audio.sources import Segment, Source
-from zoo.data.clips import Dataset
+from zoo.data.clips import Clip, Dataset
+from zoo.data.events import within_length
 from zoo.data.groups import Groups, find_groups
 from zoo.data.scan import CHANGED, AudioInfo, Scan, Scratch, stamp_of
 from zoo.data.shortcuts import shortcuts
@@ -34,6 +35,10 @@ class Corpus:
     def source(self, row: int) -> Source:
         return self.scratch.source(self.dataset.segment(self.dataset.clips[row]))
 
+    def rows_within(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+        """Its own rows that come from these of the corpus that it was made of."""
+        return rows
+
     def check_unchanged(self, row: int, source: Source) -> None:
         """After `source` has been read: features and results are stored under what the scan saw of its file."""
         known = self.facts[row]
@@ -54,7 +59,7 @@ class Corpus:
 
     @cached_property
     def digest(self) -> str:
-        clips = [(c.path, c.labels, c.fold, c.split, c.group, c.start, c.end) for c in self.dataset.clips]
+        clips = [(c.path, c.labels, c.fold, c.split, c.group, c.start, c.end, c.events) for c in self.dataset.clips]
         return digest(clips, [facts.digest for facts in self.facts], self.dataset.multi_label, self.groups.tolist())
 
 
@@ -71,14 +76,21 @@ def audit(dataset: Dataset, started: Scan | None = None) -> Corpus:
     if len(dataset.labels) > MAX_CLASSES:
         raise ZooError(f"{dataset.name} has {len(dataset.labels):,} classes, and the limit is {MAX_CLASSES:,}.")
     scan = started or Scan(dataset)
-    seen = list(zip(dataset.clips, scan.results(), strict=True))
+    seen, cut = list[tuple[Clip, AudioInfo | str]](), []
+    for clip, facts in zip(dataset.clips, scan.results(), strict=True):
+        clip, late, doubt = within_length(clip, facts.seconds) if isinstance(facts, AudioInfo) else (clip, "", "")
+        seen.append((clip, late or facts))
+        cut += [doubt] * bool(doubt)
     problems = dataset.problems + [f"{clip}: {facts}" for clip, facts in seen if isinstance(facts, str)]
     usable = replace(dataset, clips=[clip for clip, facts in seen if isinstance(facts, AudioInfo)], problems=[])
     known = [facts for _, facts in seen if isinstance(facts, AudioInfo)]
     usable.warnings = [*dataset.warnings, *_doubts(usable, known)]
+    usable.warnings += finding("Events that run past the end of their recording, and are cut there", cut, 3)
     if faults := _faults(dataset, problems):
         raise ZooError("\n".join([*faults, *(f"Also: {warning}" for warning in usable.warnings)]))
     usable.warnings += finding("Unusable clips were skipped", problems)
+    if usable.task == "detect" and not usable.labels:
+        raise ZooError(f"{dataset.name} has no events to learn from.")
     if len(usable.labels) < (1 if usable.multi_label else 2):
         raise ZooError(f"Classifying needs two classes or more, and {dataset.name} has {len(usable.labels)}.")
     corpus = Corpus(usable, known, scan.scratch, find_groups(usable, known))
@@ -104,14 +116,14 @@ def _faults(dataset: Dataset, problems: list[str]) -> list[str]:
 def _doubts(dataset: Dataset, known: Sequence[AudioInfo]) -> list[str]:
     audio = [None if facts.silent else facts.digest for facts in known]
     copies = [[dataset.clips[row] for row in rows] for rows in _repeats(audio)]
-    counts = dict(zip(dataset.labels, dataset.targets.sum(axis=0), strict=True))
+    counts, unit = dataset.counts, "events" if any(clip.events for clip in dataset.clips) else "clips"
     grouped = any(clip.group for clip in dataset.clips)
     findings: dict[str, Sequence[Any]] = {
         "Clips with no group, where others have one, so that they may leak into those": [
             clip for clip in dataset.clips if clip.group is None and grouped
         ],
         "Classes that every clip has, so that their scores mean nothing": [
-            label for label, count in counts.items() if count == len(dataset.clips)
+            label for label, count in counts.items() if count == len(dataset.clips) and unit == "clips"
         ],
         "Clips that may not be read whole": [
             f"{c}: {f.warning}" for c, f in zip(dataset.clips, known, strict=True) if f.warning
@@ -125,7 +137,7 @@ def _doubts(dataset: Dataset, known: Sequence[AudioInfo]) -> list[str]:
             for same in copies
             if len({frozenset(c.labels) for c in same}) > 1
         ],
-        f"Rare classes, with under {RARE_BELOW} clips and so unreliable scores": [
+        f"Rare classes, with under {RARE_BELOW} {unit} and so unreliable scores": [
             f"{label} has {count}" for label, count in counts.items() if count < RARE_BELOW
         ],
     }

@@ -31,6 +31,11 @@ def identifier(cell: Any) -> str | None:
     return re.sub(r"(?<![\d.])0+(?=\d)", "", name) or None
 
 
+def is_number(cell: Any) -> bool:
+    """As it is typed, in any locale, or as m:ss."""
+    return bool(re.fullmatch(r"[-+]?(\d+:)*(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?", text(cell), re.IGNORECASE))
+
+
 def number(cell: Any, role: str) -> float | None:
     """A time, with a decimal point or comma, or as m:ss or h:mm:ss."""
     if isinstance(cell, datetime.time | datetime.timedelta | datetime.date):

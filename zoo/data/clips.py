@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,8 @@ from zoo.data.cells import identifier
 from zoo.errors import ZooError
 
 LetterCase = Literal["refuse", "merge", "keep"]
+TaskName = Literal["classify", "detect"]
+UNNAMED = ""  # The label of an event that has no text.
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
@@ -41,9 +43,20 @@ def in_natural_order(names: Iterable[str]) -> list[str]:
     return sorted(set(names), key=key)
 
 
+class Event(NamedTuple):
+    """In seconds from the start of its file."""
+
+    start: float
+    end: float
+    label: str
+
+
 @dataclass(frozen=True)
 class Clip:
-    """`path` starts at the dataset's root. `group` is the speaker or source recording; `row` the place in a table."""
+    """`path` starts at the dataset's root. `group` is the speaker or source recording; `row` the place in a table.
+
+    For detection it is a recording, its `labels` are those of its `events`, and all its other time is background.
+    """
 
     path: str
     labels: tuple[str, ...]
@@ -53,6 +66,20 @@ class Clip:
     start: float | None = None
     end: float | None = None
     row: int | str | None = None
+    events: tuple[Event, ...] = ()
+
+    def holding(self, events: Iterable[Event]) -> Self:
+        ordered = tuple(sorted(events))
+        return replace(self, events=ordered, labels=tuple(dict.fromkeys(event.label for event in ordered)))
+
+    def between(self, start: float, end: float) -> tuple[Event, ...]:
+        """What lies there of its events."""
+        inside = (event for event in self.events if start < event.end and event.start < end)
+        return tuple(Event(max(event.start, start), min(event.end, end), event.label) for event in inside)
+
+    def renamed(self, name: Callable[[str], str]) -> Self:
+        events = tuple(dict.fromkeys(event._replace(label=name(event.label)) for event in self.events))
+        return replace(self, labels=tuple(dict.fromkeys(map(name, self.labels))), events=events)
 
     def __str__(self) -> str:
         return self.path if self.row is None else f"{self.path} (row {self.row})"
@@ -70,6 +97,7 @@ class Dataset:
     warnings: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     multi_label: bool = False
+    task: TaskName = "classify"
     synthetic: bool = False
     partial: bool = False
     skip_bad: bool = False
@@ -82,8 +110,7 @@ class Dataset:
         if self.letter_case == "merge":
             counts = Counter(label for clip in self.clips for label in clip.labels)
             usual = {label.casefold(): label for label, _ in reversed(counts.most_common())}
-            merged = (tuple(dict.fromkeys(usual[label.casefold()] for label in clip.labels)) for clip in self.clips)
-            self.clips = [replace(clip, labels=labels) for clip, labels in zip(self.clips, merged, strict=True)]
+            self.clips = [clip.renamed(lambda label: usual[label.casefold()]) for clip in self.clips]
         self.multi_label |= any(len(clip.labels) != 1 for clip in self.clips)
         if self.multi_label:  # Some tables give a clip one row for each of its labels.
             joined: dict[Clip, Clip] = {}
@@ -105,6 +132,12 @@ class Dataset:
             targets[row, [column[label] for label in clip.labels]] = True
         return targets
 
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """Each class's events, or its clips where there are none."""
+        found = Counter(one for clip in self.clips for one in [event.label for event in clip.events] or clip.labels)
+        return {label: found[label] for label in self.labels}
+
     @property
     def searched(self) -> bool:
         """Whether the audit looks for related clips in the audio."""
@@ -123,6 +156,7 @@ class Loaded:
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     roles: set[str] = field(default_factory=set)
+    faulty: set[str] = field(default_factory=set)  # The files of the rows that were unusable.
 
     @property
     def labelled(self) -> bool:

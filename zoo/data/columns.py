@@ -24,6 +24,7 @@ NAMES: dict[Role, list[str]] = {
     "path": [
         "path",
         "file( ?(name|path))?|audio( ?path)?",
+        "begin (file|path)",
         f"(?!(src|source|original|parent) ){_ANY}(file|path|fname|wav|audio) ?(name|file|path|id)?",
         f"(clip|recording|sound|utterance|track|sample|item|yt|source){_ID}|name|id|uuid",
     ],

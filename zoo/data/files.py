@@ -1,28 +1,31 @@
-"""A user's own audio: a folder for each class, or a table."""
+"""A user's own audio: a folder for each class, a table, or recordings with label files."""
 
-import os
-import re
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
-from zoo.audio.listing import Listing, is_audio, is_litter, list_folder, unused
-from zoo.data.clips import Clip, Dataset, LetterCase, Loaded, split_named
+from zoo.audio.listing import Listing, audio_files, list_folder, unused
+from zoo.data.class_folders import from_class_folders, tables_in
+from zoo.data.clips import Dataset, LetterCase, Loaded, TaskName, split_named
 from zoo.data.columns import Columns, Table, candidates
-from zoo.data.folders import label_by_folder, with_splits
-from zoo.data.locate import Locator
-from zoo.data.rows import clips_from
-from zoo.data.table import MAX_TABLE_BYTES, TABLE_SUFFIXES, joined, read_table
-from zoo.errors import ZooError, examples, finding
-from zoo.store.text import read_text
+from zoo.data.events import join_events, lists_events, with_label_column
+from zoo.data.folders import label_by_folder
+from zoo.data.label_files import SUFFIXES, from_label_files, read_label_file, recordings_of
+from zoo.data.listed import from_table, neighbours, take_splits_from_paths, unlisted
+from zoo.data.locate import Locator, comparable
+from zoo.data.table import NoHeaderError, read_table
+from zoo.errors import ZooError, examples
+from zoo.progress import say
 
-MAX_TABLES = 20  # More than this in a folder belong to single recordings.
+UNLABELLED = "Recordings without labels, which are not used (an empty label file marks one as all background)"
 
 
 def files(
+    task: TaskName | None = None,
     *,
     path: str,
     audio: str | None = None,
@@ -37,7 +40,10 @@ def files(
     multi_label: bool = False,
     skip_bad: bool = False,
     letter_case: LetterCase = "refuse",
+    unnamed: str | None = None,
+    point_s: PositiveFloat = 0.2,
 ) -> Dataset:
+    """Without a `task` it is for detection if it can mean nothing else."""
     place, columns = Path(path).expanduser(), dict(columns or {})
     if not place.exists():
         raise ZooError(f"There is no folder or table at {place}.")
@@ -47,16 +53,19 @@ def files(
         raise ZooError(f"data.sheet goes with a workbook, and {place} is none.")
     columns |= {"group": None} if group_from else {}
     columns |= {"label": None} if labels_from == "folders" else {}
+    reader = _Reader(columns, label_separator, task or ("classify" if labels_from == "folders" else None))
     if place.is_dir():
-        loaded = _from_folder(place, columns, label_separator)
+        loaded = reader.folder(place)
     else:
-        table, warnings = read_table(place, columns, None if sheet is None else str(sheet), labels_from != "folders")
-        root = Path(audio).expanduser() if audio else place.parent
-        loaded = _from_table(table, columns, label_separator, Locator(root, beside=not audio), place)
-        loaded.warnings += warnings + _unlisted(loaded, list_folder(root).audio if audio else _neighbours(loaded))
+        loaded = reader.file(place, Path(audio).expanduser() if audio else None, None if sheet is None else str(sheet))
+    if reader.task == "detect":
+        join_events(loaded, unnamed, point_s)
+        take_splits_from_paths(loaded, columns)
+    elif not task and any(clip.end for clip in loaded.clips):
+        say("Each row is a clip to classify. To find such sounds in whole recordings instead, add task=detect.")
     if group_from:
         loaded.group_by(group_from)
-    if not loaded.labelled:
+    if not loaded.labelled and reader.task != "detect":
         label_by_folder(loaded, class_level, label_separator)
         if len({clip.labels for clip in loaded.clips}) < 2:
             raise ZooError(
@@ -64,119 +73,94 @@ def files(
                 "test are not class names). Sort the clips into class folders, or give a table of paths and labels."
             )
     options: dict[str, Any] = {"infer_groups": infer_groups, "channel": channel, "letter_case": letter_case}
-    return loaded.dataset(place.resolve().name, multi_label=multi_label, skip_bad=skip_bad, **options)
+    options |= {"multi_label": True, "task": "detect"} if reader.task == "detect" else {"multi_label": multi_label}
+    return loaded.dataset(place.resolve().name, skip_bad=skip_bad, **options)
 
 
-def _from_table(table: Table, columns: Columns, separator: str | None, locator: Locator, place: Path) -> Loaded:
-    loaded = clips_from(table, columns, separator, locator.root, locator)
-    if len(loaded.clips) > 5 and not any(os.path.exists(loaded.root / clip.path) for clip in loaded.clips):  # noqa: PTH110
-        column = table.header[candidates("path", table.header, columns)[0]]
-        raise ZooError(
-            f"None of the files in the column '{column}' of {place} is in or below {locator.root}: "
-            f"{examples(loaded.clips, 2)}. Give their folder as data.audio, or another column as data.columns.path."
-        )
-    if loaded.labelled:
-        for role in {"split", "fold"} - columns.keys():
-            if not any(getattr(clip, role) for clip in loaded.clips):
-                placed = with_splits(loaded.clips)[0]
-                if len({getattr(clip, role) for clip in placed} - {None}) > 1:
-                    pairs = zip(loaded.clips, placed, strict=True)
-                    loaded.clips = [replace(clip, **{role: getattr(other, role)}) for clip, other in pairs]
-    loaded.warnings += finding("Files that were found by their names, not at their paths", locator.moved, 1)
-    return loaded
+@dataclass
+class _Reader:
+    """`task` is settled as the data is read, unless it is given."""
 
+    columns: Columns
+    separator: str | None
+    task: TaskName | None
 
-def _neighbours(loaded: Loaded) -> list[Path]:
-    """The audio in the folders that a table draws on."""
-    folders = {loaded.root / parent for parent in {PurePosixPath(clip.path).parent for clip in loaded.clips}}
-    return sorted(
-        file for folder in folders for file in folder.glob("*") if is_audio(file) and not is_litter(file.name)
-    )
+    def _events(self, table: Table, locator: Locator, place: Path) -> Loaded:
+        if not candidates("start", table.header, self.columns):
+            raise ZooError(f"Detection needs each event's times, and {place} has no column 'start'.")
+        self.task = "detect"
+        return from_table(table, with_label_column(table, self.columns), self.separator, locator, place, events=True)
 
+    def file(self, place: Path, audio: Path | None, sheet: str | None) -> Loaded:
+        locator = Locator(audio or place.parent, beside=not audio)
+        labelled = self.task != "detect" and self.columns.get("label", True) is not None
+        try:
+            table, warnings = read_table(place, self.columns, sheet, labelled)
+        except NoHeaderError:
+            owners = recordings_of([place], audio_files(locator.root)) if self.task != "classify" else {}
+            tables = self._label_files([place]) if self.task != "classify" else {}
+            if not (tables and (owners or not candidates("path", tables[place].header, self.columns))):
+                raise
+            self.task = "detect"
+            return from_label_files(tables, owners, self.columns, self.separator, locator)
+        if self.task == "detect" or (not self.task and lists_events(table, self.columns)):
+            loaded = self._events(table, locator, place)
+        else:
+            loaded = from_table(table, self.columns, self.separator, locator, place)
+        loaded.warnings += warnings + unlisted(loaded, audio_files(audio) if audio else neighbours(loaded))
+        return loaded
 
-def _unlisted(loaded: Loaded, audio: list[Path]) -> list[str]:
-    used = {os.path.normpath(loaded.root / clip.path) for clip in loaded.clips}
-    left = [file for file in audio if os.path.normpath(file) not in used]
-    return unused(left, loaded.root, "Audio files that no usable row lists")
+    def _label_files(self, files: Iterable[Path]) -> dict[Path, Table]:
+        tables = {file: read_label_file(file, self.columns) for file in files if file.suffix.lower() in SUFFIXES}
+        return {file: table for file, table in tables.items() if table}
 
+    def _labelled_recordings(self, root: Path, listing: Listing) -> tuple[Loaded, list[Path]] | None:
+        """The events in a folder's label files or in its one table of them, and those files."""
+        owners = recordings_of(listing.others, listing.audio)
+        ravens = [file for file in listing.others if file.name.lower().endswith(".selections.txt")]
+        tables = self._label_files([*owners, *ravens])
+        tables = {f: t for f, t in tables.items() if f in owners or candidates("path", t.header, self.columns)}
+        if any(table.rows for table in tables.values()):
+            loaded = from_label_files(tables, owners, self.columns, self.separator, Locator(root))
+            if self.task or not _sorted_into_classes(loaded, listing):
+                return loaded, list(tables)
+            say("The folders are taken for classes. To find the events in the label files instead, add task=detect.")
+            return None
+        found = {}
+        for path in tables_in(listing):
+            with suppress(ZooError, OSError):
+                table, warnings = read_table(path, self.columns, labelled=False)
+                if lists_events(table, self.columns) or (self.task and candidates("start", table.header, self.columns)):
+                    found[path] = table, warnings
+        if len(found) > 1:
+            raise ZooError(f"{root} holds several tables of events: {examples(list(found))}. Give one as the data.")
+        for path, (table, warnings) in found.items():
+            loaded = self._events(table, Locator(path.parent, beside=True), path)
+            loaded.warnings += warnings
+            return loaded, [path]
+        return None
 
-def _metadata(root: Path, paths: list[Path], columns: Columns, separator: str | None) -> Loaded:
-    """Hugging Face's AudioFolder: a metadata file at the top, or one in each split's folder."""
-    tables, warnings = {}, list[str]()
-    for path in paths:
-        table, own = read_table(path, columns, labelled=False)
-        place, folder = candidates("path", table.header, columns)[0], path.parent.relative_to(root)
-        for index, (number, cells) in enumerate(table.rows if folder.parts else ()):
-            if place < len(cells) and cells[place]:
-                table.rows[index] = number, [*cells[:place], f"{folder.as_posix()}/{cells[place]}", *cells[place + 1 :]]
-        tables[path.relative_to(root).as_posix()], warnings = table, warnings + own
-    table = joined(tables, columns, "give one of them as the data")
-    loaded = _from_table(table, columns, separator, Locator(root), paths[0])
-    if not loaded.labelled and "label" not in columns and len(table.header) > len(loaded.roles):
-        raise ZooError(
-            f"{paths[0]} has no column 'label'. Its header is: {', '.join(table.header)}. Name the right column as "
-            "data.columns.label, or set data.labels_from=folders."
-        )
-    loaded.warnings += warnings
-    return loaded
-
-
-def _label_tables(listing: Listing, columns: Columns) -> dict[Path, Loaded]:
-    """The tables in a folder that label its audio."""
-    found, paths = {}, [path for path in listing.others if path.suffix.lower() in TABLE_SUFFIXES]
-    for path in sorted(paths, key=lambda path: len(path.parts))[:MAX_TABLES]:
-        with suppress(ZooError, OSError):
-            table, _ = read_table(path, columns)
-            found[path] = _from_table(table, {"group": None, **columns}, None, Locator(path.parent, True), path)
-            found[path].roles |= {"group"} if candidates("group", table.header, columns) else set()
-    return found
-
-
-def _adds_to_folders(table: Loaded) -> bool:
-    disagrees = any(set(clip.labels) - set((table.root / clip.path).parts) for clip in table.clips)
-    return disagrees or bool(table.roles - {"path", "label"})
-
-
-def _apply_split_list(loaded: Loaded, path: Path) -> bool:
-    """Whether this is a list of one split's files, as `testing_list.txt` is in Speech Commands."""
-    split = split_named(re.sub(r"[\W_]?(list|files)$", "", path.stem.lower()))
-    names = (
-        set(read_text(path, MAX_TABLE_BYTES).replace("\\", "/").split("\n"))
-        if split and path.suffix.lower() == ".txt"
-        else set()
-    )
-    listed = {name.strip().removeprefix("./") for name in names} & {clip.path for clip in loaded.clips}
-    loaded.clips = (
-        [replace(clip, split=split) if clip.path in listed else clip for clip in loaded.clips]
-        if listed
-        else loaded.clips
-    )
-    return bool(listed)
-
-
-def _from_folder(root: Path, columns: Columns, separator: str | None) -> Loaded:
-    listing = list_folder(root)
-    if not listing.audio:
-        raise ZooError(f"{root} holds no audio files. {' '.join(unused(listing.others, root))}".strip())
-    tables = [
-        path for path in listing.others if path.stem.lower() == "metadata" and path.suffix.lower() in TABLE_SUFFIXES
-    ]
-    if tables:
-        loaded = _metadata(root, tables, columns, separator)
-        loaded.warnings += _unlisted(loaded, listing.audio)
-    else:
-        found = _label_tables(listing, columns) if "label" not in columns or columns["label"] else {}
-        if rivals := [path for path, table in found.items() if _adds_to_folders(table)]:
+    def folder(self, root: Path) -> Loaded:
+        listing = list_folder(root)
+        if not listing.audio:
+            raise ZooError(f"{root} holds no audio files. {' '.join(unused(listing.others, root))}".strip())
+        if self.task != "classify" and (found := self._labelled_recordings(root, listing)):
+            (loaded, used), self.task = found, "detect"
+            loaded.warnings += unlisted(loaded, listing.audio, UNLABELLED)
+            loaded.warnings += unused([path for path in listing.others if path not in used], root)
+            return loaded
+        if self.task == "detect":
             raise ZooError(
-                f"{root} holds a table that says more than its folders do: {examples(rivals)}. Give the table as the "
-                "data, or set data.labels_from=folders to leave it out."
+                f"Detection needs each event's times, and {root} has no table of them, nor label files that are named "
+                "after its recordings, as rec.txt is after rec.wav."
             )
-        loaded = Loaded(root, [Clip(file.relative_to(root).as_posix(), ()) for file in listing.audio])
-        tables = [path for path in listing.others if path.parent == root and _apply_split_list(loaded, path)]
-        if tables and not any(clip.split == "train" for clip in loaded.clips):
-            loaded.clips = [replace(clip, split=clip.split or "train") for clip in loaded.clips]
-    filled = {file.relative_to(root).parts[0] for file in (*listing.audio, *tables)}
-    empty = [f.name for f in sorted(root.iterdir()) if f.is_dir() and f.name not in filled and not is_litter(f.name)]
-    loaded.warnings += finding("Folders with no audio", empty)
-    loaded.warnings += unused([path for path in listing.others if path not in tables], root)
-    return loaded
+        return from_class_folders(root, listing, self.columns, self.separator)
+
+
+def _sorted_into_classes(loaded: Loaded, listing: Listing) -> bool:
+    """Whether the folders could be the classes: few recordings have label files, or the labels name the folders."""
+    folders = {file.parent for file in listing.audio if not split_named(file.parent.name)}
+    labelled = [clip for clip in loaded.clips if clip.labels]
+    agreeing = sum({*map(comparable, clip.labels)} <= {*comparable(clip.path).split("/")} for clip in labelled)
+    few = 10 * len({clip.path for clip in loaded.clips}) < len(listing.audio) and len(labelled) < len(listing.audio)
+    return len(folders) > 1 and (few or 2 * agreeing > len(labelled))

@@ -18,9 +18,13 @@ TABLE_FOLDER = re.compile(
 )
 
 
+def comparable(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
 def _parts(path: str) -> tuple[str, ...]:
     """Without what differs between copies: letter case, the spelling of accents, and the format."""
-    name = PurePosixPath(unicodedata.normalize("NFC", path).casefold())
+    name = PurePosixPath(comparable(path))
     return (name.with_suffix("") if is_audio(Path(name)) else name).parts
 
 

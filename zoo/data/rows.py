@@ -12,7 +12,7 @@ from typing import Any
 from zoo.audio import decode
 from zoo.audio.sources import Segment
 from zoo.data.cells import identifier, listed, number, text, words
-from zoo.data.clips import Clip, Loaded, fold_named, split_named
+from zoo.data.clips import UNNAMED, Clip, Loaded, fold_named, split_named
 from zoo.data.columns import FLAGS, Columns, Table, find_roles, seconds_per_unit
 from zoo.data.labels import Written, classes_of
 from zoo.errors import AudioError, ZooError
@@ -38,16 +38,18 @@ def _split(cell: Any, header: str) -> str | None:
     return split_named(value)
 
 
-def _times(cells: Mapping[str, Any], units: Mapping[str, float | None], rate: Callable[[], int]) -> tuple[Any, Any]:
+def _times(
+    cells: Mapping[str, Any], units: Mapping[str, float | None], rate: Callable[[], int], points: bool
+) -> tuple[Any, Any]:
     values = {role: number(cells[role], role.replace("file_offset", "start")) for role in units}
     times = {role: value * (units[role] or 1 / rate()) for role, value in values.items() if value is not None}
     start, end = times.get("start"), times.get("end")
     if "duration" in times:
         end = (start or 0) + times["duration"]
-    if end is not None and end <= (start or 0):
+    if end is not None and end <= (start or 0) and not (points and end == start):
         raise ZooError(f"the segment ends at {end:g} s, which is not after its start")
     if "file_offset" in times:
-        return times["file_offset"], end and times["file_offset"] + end - (start or 0)
+        return times["file_offset"], end and times["file_offset"] + (end - (start or 0))
     return start, end
 
 
@@ -66,9 +68,17 @@ def _already_cut(clips: list[Clip], root: Path) -> bool:
 
 
 def clips_from(
-    table: Table, columns: Columns, separator: str | None, root: Path, locate: Callable[[str], str] = str
+    table: Table,
+    columns: Columns,
+    separator: str | None,
+    root: Path,
+    locate: Callable[[str], str] = str,
+    events: bool = False,
 ) -> Loaded:
-    """`locate` turns a path as written into one from `root`. Without a label column the clips have no labels."""
+    """`locate` turns a path as written into one from `root`. Without a label column the clips have no labels.
+
+    A row of `events` may be a point in time, lack its label, or hold no more than a recording's name.
+    """
     roles = find_roles(table, columns)
     names = {role: table.header[place] for role, place in roles.places.items()}
     units: dict[str, float | None] = {
@@ -80,30 +90,42 @@ def clips_from(
     classes, warnings = classes_of(labels, separator)
     rate_of = cache(lambda path: next(decode.blocks(Segment(root / path, 0, 0.01))).rate)
 
+    def file_of(cell: Any) -> str:
+        return locate((cell if isinstance(cell, str) else text(cell)).strip())
+
     def clip(row: int | str, cells: Mapping[str, Any]) -> Clip:
         if not text(cells["path"]):
             raise ZooError("the path is empty")
         if ditto := [names[role] for role, cell in cells.items() if re.fullmatch(DITTO, text(cell))]:
             raise ZooError(f"'{ditto[0]}' holds a ditto mark. Write the value out")
-        path = locate((cells["path"] if isinstance(cells["path"], str) else text(cells["path"])).strip())
-        if _written(cells.get("label", [])) == "":
+        path = file_of(cells["path"])
+        if _written(cells.get("label", [])) == "" and not events:
             raise ZooError(f"{path} has no label (a lone | marks a clip with none of the sounds)")
         own = classes[_written(cells["label"])] if "label" in cells else ()
         fold = fold_named(text(cells.get("fold"))) or identifier(cells.get("fold"))
-        split, times = _split(cells.get("split"), names.get("split", "")), _times(cells, units, lambda: rate_of(path))
+        split = _split(cells.get("split"), names.get("split", ""))
+        times = _times(cells, units, lambda: rate_of(path), points=events)
+        if events and times[0] is None and (own or times[1]):
+            raise ZooError(f"the event in {path} has no start")
+        if events and times[0] is not None and _written(cells.get("label")) == "":
+            own = (UNNAMED,)
         return Clip(path, own, fold, split, identifier(cells.get("group")), *times, row=row)
 
     loaded = Loaded(root, warnings=roles.warnings + warnings, roles=set(names))
     for row, cells in table.rows:
+        by_role = {role: cells[place] if place < len(cells) else None for role, place in roles.places.items()}
         try:
             if listed(cells[len(table.header) :]):
                 raise ZooError("it has more cells than the header. Put quotes around a cell that holds a separator")
-            by_role = {role: cells[place] if place < len(cells) else None for role, place in roles.places.items()}
             loaded.clips.append(clip(row, by_role))
         except ZooError as error:
             loaded.problems.append(f"row {row}: {error}")
+            with suppress(ZooError):
+                loaded.faulty.add(file_of(by_role["path"]))
     if "view" in map(words, table.header):  # Raven lists a selection once for each view.
         loaded.clips = list({replace(clip, row=None): clip for clip in loaded.clips}.values())
+    if events:
+        return loaded
     if "start" in names and not names.keys() & {"end", "duration"}:
         loaded.warnings.append("The table has starts and no ends, so each clip runs to the end of its file.")
     if not columns.keys() & {"start", "end"} and _already_cut(loaded.clips, root):

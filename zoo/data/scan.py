@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,7 @@ from zoo.store.digest import digest, file_digest, package_digest
 from zoo.store.places import cache_dir
 
 MAX_CLIP_S = 3600
+SEARCHED_S = 600  # Relatives of a recording with events are looked for in about this much of it.
 SCRATCH_BYTES = 2 << 30
 SCRATCH_CLIP_SAMPLES = 1 << 22
 UNCOMPRESSED = (".wav", ".wave", ".aif", ".aiff")
@@ -90,14 +92,14 @@ class Scratch:
 
 def _examine(segment: Segment, file: str, scratch: Scratch, dataset: Dataset) -> AudioInfo:
     content, kept, warnings, spectra = xxhash.xxh3_128(), list[Wave](), list[str](), []
-    length, loudest, rate, encoding = 0, 0.0, 0, ""
+    length, loudest, rate, encoding, recordings = 0, 0.0, 0, "", dataset.task == "detect"
 
     def noted() -> Iterator[Samples]:
         nonlocal length, loudest, rate, encoding
         for block in decode.blocks(segment, warn=warnings.append):
             content.update(block.wave.data)
             length, rate, encoding = length + len(block.wave), block.rate, encoding or block.encoding
-            if length > MAX_CLIP_S * rate:
+            if length > MAX_CLIP_S * rate and not recordings:
                 raise AudioError(f"it is longer than the limit of {MAX_CLIP_S} s. Cut it with start and end")
             loudest = max(loudest, peak(block.wave))
             kept.extend([block.wave] * (length <= SCRATCH_CLIP_SAMPLES))
@@ -105,11 +107,11 @@ def _examine(segment: Segment, file: str, scratch: Scratch, dataset: Dataset) ->
                 spectra.append(fingerprint.loudest_spectrum(block.wave))
             yield block
 
-    own = None
+    own, blocks = None, noted()
     if dataset.searched:
-        own = fingerprint.fingerprint(block.wave for block in decode.resampled(noted(), fingerprint.RATE, "LQ"))
-    else:
-        deque(noted(), maxlen=0)
+        opening = takewhile(lambda block: not recordings or length - len(block.wave) < SEARCHED_S * rate, blocks)
+        own = fingerprint.fingerprint(block.wave for block in decode.resampled(opening, fingerprint.RATE, "LQ"))
+    deque(blocks, maxlen=0)
     if length <= SCRATCH_CLIP_SAMPLES and segment.path.suffix.lower() not in UNCOMPRESSED:
         scratch.keep(segment, kept[0] if len(kept) == 1 else np.concatenate(kept), rate)
     hertz = fingerprint.prominent_hz(np.max(spectra, axis=0), rate) if spectra else 0.0
@@ -152,13 +154,14 @@ class Scan(ExitStack):
         super().__init__()
         self.dataset, self.scratch = dataset, Scratch()
         code = package_digest("audio", "data/scan.py")
-        name = digest(dataset.root.resolve(), dataset.name, dataset.searched, dataset.curated, dataset.channel, code)
+        settings = dataset.searched, dataset.curated, dataset.channel, dataset.task
+        name = digest(dataset.root.resolve(), dataset.name, settings, code)
         self._memo = cache_dir() / "scans" / f"{name}.npz"
         self._known, self._fresh = _read_memo(self._memo), dict[str, AudioInfo]()
         self._bytes_of = cache(lambda path: (stamp_of(path), file_digest(path)))
         pool = ThreadPoolExecutor(min(cores(), 16))
         self.callback(pool.shutdown, cancel_futures=True)
-        batches = chunks(map(dataset.segment, dataset.clips), 8)
+        batches = chunks(map(dataset.segment, dataset.clips), min(8, len(dataset.clips) // 100 + 1))
         self._batches = pool.map(lambda segments: [self._facts(segment) for segment in segments], batches)
 
     def _facts(self, segment: Segment) -> AudioInfo | str:

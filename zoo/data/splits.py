@@ -96,19 +96,27 @@ def sample(rows: Rows, targets: NDArray[np.bool_], count: int, seed: int) -> Row
     return np.sort(shuffled[np.argsort(turns, kind="stable")[:count]])
 
 
-def inner_parts(corpus: Corpus, rows: Rows, shares: Sequence[float], seed: int) -> Rows:
+def inner_parts(corpus: Corpus, rows: Rows, shares: Sequence[float], seed: int, groups: Rows | None = None) -> Rows:
     """Parts of the training clips, to hold out in turn. -1 marks clips that a model must always learn from: those of
     the groups that would take a whole class away with them."""
-    groups, targets = corpus.groups[rows], corpus.dataset.targets[rows]
+    groups, targets = corpus.groups[rows] if groups is None else groups, corpus.dataset.targets[rows]
     parts = stratify(targets, groups, shares[: len(np.unique(groups))], seed)
     spread = np.sum([targets[parts == part].any(axis=0) for part in np.unique(parts)], axis=0)
     return np.where(np.isin(groups, groups[targets[:, spread == 1].any(axis=1)]), -1, parts)
 
 
-def make_protocol(corpus: Corpus, settings: SplitSettings) -> Protocol:
+def _offered(corpus: Corpus) -> tuple[bool, bool]:
+    """Whether the data has a split, and whether it has folds."""
     clips = corpus.dataset.clips
-    has_split = not {clip.split for clip in clips} <= {"train", None}
-    has_folds = len({clip.fold for clip in clips}) > 1
+    return not {clip.split for clip in clips} <= {"train", None}, len({clip.fold for clip in clips}) > 1
+
+
+def has_own_split(corpus: Corpus, settings: SplitSettings) -> bool:
+    return settings.name == "auto" and not isinstance(settings.test, float) and any(_offered(corpus))
+
+
+def make_protocol(corpus: Corpus, settings: SplitSettings) -> Protocol:
+    has_split, has_folds = _offered(corpus)
     if isinstance(settings.test, list):
         protocol = _listed(corpus, settings, settings.test)
     elif settings.name != "auto" or settings.test:
@@ -136,14 +144,15 @@ def make_protocol(corpus: Corpus, settings: SplitSettings) -> Protocol:
     return protocol
 
 
-def for_training(corpus: Corpus, protocol: Protocol) -> Corpus:
-    """The corpus with the groups that inner folds and intervals use under `protocol`."""
+def split(corpus: Corpus, settings: SplitSettings) -> tuple[Corpus, Protocol]:
+    """The protocol, and the corpus with the groups that inner folds and intervals use under it."""
+    protocol = make_protocol(corpus, settings)
     if corpus.relatives.origin != "inferred" or not protocol.own:
-        return corpus
+        return corpus, protocol
     parts = np.zeros(len(corpus.facts), np.intp)
     for number, fold in enumerate(protocol.folds, start=1):
         parts[fold.test] = number
-    return replace(corpus, relatives=found_apart(corpus.relatives, corpus.dataset, corpus.facts, parts))
+    return replace(corpus, relatives=found_apart(corpus.relatives, corpus.dataset, corpus.facts, parts)), protocol
 
 
 def _column(corpus: Corpus, role: str) -> NDArray[np.str_]:

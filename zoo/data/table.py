@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, get_args
 from xml.etree.ElementTree import ParseError
 
-from zoo.data.cells import listed, text, words
+from zoo.data.cells import is_number, listed, text, words
 from zoo.data.clips import fold_named, split_named
 from zoo.data.columns import Columns, Role, Row, Table, candidates, with_one_hot_labels
 from zoo.errors import ZooError, finding, suggest
@@ -27,7 +27,7 @@ HEADER_WITHIN_ROWS = 50
 Grid = Iterable[tuple[int, Sequence[Any]]]
 
 
-class _NoHeaderError(ZooError):
+class NoHeaderError(ZooError):
     pass
 
 
@@ -71,17 +71,18 @@ def read_table(
 ) -> tuple[Table, list[str]]:
     """The table, and warnings that name what else the file holds. It needs paths, and if `labelled` labels too."""
     try:
-        table, warnings = _read(path, columns, sheet, ["path", "label"] if labelled else ["path"])
-    except _NoHeaderError as error:
-        with suppress(_NoHeaderError):
-            table, warnings = _read(path, columns, sheet, ["path"])
+        table, warnings = read_columns(path, columns, sheet, ["path", "label"] if labelled else ["path"])
+    except NoHeaderError as error:
+        with suppress(NoHeaderError):
+            table, warnings = read_columns(path, columns, sheet, ["path"])
             if (encoded := with_one_hot_labels(table, columns)) is not table:
                 return encoded, warnings
         raise error from None
     return with_one_hot_labels(table, columns), warnings
 
 
-def _read(path: Path, columns: Columns, sheet: str | None, needed: Sequence[Role]) -> tuple[Table, list[str]]:
+def read_columns(path: Path, columns: Columns, sheet: str | None, needed: Sequence[Role]) -> tuple[Table, list[str]]:
+    """From the first row that names the `needed` roles on."""
     if not is_table(path):
         raise ZooError(f"{path} is not a table that the zoo reads: save it as CSV, TSV, xlsx or JSON Lines.")
     workbook = path.suffix.lower().startswith(".xls")
@@ -95,7 +96,7 @@ def _read(path: Path, columns: Columns, sheet: str | None, needed: Sequence[Role
             separator = max(counts, key=counts.__getitem__)
             table, above = readings[separator].table()
             if separator:
-                _check_quotes(table, separator, candidates("path", table.header, columns)[0], path)
+                _check_quotes(table, separator, candidates(needed[0], table.header, columns)[0], path)
             return table, finding("Rows above the header, which are not used", above)
         tables = {name: reading.table() for name, reading in readings.items() if counts[name]}
     except (csv.Error, zipfile.BadZipFile, KeyError, ParseError) as error:
@@ -150,7 +151,7 @@ def _no_header(path: Path, columns: Columns, readings: Iterable[_Reading]) -> Zo
     lacking = [role for role in ("path", "label") if not candidates(role, header, columns)] or ["label"]
     wanted = " or ".join(f"'{columns.get(role) or role}'" for role in lacking)  # type: ignore[call-overload]
     options = " and ".join(f"data.columns.{role}" for role in lacking)
-    return _NoHeaderError(
+    return NoHeaderError(
         f"{path} has no column {wanted}. Its header is: {listed(header)[:1000] or 'nothing'}. Name the right "
         f"column{'s' * (len(lacking) > 1)} as {options}, or add a header if that row is none."
     )
@@ -158,7 +159,8 @@ def _no_header(path: Path, columns: Columns, readings: Iterable[_Reading]) -> Zo
 
 def _check_quotes(table: Table, separator: str, place: int, path: Path) -> None:
     """A stray quotation mark, such as a ditto mark, takes all rows up to the next one into its cell."""
-    suffix = Path(text(table.cells(place)[0])).suffix if table.rows else ""
+    first = text(table.cells(place)[0]) if table.rows else ""
+    suffix = "" if is_number(first) else Path(first).suffix
     for number, cells in table.rows:
         for cell in cells:
             if ("\n" in cell or "\r" in cell) and suffix in cell and cell.count(separator) >= len(table.header) - 1:

@@ -17,3 +17,8 @@ def equal_class_weights(truth: Truth) -> Floats:
     """For single-label clips, weights that sum to 1 and give each class the same share."""
     counts = truth.sum(axis=0)
     return 1 / counts[truth.argmax(axis=1)] / np.count_nonzero(counts)
+
+
+def balancing_weights(truth: Truth) -> Floats:
+    """The same with a mean of 1, to multiply clips' losses by."""
+    return equal_class_weights(truth) * len(truth)

@@ -4,14 +4,14 @@ An interval needs a thousand weightings, and scikit-learn takes one at a time.
 """
 
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from zoo.evaluation.calibration import Floats, Truth, calibration_error
-from zoo.evaluation.extras import Extra, Scores
-from zoo.evaluation.held_out import HeldOut
+from zoo.evaluation.calibration import Floats, Truth
+
+if TYPE_CHECKING:
+    from zoo.evaluation.classification import HeldOutClips
 
 
 def counts_from_top(scores: Floats, true: Truth, weights: Floats) -> tuple[Floats, Floats, Floats, Floats]:
@@ -27,7 +27,7 @@ def counts_from_top(scores: Floats, true: Truth, weights: Floats) -> tuple[Float
     return weights[true], above(true)[1], *above(~true)
 
 
-def _of_classes(held: HeldOut, seed: int, weights: Floats) -> dict[str, Floats]:
+def _of_classes(held: "HeldOutClips", seed: int, weights: Floats) -> dict[str, Floats]:
     """Each is [classes, weightings], and NaN where it has no meaning."""
     truth, said, total = held.truth, held.decisions[seed], weights.sum(axis=0, dtype=float)
     hits, support, calls = ((x.T.astype(np.float32) @ weights).astype(float) for x in (truth & said, truth, said))
@@ -50,7 +50,7 @@ def _of_classes(held: HeldOut, seed: int, weights: Floats) -> dict[str, Floats]:
         }
 
 
-def weighted_scores(held: HeldOut, seed: int, weights: Floats) -> dict[str, Floats]:
+def weighted_scores(held: "HeldOutClips", seed: int, weights: Floats) -> dict[str, Floats]:
     """Each metric under each column of `weights`, [clips, weightings]."""
     classes, total = _of_classes(held, seed, weights), weights.sum(axis=0, dtype=float)
     hits, support, calls = classes["hits"], classes["support"], classes["calls"]
@@ -82,7 +82,7 @@ def _roc(true: Truth, scores: Floats) -> tuple[Floats, Floats]:
     return false, right
 
 
-def per_class(held: HeldOut) -> dict[str, Any]:
+def per_class(held: "HeldOutClips") -> dict[str, Any]:
     """Arrays over the classes, for the first seed. AUC is NaN for a class without both positive and negative clips."""
     classes = {name: values[:, 0] for name, values in _of_classes(held, 0, np.ones((len(held.truth), 1))).items()}
     columns = zip(held.truth.T, held.probabilities[0].T, strict=True)
@@ -92,22 +92,3 @@ def per_class(held: HeldOut) -> dict[str, Any]:
         "auc": classes["auc"],
         "roc": [_roc(true, scores) if 0 < true.sum() < len(true) else None for true, scores in columns],
     }
-
-
-def _one_seed(held: HeldOut, seed: int, extras: Sequence[Extra]) -> Scores:
-    values = weighted_scores(held, seed, np.ones((len(held.truth), 1)))
-    scores: Scores = {name: None if np.isnan(value) else float(value) for name, [value] in values.items()}
-    scores["ece"] = calibration_error(held.probabilities[seed], held.truth, held.multi_label)
-    true, said = (x.astype(int) if held.multi_label else x.argmax(axis=1) for x in (held.truth, held.decisions[seed]))
-    for extra in extras:
-        scores |= {f"evaluate_{k}" if k in scores else k: value for k, value in extra(true, said).items()}
-    return scores
-
-
-def score_seeds(held: HeldOut, extras: Sequence[Extra] = ()) -> list[Scores]:
-    return [_one_seed(held, seed, extras) for seed in range(len(held.seeds))]
-
-
-def averaged(each: Sequence[Scores]) -> Scores:
-    columns: dict[str, Any] = {name: [scores[name] for scores in each] for name in each[0]}
-    return {name: None if None in values else float(np.mean(values)) for name, values in columns.items()}

@@ -1,8 +1,9 @@
 """Comparing an exported model with the one that it came from."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from zoo.audio.decode import Recording
 from zoo.audio.sources import Samples, Source, Wave
 from zoo.audio.windows import filled
 from zoo.errors import AudioError, ZooError
+from zoo.evaluation.matching import match
 from zoo.inference.backend import Backend, Output
-from zoo.inference.model import Model, Prediction
+from zoo.inference.classifier import ClassifierModel
+from zoo.inference.detector import DetectorModel, frame_scores
 from zoo.inference.onnx_backend import OnnxBackend
 
 TOLERANCE = 1e-3
@@ -41,11 +44,17 @@ def _gap(ours: Output | AudioError, theirs: Output | AudioError, what: str) -> f
     return float(gaps["a probability"][0])
 
 
-def check_parity(original: Backend, exported: OnnxBackend) -> float:
-    """The largest difference in a probability. Raises if any output is too far from the original's.
+def check_detector(original: Backend, exported: OnnxBackend) -> float:
+    part, gaps = exported.parts[0], []
+    for seconds in (LENGTHS_S[0], part.size / part.rate):
+        outputs = (one.window(_test_sound(seconds, part.rate)) for one in (exported, original))
+        ours, theirs = (Output(scores, 0, embedding) for scores, embedding in outputs)
+        gaps.append(_gap(ours, theirs, f"{seconds:g} s of audio"))
+    return max(gaps)
 
-    The file is tried through the zoo's runtime and, where that adds nothing, by itself on a padded batch.
-    """
+
+def check_classifier(original: Backend, exported: OnnxBackend) -> float:
+    """The file is tried through the zoo's runtime and, where that adds nothing, by itself on a padded batch."""
     rate, names = original.config.sample_rate, [f"{seconds} s of audio" for seconds in LENGTHS_S]
     waves = [_test_sound(seconds, round(rate / original.config.cleaning.slow_down)) for seconds in LENGTHS_S]
     expected, found = (list(one.infer(Recording(Samples(w, rate)) for w in waves)) for one in (original, exported))
@@ -62,26 +71,46 @@ def check_parity(original: Backend, exported: OnnxBackend) -> float:
 
 @dataclass(frozen=True)
 class Comparison:
-    """`agreement` is the share of clips with the same labels. `change` is a clip's largest in any probability."""
+    """`agreement` is the share of clips with the same labels or events. `change` is a clip's largest in a probability.
+
+    `known` is the share of the clips that a classifier knows, before and after.
+    """
 
     clips: int
     agreement: float
-    known_before: float
-    known_after: float
     mean_change: float
     speedup: float
+    known: list[float] | None = None
 
 
-def _timed(model: Model, clips: Sequence[Source]) -> tuple[list[Prediction], float]:
-    model.predict(clips[0])
+def _timed(work: Callable[[Sequence[Source]], list[Any]], clips: Sequence[Source]) -> tuple[list[Any], float]:
+    work(clips[:1])
     started = time.perf_counter()
-    return list(model.predict_each(clips)), time.perf_counter() - started
+    return work(clips), time.perf_counter() - started
 
 
-def compare(before: Model, after: Model, clips: Sequence[Source]) -> Comparison:
-    (old, slow), (new, fast) = _timed(before, clips), _timed(after, clips)
+def compare_classifiers(before: Backend, after: Backend, clips: Sequence[Source]) -> Comparison:
+    (old, slow), (new, fast) = (_timed(ClassifierModel(one).predict, list(clips)) for one in (before, after))
     pairs = [(a, b) for a, b in zip(old, new, strict=True) if not a.error]
     agreement = np.mean([{a.label, *a.labels} == {b.label, *b.labels} for a, b in pairs])
     change = np.mean([np.abs(a.probabilities - b.probabilities).max() for a, b in pairs])
     known = np.mean([(a.known, b.known) for a, b in pairs], axis=0).tolist()
-    return Comparison(len(pairs), float(agreement), known[0], known[1], float(change), slow / fast)
+    return Comparison(len(pairs), float(agreement), float(change), slow / fast, known)
+
+
+def compare_detectors(before: Backend, after: Backend, clips: Sequence[Source]) -> Comparison:
+    def scores_of(backend: Backend) -> Callable[[Sequence[Source]], list[Any]]:
+        model = DetectorModel(backend)
+        return lambda some: [np.concatenate(list(frame_scores(own))) for own in model.each_recording(some)]
+
+    def same_events(*both: Any) -> bool:
+        for label, settings in enumerate(before.config.postprocessing or ()):
+            candidates = (settings.candidates(scores[:, label]) for scores in both)
+            one, other = (own[own[:, 2] >= settings.threshold, :2] * before.config.frame_s for own in candidates)
+            if len(one) != len(other) or (match(one, other) < 0).any():
+                return False
+        return True
+
+    (old, slow), (new, fast) = (_timed(scores_of(one), clips) for one in (before, after))
+    change = np.mean([np.abs(a - b).max() for a, b in zip(old, new, strict=True)])
+    return Comparison(len(clips), float(np.mean(list(map(same_events, old, new)))), float(change), slow / fast)

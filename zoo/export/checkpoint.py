@@ -6,17 +6,19 @@ import torch
 
 from zoo.errors import ZooError
 from zoo.models.ast import EXTRAS, Ast, KaldiFrontEnd
-from zoo.models.classifier import Classifier
 from zoo.models.heads.linear import Linear
+from zoo.models.predictor import Predictor
 from zoo.models.transformers_net import quietly
 from zoo.store.atomic import replacing, write_text
 from zoo.store.card import card
 
 
-def _parts(classifier: Classifier) -> tuple[Ast, KaldiFrontEnd, Linear]:
+def _parts(classifier: Predictor) -> tuple[Ast, KaldiFrontEnd, Linear]:
     backbone, head, config = classifier.backbone, classifier.head, classifier.config
     if not (isinstance(backbone, Ast) and isinstance(backbone.front, KaldiFrontEnd)):
         reason = f"its backbone is {config.backbone['name']}"
+    elif config.task == "detect":
+        reason = "it is a detector"
     elif not isinstance(head, Linear):
         reason = f"its head is {config.head['name']}"
     elif not head.spans:
@@ -28,7 +30,7 @@ def _parts(classifier: Classifier) -> tuple[Ast, KaldiFrontEnd, Linear]:
     raise ZooError(f"A transformers checkpoint holds an ast with a linear head on its last layer alone, and {reason}.")
 
 
-def write_checkpoint(classifier: Classifier, out: Path) -> None:
+def write_checkpoint(classifier: Predictor, out: Path) -> None:
     """The window and stride become the network's own. The standardising and the temperature go into its last layer."""
     from transformers import ASTConfig, ASTFeatureExtractor, ASTForAudioClassification
 

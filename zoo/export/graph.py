@@ -1,4 +1,4 @@
-"""One ONNX model, for any batch and length, from a classifier's subgraphs."""
+"""One ONNX model, for any batch and length, from a model's subgraphs."""
 
 import copy
 import re
@@ -65,17 +65,18 @@ def _splice(
     graph.node.extend(nodes)
 
 
-def join(subgraphs: Subgraphs, exported: Exported) -> onnx.ModelProto:
+def join(subgraphs: Subgraphs, exported: Exported, template: str) -> onnx.ModelProto:
     shape = exported.config.shape
     templates = Environment(loader=PackageLoader("zoo.export", "."), undefined=StrictUndefined)
-    text = templates.get_template("graph.onnxtxt.jinja").render(
+    text = templates.get_template(template).render(
         subgraphs=subgraphs,
+        exported=exported,
         parts=exported.parts,
         opset=OPSET,
         run_s=RUN_S,
         classes=len(exported.config.labels),
         pooled=shape.pooled,
-        embedding=sum(stop - start for start, stop in shape.last),
+        embedding=shape.embedding,
         width=1 if exported.needs == "pooled" else shape.width,
     )
     model, shared = onnx.parser.parse_model(text), dict[str, onnx.TensorProto]()

@@ -16,7 +16,7 @@ def main(model_file: str, waves_file: str) -> None:
         model = load_model(model_file, threads=1)
         for name in ["0", *waves]:  # The first call also allocates, and is not counted.
             wave, started = waves[name], time.perf_counter()
-            model.predict(wave, model.config.sample_rate)
+            getattr(model, "detect" if model.config.task == "detect" else "predict")(wave, model.config.sample_rate)
             latencies.append(1000 * (time.perf_counter() - started))
     median, slow = np.percentile(latencies[1:], [50, 95])
     print(json.dumps({"latency_ms": median, "latency_p95_ms": slow, "peak_ram_mib": cost.peak_ram_mib}))

@@ -16,8 +16,8 @@ from torch import Tensor
 from zoo.audio.sources import Source
 from zoo.export.subgraphs import Subgraphs
 from zoo.models.backbone import Backbone
-from zoo.models.classifier import Classifier
 from zoo.models.extraction import inputs_of
+from zoo.models.predictor import Predictor
 from zoo.progress import silenced
 
 # Weights take seven bits: with eight, x86 processors without VNNI overflow their 16-bit sums.
@@ -86,13 +86,13 @@ def _opening(backbone: Backbone, clips: Sequence[Source]) -> Iterator[Tensor]:
     return (x for clip in clips for x in islice(inputs_of(clip)(backbone), 2))
 
 
-def quantise(subgraphs: Subgraphs, classifier: Classifier, clips: Sequence[Source]) -> Subgraphs:
+def quantise(subgraphs: Subgraphs, predictor: Predictor, clips: Sequence[Source]) -> Subgraphs:
     """Each backbone's network, or the head if no backbone has weights. Front ends stay in float32."""
     changed = {
         f"network{index}": _quantised(subgraphs[f"network{index}"], _opening(backbone, clips))
         if backbone.int8_activations
         else with_small_weights(subgraphs[f"network{index}"])
-        for index, backbone in enumerate(classifier.backbone.parts)
+        for index, backbone in enumerate(predictor.backbone.parts)
         if any(True for _ in backbone.parameters())
     }
     return subgraphs | (changed or {"head": _quantised(subgraphs["head"])})

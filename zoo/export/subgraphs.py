@@ -1,8 +1,9 @@
-"""The parts of a classifier, each as a small ONNX model. `graph.py` joins them."""
+"""The parts of a model, each as a small ONNX model. `graph.py` joins them."""
 
 import copy
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,11 +19,14 @@ from zoo.audio.windows import count_windows
 from zoo.errors import ZooError
 from zoo.models.backbone import Backbone
 from zoo.models.classifier import Classifier
+from zoo.models.detector import Detector
 from zoo.models.extraction import run_windows
 from zoo.models.familiarity import Familiarity
-from zoo.models.head import columns
+from zoo.models.head import Head, columns
 from zoo.models.heads.bilstm import BiLstm
+from zoo.models.heads.frames import FrameBiLstm
 from zoo.models.heads.lstm import Lstm
+from zoo.models.predictor import Predictor
 from zoo.progress import silenced
 from zoo.store.exported import Part
 
@@ -80,7 +84,7 @@ def _resampler(source: int, target: int) -> onnx.ModelProto:
 
 def describe(backbone: Backbone) -> Part:
     front, pooled = backbone.front, backbone.shape().pooled
-    rows = 2 if backbone.bands or backbone.pools_peaks else 1
+    rows = 2 if (backbone.bands or backbone.pools_peaks) and not backbone.keeps_time else 1
     cutting = {key: getattr(front, key) for key in ("rate", "size", "hop", "least", "fill", "handcrafted")}
     return Part(**cutting, **vars(backbone.pooling(torch.empty(1, rows, pooled // rows))))
 
@@ -136,11 +140,21 @@ class _OnnxLstm(nn.Module):
         return states[:, 0].transpose(0, 1), None
 
 
-def trace_head(classifier: Classifier, familiarity: Familiarity) -> onnx.ModelProto:
-    head, shape = copy.deepcopy(classifier.head), classifier.config.shape
-    for name, layer in list(head.named_modules()) if isinstance(head, BiLstm | Lstm) else ():
+def _exportable(head: Head) -> Head:
+    head = copy.deepcopy(head)
+    for name, layer in list(head.named_modules()) if isinstance(head, BiLstm | Lstm | FrameBiLstm) else ():
         if isinstance(layer, nn.LSTM):
             head.set_submodule(name, _OnnxLstm(layer))
+    return head
+
+
+def trace_detector_head(detector: Detector) -> onnx.ModelProto:
+    own = replace(detector, head=_exportable(detector.head))
+    return _traced(own.outputs, [torch.zeros(3, 1, own.config.shape.pooled)], [[0]], own.head)
+
+
+def trace_classifier_head(classifier: Classifier, familiarity: Familiarity) -> onnx.ModelProto:
+    head, shape = _exportable(classifier.head), classifier.config.shape
 
     def decide(pooled: Tensor, sequence: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         lengths = torch.full(sequence.shape[:1], sequence.shape[1], dtype=torch.int64)
@@ -151,13 +165,15 @@ def trace_head(classifier: Classifier, familiarity: Familiarity) -> onnx.ModelPr
     return _traced(decide, inputs, [[0], [0, 1]], head, familiarity)
 
 
-def trace(classifier: Classifier) -> Subgraphs:
-    """The "head"; and for each backbone, numbered, "count", "front", "network", "pool" and perhaps "resample"."""
-    subgraphs, rate = {"head": trace_head(classifier, classifier.familiarity)}, classifier.backbone.front.rate
-    for index, backbone in enumerate(classifier.backbone.parts):
-        own = _windowing(backbone)
+def trace_backbones(predictor: Predictor) -> Subgraphs:
+    """For each backbone, numbered: "front" and "network"; "count" and "pool" if it pools; and perhaps "resample"."""
+    subgraphs, rate = Subgraphs(), predictor.backbone.front.rate
+    for index, backbone in enumerate(predictor.backbone.parts):
+        if backbone.keeps_time and backbone.front.handcrafted:
+            raise ZooError("A detector on librosa's features cannot be exported. mfcc can.")
+        own = {} if backbone.keeps_time else _windowing(backbone)
         if not backbone.front.handcrafted:
-            own |= _backbone(backbone, classifier.head.needs)
+            own |= _backbone(backbone, predictor.head.needs)
             own |= {"resample": _resampler(rate, backbone.front.rate)} if backbone.front.rate != rate else {}
         subgraphs |= {f"{name}{index}": subgraph for name, subgraph in own.items()}
     return subgraphs

@@ -1,4 +1,4 @@
-"""Writing a classifier as one ONNX file, which appears only once it has been checked."""
+"""Writing a model as one ONNX file, which appears only once it has been checked."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -7,19 +7,18 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from zoo.audio.decode import Recording, opening
+from zoo.audio.decode import opening
 from zoo.audio.sources import Samples, Source
 from zoo.errors import AudioError, ZooError
-from zoo.export.check import Comparison, check_parity, compare
+from zoo.export.check import Comparison
+from zoo.export.exporters import exporter_for
 from zoo.export.graph import join
 from zoo.export.quantise import quantise, with_small_weights
-from zoo.export.subgraphs import Subgraphs, describe, trace, trace_head
-from zoo.inference.model import Model
+from zoo.export.subgraphs import Subgraphs, describe, trace_backbones
 from zoo.inference.onnx_backend import OnnxBackend
 from zoo.inference.torch_backend import TorchBackend
-from zoo.models.classifier import Classifier
+from zoo.models.predictor import Predictor
 from zoo.progress import say
 from zoo.store.atomic import replacing
 from zoo.store.exported import Exported
@@ -48,41 +47,36 @@ def excerpts(clips: Sequence[Source], rate: int) -> Iterator[Samples]:
             say(f"Warning: skipped {error}")
 
 
-def _saved(subgraphs: Subgraphs, exported: Exported, path: Path) -> OnnxBackend:
-    path.write_bytes(join(subgraphs, exported).SerializeToString())
-    return OnnxBackend(path)
-
-
-def _pooled(backend: OnnxBackend, clips: Sequence[Source]) -> torch.Tensor:
-    return torch.tensor(np.array([backend.pooled(Recording(clip)) for clip in clips]))
-
-
-def write_onnx(classifier: Classifier, out: Path, int8_clips: Sequence[Source] | None = None) -> Written:
-    original, backbone = TorchBackend(classifier, "cpu"), classifier.backbone
-    if sum(p.nbytes for module in (backbone, classifier.head) for p in module.parameters()) > MAX_BYTES:
+def write_onnx(predictor: Predictor, out: Path, int8_clips: Sequence[Source] | None = None) -> Written:
+    original, backbone = TorchBackend(predictor, "cpu"), predictor.backbone
+    if sum(p.nbytes for module in (backbone, predictor.head) for p in module.parameters()) > MAX_BYTES:
         raise ZooError("This model has over 2 GB of weights, which is more than one ONNX file holds.")
     clips = list(islice(excerpts(int8_clips or [], original.config.sample_rate), SAMPLE_CLIPS))
     if int8_clips is not None and len(clips) < 2:
         raise ZooError("int8 needs two clips or more: some to set its ranges, and others to show what it changes.")
     exported = Exported(
-        format_version=(version := classifier.config.oldest_format),
-        config=classifier.config.model_copy(update={"format_version": version}),
+        format_version=(version := predictor.config.oldest_format),
+        config=predictor.config.model_copy(update={"format_version": version}),
         parts=[describe(part) for part in backbone.parts],
-        needs=classifier.head.needs,
+        needs=predictor.head.needs,
         timeline_hop_s=original.timeline_hop_s,
     )
-    subgraphs = trace(classifier)
+    exporter = exporter_for(predictor)
+    subgraphs = trace_backbones(predictor) | {"head": exporter.head()}
+
+    def saved(own: Subgraphs, path: Path) -> OnnxBackend:
+        path.write_bytes(join(own, exported, exporter.template).SerializeToString())
+        return OnnxBackend(path)
+
     with replacing(out) as draft, tempfile.TemporaryDirectory() as folder:
         exact = Path(folder, "float.onnx") if clips else draft
-        floats = _saved(subgraphs, exported, exact)
-        written = Written(check_parity(original, floats), exported.outside, exact.stat().st_size)
+        floats = saved(subgraphs, exact)
+        written = Written(exporter.check(original, floats), exported.outside, exact.stat().st_size)
         if not clips:
             return written
-        rounded, exported.int8 = quantise(subgraphs, classifier, clips[::2]), True
-        small = _saved(rounded, exported, draft)
-        if (head := rounded["head"]) is subgraphs["head"]:
-            if classifier.familiarity.reference.any():
-                exact_pooled, rough_pooled = (_pooled(backend, clips[::2]) for backend in (floats, small))
-                head = trace_head(classifier, classifier.familiarity.allowing_for(exact_pooled, rough_pooled))
-            small = _saved(rounded | {"head": with_small_weights(head)}, exported, draft)
-        return replace(written, int8=compare(Model(floats), Model(small), clips[1::2]))
+        rounded, exported.int8 = quantise(subgraphs, predictor, clips[::2]), True
+        small = saved(rounded, draft)
+        if rounded["head"] is subgraphs["head"]:
+            head = exporter.head_after_rounding(floats, small, clips[::2]) or rounded["head"]
+            small = saved(rounded | {"head": with_small_weights(head)}, draft)
+        return replace(written, int8=exporter.compare(floats, small, clips[1::2]))

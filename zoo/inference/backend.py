@@ -1,16 +1,17 @@
 """What runs a model's network, as the rest of inference sees it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from zoo.audio.decode import Recording
+from zoo.audio.postprocessing import FrameScores
 from zoo.audio.sources import Samples, Wave
 from zoo.audio.windows import spans
 from zoo.errors import AudioError
-from zoo.parallel import paired
+from zoo.parallel import Item, Result, paired
 from zoo.store.saved import ModelConfig
 
 Vector = NDArray[np.float32]
@@ -21,6 +22,13 @@ class Output(NamedTuple):
     probabilities: Vector
     familiarity: float
     embedding: Vector | None = None
+
+
+class WindowOutput(NamedTuple):
+    """A detector's."""
+
+    scores: FrameScores
+    embedding: Vector
 
 
 class Window(NamedTuple):
@@ -38,6 +46,14 @@ class Backend:
     timeline_hop_s: float
     # The size and hop of the backbone's own windows, if it can score many of those at once, from one spectrogram.
     own_windows: tuple[int, int] | None = None
+
+    def across_cores(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """`map(work, items)`, where `work` runs the network."""
+        raise NotImplementedError
+
+    def window(self, wave: Wave) -> WindowOutput:
+        """A detector's outputs for one window. A shorter wave is repeated to fill it."""
+        raise NotImplementedError
 
     def infer(self, recordings: Iterable[Recording]) -> Iterator[Output | AudioError]:
         """One result for each recording, in order, or the reason that there is none."""

@@ -5,6 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from zoo.errors import ZooError, require, suggest
+from zoo.inference.backend import Backend
+from zoo.inference.classifier import ClassifierModel
+from zoo.inference.detector import DetectorModel
 from zoo.inference.model import Model
 from zoo.store.catalogue import TAGGERS, ready_models
 from zoo.store.places import provided
@@ -33,12 +36,16 @@ def load_model(
 
         if device not in ("auto", "cpu"):
             raise ZooError(f"An .onnx file runs on the CPU here, not on '{device}'.")
-        return Model(OnnxBackend(located, threads), channel=channel)
+        return model_on(OnnxBackend(located, threads), located, channel)
     require("torch", "A model that is not an .onnx file", "Make one with `zoo export`, where sound-zoo is installed.")
-    from zoo.inference.torch_backend import TorchBackend, classifier_at
+    from zoo.inference.torch_backend import TorchBackend, predictor_at
 
-    backend = TorchBackend(classifier_at(located, trust_remote_code), device)
-    return Model(backend, located if isinstance(located, Path) else None, channel)
+    backend = TorchBackend(predictor_at(located, trust_remote_code), device)
+    return model_on(backend, located if isinstance(located, Path) else None, channel)
+
+
+def model_on(backend: Backend, origin: Path | None = None, channel: int | None = None) -> Model:
+    return {"classify": ClassifierModel, "detect": DetectorModel}[backend.config.task](backend, origin, channel)
 
 
 def _is_hub_id(name: str) -> bool:

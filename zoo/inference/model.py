@@ -1,78 +1,41 @@
-"""A loaded model: predictions, embeddings and timelines, whatever runs the network."""
+"""A loaded model, whatever its task and whatever runs its network."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from zoo.audio.decode import Recording
-from zoo.audio.sources import SILENCE, Source, as_source, peak
+from zoo.audio.sources import Source, as_source
 from zoo.errors import AudioError, ZooError
-from zoo.inference.backend import Backend, Output, Vector
-from zoo.parallel import paired
-from zoo.progress import warn
+from zoo.inference.backend import Backend, Vector
 from zoo.store.saved import ModelConfig
 
-# One in twenty of a model's own clips is less familiar than this.
-KNOWN_FROM = 0.05
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """`label` is the likeliest class. `labels` is `[label]`, or for a multi-label model all that reach their threshold.
-
-    `probabilities` follow `classes`, the model's labels. `familiarity` is the share of the model's own clips that are
-    stranger than this one, and 0 for silence. In a list, a clip that could not be read has only an `error`.
-    """
-
-    label: str | None = None
-    labels: list[str] = field(default_factory=list)
-    familiarity: float = 0.0
-    start_s: float | None = None
-    end_s: float | None = None
-    error: str | None = None
-    classes: list[str] = field(default_factory=list, repr=False)
-    probabilities: Vector = field(default_factory=lambda: np.zeros(0, np.float32), repr=False, compare=False)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Prediction) and (repr(self), self.scores) == (repr(other), other.scores)
-
-    @property
-    def known(self) -> bool:
-        """False for silence, and for a sound unlike any that the model was trained on."""
-        return self.familiarity >= KNOWN_FROM
-
-    def probability(self, label: str | None) -> float:
-        return float(self.probabilities[self.classes.index(str(label))])
-
-    def top(self, count: int | None) -> dict[str, float]:
-        order = np.argsort(-self.probabilities, kind="stable")[:count]
-        return dict(zip([self.classes[i] for i in order.tolist()], self.probabilities[order].tolist(), strict=True))
-
-    @cached_property
-    def scores(self) -> dict[str, float]:
-        """Every class's probability, the likeliest first."""
-        return self.top(None)
+USES = {
+    "classify": "This model is a classifier, which has learnt no background and would raise false alarms. "
+    "`zoo predict --timeline` labels each window of a recording, and `zoo run` with task=detect trains a detector.",
+    "detect": "This model is a detector. `zoo detect`, or `model.detect`, gives its events.",
+}
 
 
 class Model:
     """Audio is a path, a NumPy array or a torch tensor. An array needs its `sample_rate`.
 
-    Of several channels it takes `channel`, counted from 1, or else their mix.
+    Of several channels it takes `channel`, counted from 1, or else their mix. `origin` is its folder or .onnx file.
     """
 
-    def __init__(self, backend: Backend, folder: Path | None = None, channel: int | None = None) -> None:
-        self.backend, self.folder = backend, folder
+    def __init__(self, backend: Backend, origin: Path | None = None, channel: int | None = None) -> None:
+        self.backend, self.origin = backend, origin
         self.config: ModelConfig = backend.config
         self.channel = backend.config.channel if channel is None else channel
-        self._thresholds = np.array(self.config.thresholds or 0.5)
 
     @property
     def labels(self) -> list[str]:
         return list(self.config.labels)
+
+    @property
+    def folder(self) -> Path | None:
+        return self.origin if self.origin and self.origin.is_dir() else None
 
     def source(self, audio: Any, sample_rate: int | None = None) -> Source:
         return as_source(audio, sample_rate, self.channel)
@@ -83,37 +46,18 @@ class Model:
             raise ZooError(f"There are {len(clips)} clips and {len(rates)} sample rates.")
         return list(map(self.source, clips, rates))
 
-    def _prediction(self, output: Output | AudioError, loudest: float, *times: float) -> Prediction:
-        if isinstance(output, AudioError):
-            return Prediction(error=str(output))
-        names, scores = self.config.labels, output.probabilities
-        if not np.isfinite(scores).all():
-            raise ZooError("The model's scores are not finite, so its weights are damaged.")
-        top = int(scores.argmax())
-        present = np.flatnonzero(scores >= self._thresholds).tolist() if self.config.multi_label else [top]
-        labels = [names[i] for i in sorted(present, key=lambda i: -scores[i])]
-        familiarity = round(output.familiarity, 3) if loudest >= max(SILENCE, self.config.silent_below) else 0.0
-        start_s, end_s = times or (None, None)
-        return Prediction(names[top], labels, familiarity, start_s, end_s, None, names, scores)
+    def _of_another_task(self, *_: Any, **__: Any) -> NoReturn:
+        raise ZooError(USES[self.config.task])
 
-    def predict_each(self, clips: Iterable[Any], sample_rate: int | None = None) -> Iterator[Prediction]:
-        """Predictions as they are ready, for any number of clips."""
-        results = paired((Recording(self.source(clip, sample_rate), warn) for clip in clips), self.backend.infer)
-        return (self._prediction(output, recording.peak) for recording, output in results)
-
-    def predict(self, audio: Any, sample_rate: Any = None) -> Any:
-        """A `Prediction`, or a list of them for a list of clips, whose `sample_rate` may be a list too."""
-        if isinstance(audio, list | tuple):
-            return list(self.predict_each(self._sources(audio, sample_rate)))
-        [prediction] = self.predict_each([audio], sample_rate)
-        if prediction.error:
-            raise AudioError(prediction.error)
-        return prediction
+    predict: Any = _of_another_task
+    predict_each: Any = _of_another_task
+    timeline: Any = _of_another_task
+    stream_timeline: Any = _of_another_task
+    detect: Any = _of_another_task
 
     def embed_each(self, sources: Iterable[Source]) -> Iterator[Any]:
         """Each source's embedding, or the AudioError that it gave."""
-        results = self.backend.infer(Recording(source, warn) for source in sources)
-        return (one.embedding if isinstance(one, Output) else one for one in results)
+        raise NotImplementedError
 
     def embed(self, audio: Any, sample_rate: Any = None) -> Vector:
         """The mean over time of the backbone's last layer: [width], or [clips, width] for a list."""
@@ -123,30 +67,7 @@ class Model:
             if isinstance(result, AudioError):
                 raise result
             vectors.append(result)
-        width = sum(stop - start for start, stop in self.config.shape.last)
-        return np.array(vectors, np.float32).reshape(-1, width) if several else vectors[0]
-
-    def window_and_hop(self, window_s: float | None, hop_s: float | None) -> tuple[int, int]:
-        """In samples. By default a window is as long as a typical training clip."""
-        if not all(given is None or 0.01 <= given <= 3600 for given in (window_s, hop_s)):
-            raise ZooError("A window and its hop must be from 0.01 s to an hour.")
-        rate = self.config.sample_rate
-        return round(rate * (window_s or self.config.clip_s)), round(
-            rate * (hop_s or window_s or self.backend.timeline_hop_s)
-        )
-
-    def stream_timeline(
-        self, audio: Any, sample_rate: int | None = None, window_s: float | None = None, hop_s: float | None = None
-    ) -> Iterator[Prediction]:
-        """A prediction for each window, as it is ready."""
-        rate, recording = self.config.sample_rate, Recording(self.source(audio, sample_rate), warn)
-        for first, wave, output in self.backend.windows(recording.waves(rate), *self.window_and_hop(window_s, hop_s)):
-            yield self._prediction(output, peak(wave), first / rate, (first + len(wave)) / rate)
-
-    def timeline(
-        self, audio: Any, sample_rate: int | None = None, window_s: float | None = None, hop_s: float | None = None
-    ) -> list[Prediction]:
-        return list(self.stream_timeline(audio, sample_rate, window_s, hop_s))
+        return np.array(vectors, np.float32).reshape(-1, self.config.shape.embedding) if several else vectors[0]
 
     def push_to_hub(self, repo_id: str, *, public: bool = False, token: str | None = None) -> str:
         """Uploads the model's own files to the Hugging Face Hub, privately unless `public`. Returns the revision."""

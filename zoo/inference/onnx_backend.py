@@ -1,6 +1,6 @@
 """Running an exported model in ONNX Runtime, with no torch."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -14,8 +14,8 @@ from zoo.audio.handcrafted import handcrafted
 from zoo.audio.sources import Wave
 from zoo.audio.windows import count_windows, filled
 from zoo.errors import AudioError, ZooError
-from zoo.inference.backend import WHOLE_S, Backend, Output, Vector, stretches
-from zoo.parallel import cores, thread_map
+from zoo.inference.backend import WHOLE_S, Backend, Output, Vector, WindowOutput, stretches
+from zoo.parallel import Item, Result, cores, thread_map
 from zoo.pooling import PiecewiseMean, RunningPool
 from zoo.store.exported import read_exported
 
@@ -50,6 +50,15 @@ class OnnxBackend(Backend):
             return self.session.run(outputs, {"waveform": np.ascontiguousarray(wave)[None], **inputs})
         except Exception as error:
             raise ZooError(f"ONNX Runtime failed to run the model: {error}") from None
+
+    def across_cores(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        return thread_map(work, items, self.threads)
+
+    def window(self, wave: Wave) -> WindowOutput:
+        part = self.parts[0]
+        wave = np.concatenate(list(self._cleanup([wave], part.rate))) if self._cleanup.changes_samples else wave
+        scores, embedding = self._run(["frame_scores", "embedding"], filled(wave, part.size, part.fill))
+        return WindowOutput(scores[0], embedding[0])
 
     def _decide(self, wave: Wave, **inputs: Any) -> Output:
         probabilities, familiarity, embedding = self._run(["probabilities", "familiarity", "embedding"], wave, **inputs)

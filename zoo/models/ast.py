@@ -31,6 +31,8 @@ def _kaldi_shaping(frames: Tensor) -> Tensor:
 class KaldiFrontEnd(FrontEnd):
     """Kaldi's filterbank. A short clip is filled with frames of zeros before normalising, as in AST's training."""
 
+    shortest: int | None = FRAME
+
     def __init__(self, frames: int | None, bins: int, mean: float, std: float) -> None:
         super().__init__(16_000, frames and (FRAME + HOP * (frames - 1)) / 16_000)
         self.mean, self.std = mean, std
@@ -40,10 +42,6 @@ class KaldiFrontEnd(FrontEnd):
     @property
     def frames(self) -> int:
         return (self.size - FRAME) // HOP + 1
-
-    @property
-    def least(self) -> int:
-        return FRAME
 
     def transform(self, windows: Tensor) -> Tensor:
         energies = self.bank(windows).clamp(min=torch.finfo(torch.float32).eps).log()

@@ -1,6 +1,6 @@
 """What every backbone is: a front end, then a chain of blocks, several of which are pooled."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -14,6 +14,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from zoo.audio.cleanup import Cleanup
+from zoo.audio.frames import WINDOW_FRAMES, WINDOW_S
 from zoo.errors import ZooError
 from zoo.models.frontends import FrontEnd
 from zoo.pooling import Pooling
@@ -23,6 +24,14 @@ from zoo.store.saved import Shape
 
 Unfreeze = Literal["none", "all"] | int
 Bands = Annotated[int, Field(ge=1, le=16)] | None
+SPECTROGRAM_BANDS = 32
+
+
+def _coarse(spectrogram: Tensor) -> Tensor:
+    """[windows, steps, bands]: the level in about a step for each frame, which places a sound's edges exactly."""
+    _, _, bins, frames = spectrogram.shape
+    size = bins // SPECTROGRAM_BANDS, max(1, round(frames / WINDOW_FRAMES))
+    return functional.avg_pool2d(spectrogram[:, :1], size, ceil_mode=True)[:, 0].mT
 
 
 class Backbone(nn.Module):
@@ -50,6 +59,7 @@ class Backbone(nn.Module):
         self.taps = list(taps or range(len(self.blocks))[-3:])
         self.first_trainable = len(self.blocks)
         self.checkpointing = False
+        self.keeps_time = False
         self.blueprint: dict[str, Any] = {}  # Options that rebuild this network with no outside file.
 
     @classmethod
@@ -95,6 +105,14 @@ class Backbone(nn.Module):
         for part in self.parts:
             part.front.cleanup = cleanup
 
+    def keep_time(self) -> None:
+        """For a detector: windows have one length, and are not pooled over time.
+
+        Its "pooled" vector is then every step of the spectrogram and of each tap, end to end.
+        """
+        self.keeps_time = True
+        self.front.fix_window(WINDOW_S)
+
     def run_block(self, index: int, x: Any) -> Any:
         return self.blocks[index](x)
 
@@ -125,6 +143,8 @@ class Backbone(nn.Module):
         return [self.banded(self.maps(index, x), index == self.taps[-1]) if self.bands else self.steps(index, x)]
 
     def _over_time(self, steps: Tensor) -> Tensor:
+        if self.keeps_time:
+            return steps.flatten(1)[:, None]
         mean = steps.mean(1)
         if self.bands:
             return torch.stack([mean, ((steps - mean[:, None]).square().mean(1) + 1e-8).sqrt()], 1)
@@ -134,18 +154,27 @@ class Backbone(nn.Module):
         self, x: Any, start: int = 0, stop: int | None = None, sequence: bool = True
     ) -> tuple[Any, list[Tensor]]:
         """Runs blocks `start` to `stop`. Also gives each tap's statistics over time: [windows, 1 or 2, width]."""
+        return self._steps_at_taps(x, start, stop, sequence, self._over_time)
+
+    def _steps_at_taps(
+        self, x: Any, start: int, stop: int | None, sequence: bool, summarise: Callable[[Tensor], Tensor]
+    ) -> tuple[Any, list[Tensor]]:
         depths, run = [], self.run_block if sequence else self.run_for_pooling
         for index in range(len(self.blocks))[start:stop]:
+            if self.keeps_time and index == 0 and x.shape[2] > SPECTROGRAM_BANDS:
+                depths.append(summarise(_coarse(x.float())))
             if self.checkpointing and self.training and index >= self.first_trainable:
                 x = checkpoint(run, index, x, use_reentrant=False)
             else:
                 x = run(index, x)
-            depths += [self._over_time(steps.float()) for steps in self.tapped(index, x)]
+            depths += [summarise(steps.float()) for steps in self.tapped(index, x)]
         return x, depths
 
     def pooling(self, statistics: Tensor) -> Pooling:
         """How windows' `statistics`, [windows, 1 or 2, width], are pooled once they are flattened."""
         width = statistics.shape[2]
+        if self.keeps_time:
+            return Pooling(width, 0)
         return Pooling(width, 0, width) if self.bands else Pooling(width, width * self.pools_peaks)
 
     def pool(self, statistics: Tensor) -> Tensor:
@@ -155,11 +184,13 @@ class Backbone(nn.Module):
         # A backbone with no fixed window is measured on a clip of a common length.
         silence = torch.zeros(max(self.front.least, min(self.front.size, 4 * self.front.rate)))
         with torch.no_grad():
-            x, depths = self(self.front(silence).to(self.device))
+            x, tapped = self._steps_at_taps(self.front(silence).to(self.device), 0, None, True, lambda steps: steps)
             _, steps, width = self.sequence(x).shape
+        depths = list(map(self._over_time, tapped))
         total = sum(depth.shape[2] for depth in depths)
         last = [[total - depths[-1].shape[2], total]]
-        return Shape(pooled=total * depths[0].shape[1], last=last, steps=steps, width=width)
+        sizes = [list(own.shape[1:]) for own in tapped] if self.keeps_time else None
+        return Shape(pooled=total * depths[0].shape[1], last=last, steps=steps, width=width, depths=sizes)
 
     def unfreeze(self, top: Unfreeze) -> int:
         """Makes the `top` blocks trainable. Returns how many blocks before them can be run once and cached."""

@@ -46,6 +46,11 @@ class FrontEnd:
     def set_window(self, seconds: float) -> None:
         self.size = self.hop = round(seconds * self.rate)
 
+    def fix_window(self, seconds: float) -> None:
+        """Every window is then this long, and a shorter clip is repeated to fill it."""
+        self._fixed_s, self.shortest, self.fill = seconds, None, "repeat"
+        self.set_window(seconds)
+
     def window_for(self, clip_seconds: NDArray[np.float64]) -> float:
         """Long enough for nine clips in ten. Half-second steps let most folds agree, and share their features."""
         fitting = math.ceil(2 * (np.quantile(clip_seconds, 0.9) * self.cleanup.slow_down - TAIL_S)) / 2

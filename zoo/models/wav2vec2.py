@@ -94,7 +94,7 @@ class Wav2Vec2(TransformersBackbone):
         return [*output.hidden_states[:-1], output.last_hidden_state]
 
     def tapped(self, index: int, x: list[Tensor]) -> list[Tensor]:
-        return x
+        return x[:: -max(1, len(x) // 3)][::-1] if self.keeps_time else x  # Every layer's steps would fill the cache.
 
     def sequence(self, x: list[Tensor]) -> Tensor:
         return x[-1]

@@ -28,6 +28,17 @@ class YamnetFrontEnd(FrontEnd):
         return torch.cat([halves[:-1], halves[1:]], dim=3)
 
 
+class _WholeWindow(FrontEnd):
+    """One spectrogram of any length, with centred frames. The network is all convolutions, so it takes that too."""
+
+    def __init__(self, bank: Filterbank) -> None:
+        super().__init__()
+        self.bank = bank
+
+    def transform(self, windows: Tensor) -> Tensor:
+        return torch.log(self.bank(nn.functional.pad(windows, (120, 120), mode="reflect")) + 0.001)[:, None]
+
+
 class _Mirror(nn.Module):
     """Google pads a strided convolution at the far edges alone. On mirrored input with mirrored kernels that is the
     near edges, which is all that torch's own padding touches at these even sizes. It saves a copy in five layers."""
@@ -69,6 +80,14 @@ class Yamnet(Backbone):
             else:
                 nn.init.kaiming_normal_(convolution.weight)
         self.to(memory_format=torch.channels_last)
+
+    def keep_time(self) -> None:
+        assert isinstance(self.front, YamnetFrontEnd)
+        self.front, self.bands, self.taps = _WholeWindow(self.front.bank), self.bands or 2, [3, 5, 11, 13]
+        super().keep_time()
+
+    def maps(self, index: int, x: Tensor) -> Tensor:
+        return x.flip(3) if self.keeps_time else x
 
     def steps(self, index: int, x: Tensor) -> Tensor:
         return x.mean(dim=(2, 3))[:, None]

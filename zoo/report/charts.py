@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from zoo.evaluation.calibration import reliability
-from zoo.evaluation.held_out import HeldOut
+from zoo.evaluation.classification import HeldOutClips
 from zoo.report.results import Run, main_metric
 from zoo.report.wording import METRIC_NAMES
 
@@ -92,7 +92,7 @@ def roc(labels: Sequence[str], classes: dict[str, Any]) -> Chart:
     return chart
 
 
-def calibration(held: HeldOut) -> Chart:
+def calibration(held: HeldOutClips) -> Chart:
     chart = Chart(Axis("Confidence", [0, 1], LEFT, RIGHT), Axis("Share that was right", [0, 1], BOTTOM, TOP))
     chart.line([0, 1], [0, 1], GREY, "perfect")
     for confidence, right, share in zip(*reliability(held.probabilities[0], held.truth, held.multi_label), strict=True):
@@ -119,7 +119,7 @@ def learning(run: Run, measure: str) -> Chart | None:
     return chart
 
 
-def confusion(held: HeldOut) -> dict[str, Any]:
+def confusion(held: HeldOutClips) -> dict[str, Any]:
     """How often each true class (a row) came with each predicted one, for the first seed."""
     counts = held.truth.T.astype(np.float32) @ held.decisions[0].astype(np.float32)
     shares = counts / np.maximum(held.truth.sum(axis=0), 1)[:, None]

@@ -6,29 +6,19 @@ from typing import Any
 
 from zoo import __version__
 from zoo.evaluation.held_out import HeldOut
-from zoo.evaluation.metrics import per_class
 from zoo.parallel import cores, thread_map
-from zoo.report import charts, html, wording
-from zoo.report.mistakes import excerpt, surest
+from zoo.report import charts, classification, detection, html, wording
+from zoo.report.excerpts import excerpt
 from zoo.report.results import Results, Run, main_metric
 from zoo.store.atomic import write_text
 
 MAX_DETAILED, MAX_EXCERPTS = 100, 100
+DETAILS: dict[str, Any] = {"classify": classification.detail, "detect": detection.detail}
 
 
 def _detail(run: Run, held: HeldOut, mistakes: int) -> dict[str, Any]:
-    classes, labels = per_class(held), [str(label) for label in held.labels]
-    columns = ("support", "precision", "recall", "f1", "auc")
-    return {
-        "run": run,
-        "classes": [{"name": name, **{c: classes[c][i] for c in columns}} for i, name in enumerate(labels)],
-        "confusion": charts.confusion(held),
-        "roc": charts.roc(labels, classes),
-        "calibration": charts.calibration(held),
-        "learning": [chart for measure in ("loss", "accuracy") if (chart := charts.learning(run, measure))],
-        "wrong": int((held.decisions[0] != held.truth).any(axis=1).sum()),
-        "mistakes": surest(held, Path(run["data_root"]), mistakes),
-    }
+    learning = [chart for measure in ("loss", "accuracy") if (chart := charts.learning(run, measure))]
+    return {"run": run, "learning": learning, **DETAILS[run["task"]](run, held, mistakes)}
 
 
 def _comparison(runs: list[Run]) -> dict[str, Any]:
@@ -47,10 +37,10 @@ def write_report(
     detailed = results.finished[:MAX_DETAILED]
     each = min(mistakes, MAX_EXCERPTS // max(len(detailed), 1))
     details = [_detail(run, held_out[run["id"]], each) for run in detailed]
-    segments = list({mistake.segment: None for detail in details for mistake in detail["mistakes"]})
-    excerpts = dict(zip(segments, thread_map(lambda s: excerpt(s, audio), segments, cores()), strict=True))
+    passages = list({passage: None for detail in details for passage in detail["passages"]})
+    excerpts = dict(zip(passages, thread_map(lambda one: excerpt(one, audio), passages, cores()), strict=True))
     templates = html.templates("zoo.report")
-    templates.filters |= {"percent": wording.percent, "decimal": wording.decimal}
+    templates.filters |= {"percent": wording.percent, "decimal": wording.decimal, "figure": wording.figure}
     templates.globals |= {"wording": wording, "main_metric": main_metric, "score_range": charts.score_range}
     page = templates.get_template("report.html").render(
         title=title,

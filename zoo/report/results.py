@@ -1,14 +1,16 @@
 """A run's results: their ranking, and their files."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, create_model
 
 from zoo.errors import ZooError
+from zoo.evaluation.classification import HeldOutClips
+from zoo.evaluation.detection import HeldOutEvents
 from zoo.evaluation.held_out import HeldOut
 from zoo.evaluation.uncertainty import largest_gap, p_against_first
 from zoo.registry import validated
@@ -16,7 +18,8 @@ from zoo.store.atomic import DAMAGED_ARRAYS, write_json
 from zoo.store.saved import read_versioned
 from zoo.store.text import write_csv
 
-RESULTS_VERSION = 1
+RESULTS_VERSION = 2
+HELD_OUT: dict[str, type[HeldOut]] = {"classify": HeldOutClips, "detect": HeldOutEvents}
 HELD_OUT_FILE = "held_out.npz"
 SIGNIFICANT = 0.05
 SMALL_GAP = 0.05
@@ -35,6 +38,7 @@ _Entry = _having(
     "status backbone head augment unfreeze data protocol clips multi_label",
     id=str,
     data_root=str,
+    task=(Literal["classify", "detect"], "classify"),
     varied=dict,
     leak=float,
     warnings=list[str],
@@ -43,12 +47,17 @@ _Failed = _having("error", _Entry)
 _Finished = _having(
     "",
     _Entry,
-    metrics=_having("accuracy auc mcc uar"),
+    metrics=_having("auc"),
     intervals=dict[str, list[float]],
     seeds=list[dict],
     folds=list[_having("history")],  # type: ignore[misc]
     cost=_having("peak_gpu_mib cache_hit", wall_s=float, peak_ram_mib=float),
 )
+
+
+def _stored(runs: list[Run]) -> dict[str, Any]:
+    """Version 2 added detection. Without it, version 1 will do."""
+    return {"format_version": 1 + any(run["task"] == "detect" for run in runs), "runs": runs}
 
 
 @dataclass
@@ -59,11 +68,7 @@ class Results(Sequence[Run]):
     runs: list[Run]
 
     def __getitem__(self, index: Any) -> Any:
-        return (
-            {"format_version": RESULTS_VERSION, "runs": self.runs}[index]
-            if isinstance(index, str)
-            else self.runs[index]
-        )
+        return _stored(self.runs)[index] if isinstance(index, str) else self.runs[index]
 
     def __len__(self) -> int:
         return len(self.runs)
@@ -119,7 +124,7 @@ def ranked(runs: Sequence[Run], held_out: Mapping[str, HeldOut]) -> list[Run]:
 def _table(runs: Sequence[Run]) -> Iterator[Sequence[Any]]:
     rows = []
     for run in runs:
-        plain = ("id", "status", "backbone", "head", "unfreeze", "data", "protocol", "clips", "leak")
+        plain = ("id", "status", "task", "backbone", "head", "unfreeze", "data", "protocol", "clips", "leak")
         row = {key: run[key] for key in plain} | {key: run.get(key) for key in ("groups", "ranked_by", "baseline")}
         row |= {"augment": "|".join(run["augment"]), **run.get("metrics", {})}
         for name, (low, high) in run.get("intervals", {}).items():
@@ -137,7 +142,7 @@ def write_results(results: Results, keep: Sequence[str] = ()) -> None:
     path = results.folder / "results.json"
     earlier = read_results(results.folder).runs if keep and path.exists() else []
     runs = results.runs + [run for run in earlier if run["id"] in keep]
-    write_json(path, {"format_version": RESULTS_VERSION, "runs": runs})
+    write_json(path, _stored(runs))
     write_csv(results.folder / "results.csv", _table(runs))
 
 
@@ -150,16 +155,17 @@ def read_results(folder: Path) -> Results:
     stored = read_versioned(path := folder / "results.json", RESULTS_VERSION)
     for run in validated(_File, stored, str(path)).runs:
         validated(_Finished if run.get("status") == "ok" else _Failed, run, str(path))
-    return Results(folder, stored["runs"])
+        if run.get("status") == "ok" and run.get("task") != "detect":
+            validated(_having("accuracy mcc uar"), run["metrics"], f"{path}.metrics")
+    return Results(folder, [{"task": "classify"} | run for run in stored["runs"]])
 
 
-def _read_held_out(path: Path) -> HeldOut:
+def _read_held_out(path: Path, task: str) -> HeldOut:
     try:
         with np.load(path) as stored:
-            arrays = {field.name: stored[field.name] for field in fields(HeldOut)}
+            return HELD_OUT[task].stored(stored)
     except DAMAGED_ARRAYS:
         raise ZooError(f"{path} is missing or damaged. Running its recipe again writes it anew.") from None
-    return HeldOut(multi_label=bool(arrays.pop("multi_label")), **arrays)
 
 
 def compare(folders: Sequence[Path]) -> tuple[Results, dict[str, HeldOut]]:
@@ -171,7 +177,7 @@ def compare(folders: Sequence[Path]) -> tuple[Results, dict[str, HeldOut]]:
         prefix = "" if len(folders) == 1 else f"{name if names.count(name) == 1 else folder.as_posix()}/"
         for run in read_results(folder):
             if run["status"] == "ok":
-                held = held_out[prefix + run["id"]] = _read_held_out(folder / run["id"] / HELD_OUT_FILE)
+                held = held_out[prefix + run["id"]] = _read_held_out(folder / run["id"] / HELD_OUT_FILE, run["task"])
                 run["metrics"].setdefault(held.ranked_by, None)
                 run |= {"ranked_by": held.ranked_by, "baseline": held.baseline}
             runs.append(run | {"id": prefix + run["id"]})

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from zoo.progress import duration
 from zoo.report.results import SMALL_GAP, TIE, UNDECIDED, Run, beats_baseline, main_metric
@@ -19,11 +19,24 @@ METRIC_NAMES = {
     "weighted_f1": "Weighted F1",
     "micro_f1": "Micro F1",
     "ece": "Calibration error",
+    "event_f1": "Event F1",
+    "event_precision": "Event precision",
+    "event_recall": "Event recall",
+    "segment_f1": "Segment F1",
+    "segment_precision": "Segment precision",
+    "segment_recall": "Segment recall",
+    "false_alarms_per_hour": "False alarms an hour",
+    "background_alarms_per_hour": "Of those, in background",
 }
+UNITS = {"classify": "clips", "detect": "recordings"}
 VERDICT_NOTES = {
     TIE: f"A tie is not reliably worse than the best, and is shown to be within {100 * SMALL_GAP:g} points of it.",
     UNDECIDED: "With too few groups to tell, a model may be as good as the best, or well behind it.",
 }
+MATCH_NOTE = (
+    "An event is found if a detection starts within 0.2 s of it, and ends within 0.2 s or a fifth of its length. "
+    "Any other detection is a false alarm."
+)
 UAR_NOTE = "The classes are unbalanced, so models are ranked by UAR: the mean of each class's recall."
 DEPLOYMENT_TITLE = "Deployed: one clip at a time, on one thread of ONNX Runtime"
 CACHE_NOTE = "* Features came from an earlier run's cache, so the time leaves out the backbone's pass."
@@ -37,8 +50,19 @@ def decimal(value: float | None) -> str:
     return "–" if value is None or math.isnan(value) else f"{value:.3f}"
 
 
+def rate(value: float | None) -> str:
+    return "–" if value is None else f"{value:,.{1 if value < 100 else 0}f}"
+
+
+def figure(value: float | None, name: str) -> str:
+    return rate(value) if name.endswith("_per_hour") else decimal(value)
+
+
 def title(run: Run) -> str:
-    return f"{run['data']}: {run['protocol']}, {run['clips']:,} held-out clips"
+    tested = f"{run['clips']:,} held-out clips"
+    if "events" in run:
+        tested = f"{run['events']:,} held-out events in {duration(3600 * run['hours'])}"
+    return f"{run['data']}: {run['protocol']}, {tested}"
 
 
 def leak(run: Run) -> str | None:
@@ -48,6 +72,8 @@ def leak(run: Run) -> str | None:
 def baseline(run: Run) -> str:
     """What to read a score against, and whether it is clearly better."""
     score = f"{percent(run['baseline'])}%"
+    if run["task"] == "detect":
+        return MATCH_NOTE if beats_baseline(run) else f"{run['id']} is not shown to find any events. {MATCH_NOTE}"
     if beats_baseline(run):
         return f"Always naming the commonest class would score {score}."
     return f"{run['id']} does not clearly beat always naming the commonest class, which scores {score}."
@@ -65,6 +91,17 @@ def settings(run: Run) -> str:
     return " ".join(f"{key}={value}" for key, value in values.items())
 
 
+COLUMNS: dict[str, list[tuple[str, str, Callable[[float | None], str]]]] = {
+    "classify": [("auc", "AUC", decimal), ("mcc", "MCC", decimal)],
+    "detect": [
+        ("event_precision", "Precision", percent),
+        ("event_recall", "Recall", percent),
+        ("false_alarms_per_hour", "False alarms/h", rate),
+        ("auc", "Frame AUC", decimal),
+    ],
+}
+
+
 def cells(run: Run) -> dict[str, str]:
     """A row of the ranking, by column heading."""
     metric, cost = main_metric(run), run["cost"]
@@ -74,8 +111,7 @@ def cells(run: Run) -> dict[str, str]:
         METRIC_NAMES[metric]: percent(run["metrics"][metric]),
         "95% interval": "–".join(map(percent, interval)) if interval else "–",
         **({"Accuracy": percent(run["metrics"]["accuracy"])} if metric == "uar" else {}),
-        "AUC": decimal(run["metrics"]["auc"]),
-        "MCC": decimal(run["metrics"]["mcc"]),
+        **{heading: shown(run["metrics"][name]) for name, heading, shown in COLUMNS[run["task"]]},
         "GPU MiB": "–" if cost["peak_gpu_mib"] is None else f"{cost['peak_gpu_mib']:,.0f}",
         "RAM MiB": f"{cost['peak_ram_mib']:,.0f}",
         "Time": duration(cost["wall_s"]) + "*" * cost["cache_hit"],
@@ -106,7 +142,7 @@ def notes(runs: Sequence[Run]) -> list[str]:
 def summary(runs: Sequence[Run]) -> str:
     """The answer in a few sentences: which model, how good, and whether it really won."""
     best, row = runs[0], list(cells(runs[0]).items())
-    metric = row[0][0].replace("Accuracy", "accuracy")
+    metric = row[0][0].replace("Accuracy", "accuracy").replace("Event", "event")
     sentences = [f"{best['id']} scores {row[0][1]}% {metric} (95% interval: {row[1][1]}).", baseline(best)]
     for verdict, sentence in ((TIE, "It ties with {}."), (UNDECIDED, "There are too few groups to tell it from {}.")):
         if ids := [run["id"] for run in runs if run["verdict"] == verdict]:

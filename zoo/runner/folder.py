@@ -16,13 +16,13 @@ from zoo.config.recipe_files import read_recipe
 from zoo.errors import ZooError
 from zoo.progress import say
 from zoo.registry import datasets
-from zoo.report.results import RESULTS_VERSION, Results, read_results, write_results
+from zoo.report.results import Results, read_results, write_results
 from zoo.runner.plan import Experiment
 from zoo.store.atomic import write_json
 from zoo.store.digest import digest
 from zoo.store.saved import read_config, read_versioned, read_weights, write_model
 
-CLAIM, BEST = ".run.json", "best"
+CLAIM, CLAIM_VERSION, BEST = ".run.json", 1, "best"
 
 
 def _data_of(combination: Path) -> dict[str, Any] | None:
@@ -34,9 +34,7 @@ def _data_of(combination: Path) -> dict[str, Any] | None:
 
 def _conflict(folder: Path, keys: dict[str, str], data: dict[str, Any]) -> str | None:
     """What in `folder` this run would overwrite or drop from the results. A grid that has only grown drops nothing."""
-    claimed = (
-        read_versioned(folder / CLAIM, RESULTS_VERSION).get("combinations", {}) if (folder / CLAIM).exists() else {}
-    )
+    claimed = read_versioned(folder / CLAIM, CLAIM_VERSION).get("combinations", {}) if (folder / CLAIM).exists() else {}
     for name, key in claimed.items():
         same = keys.get(name) == key or (name in data and _data_of(folder / name) == data[name])
         if not same and any(file.is_file() for file in (folder / name).rglob("*")):
@@ -112,5 +110,5 @@ def claim(out: str | os.PathLike[str] | None, grid: Grid, experiments: Sequence[
     with lock:
         if other := _conflict(folder, keys, data):
             raise ZooError(f"{folder} already holds {other}. Choose another folder with --out.")
-        write_json(folder / CLAIM, {"format_version": RESULTS_VERSION, "combinations": keys})
+        write_json(folder / CLAIM, {"format_version": CLAIM_VERSION, "combinations": keys})
         yield folder

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from zoo.parallel import chunks
 from zoo.progress import say, warn
-from zoo.registry import heads
 from zoo.runner.executors import End, Executor
 from zoo.runner.folder import work_folder
 from zoo.runner.plan import Experiment
@@ -52,7 +51,7 @@ def pending_tasks(experiments: Sequence[Experiment], folder: Path, executor: Exe
 def _fits(experiment: Experiment, seed: int, fingerprint: str, work: Path, model: Path) -> list[FitFold]:
     """The first seed also saves the model: the tested one if there is one fold, else one from all the clips."""
     seeds, tested = experiment.combination.seeds, len(experiment.protocol.folds)
-    folds = experiment.folds_to_fit if seed == seeds[0] else experiment.protocol.folds
+    folds = experiment.folds_to_fit[: None if seed == seeds[0] else tested]
     name, fits = experiment.id + f", seed {seed}" * (len(seeds) > 1), list[FitFold]()
     for index, fold in enumerate(folds):
         title = f"{name}, fold {index + 1} of {tested}" if index < tested else f"{name}, final model"
@@ -84,9 +83,13 @@ class _Shards:
     def start(self, experiment: Experiment, rest: Sequence[Experiment]) -> None:
         self._experiment, self._counted, self._after = experiment, set[str](), set[Path]()
         # One pass keeps what any head to come will need of the same backbone.
-        same = [one.combination.parts for one in rest if one.corpus.facts is experiment.corpus.facts]
+        same = [one.combination.parts for one in rest if one.examples.facts is experiment.examples.facts]
         backbone = experiment.combination.parts["backbone"]
-        self._needs = {heads.component(parts["head"]["name"]).needs for parts in same if parts["backbone"] == backbone}
+        self._needs = {
+            experiment.task.heads.component(parts["head"]["name"]).needs
+            for parts in same
+            if parts["backbone"] == backbone
+        }
 
     def _will_have(self, entry: str) -> bool:
         shard = self._planned.get(entry)

@@ -2,20 +2,24 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from zoo.audio.cleanup import Cleanup
 from zoo.config.combination import Combination, combinations
-from zoo.config.recipe import Grid
+from zoo.config.recipe import Grid, Recipe
+from zoo.config.task import TASKS, LearningTask
 from zoo.data.audit import Corpus, audit, out_of_range
 from zoo.data.clips import Dataset
 from zoo.data.hub import from_hugging_face
 from zoo.data.scan import Scan
-from zoo.data.splits import NO_ROWS, Fold, Protocol, for_training, make_protocol
+from zoo.data.splits import NO_ROWS, Fold, Protocol
+from zoo.errors import ZooError
 from zoo.evaluation.extras import load_extra
 from zoo.progress import warn
-from zoo.registry import backbones, datasets
+from zoo.registry import backbones, datasets, named
 from zoo.store.digest import digest
 from zoo.store.places import provided
 from zoo.store.weights import local_weights
@@ -23,19 +27,27 @@ from zoo.store.weights import local_weights
 
 @dataclass
 class Experiment:
+    """The `protocol` splits the `corpus`. Its `examples` are what a model learns from: its clips or their windows."""
+
     combination: Combination
     corpus: Corpus
     protocol: Protocol
+    examples: Corpus
 
     @property
     def id(self) -> str:
         return self.combination.id
 
     @property
+    def task(self) -> LearningTask:
+        return TASKS[self.combination.task]
+
+    @cached_property
     def folds_to_fit(self) -> list[Fold]:
-        """After cross-validation, the model that is saved learns from every clip."""
+        """Of the examples. After cross-validation, the model that is saved learns from them all."""
         folds = self.protocol.folds
-        return folds + [Fold("all", np.arange(len(self.corpus.facts)), NO_ROWS)] * (len(folds) > 1)
+        folds = folds + [Fold("all", np.arange(len(self.corpus.facts)), NO_ROWS)] * (len(folds) > 1)
+        return [Fold(f.name, *map(self.examples.rows_within, (f.train, f.test, f.validation))) for f in folds]
 
     @property
     def warnings(self) -> list[str]:
@@ -45,11 +57,23 @@ class Experiment:
         return [*self.protocol.warnings, *self.corpus.dataset.warnings, *too_high]
 
 
-def _load(spec: dict[str, Any], grid: Grid) -> Dataset:
+def _load(recipe: Recipe, grid: Grid) -> Dataset:
+    spec = named(recipe.data, "data")
+    if spec["name"] == "files":
+        return datasets.create(spec, recipe.task)
     if spec.get("hub") in grid.objects:
         options = {key: value for key, value in spec.items() if key not in ("name", "hub", "config", "revision")}
-        return from_hugging_face(grid.objects[spec["hub"]], spec["hub"], **options)
-    return datasets.create(spec)
+        dataset = from_hugging_face(grid.objects[spec["hub"]], spec["hub"], **options)
+    else:
+        dataset = datasets.create(spec)
+    if recipe.task not in (None, dataset.task):
+        raise ZooError(f"{dataset.name} is not data for task: {recipe.task}. Events come from a folder or a table.")
+    return dataset
+
+
+def _at_hand(spec: dict[str, Any]) -> bool:
+    """Whether it needs no download. A dataset that the user has registered may be for either task."""
+    return bool(spec.get("path") or provided("ZOO_DATA_DIR", spec["name"]) or not datasets.is_built_in(spec["name"]))
 
 
 def check_resources(combination: Combination) -> None:
@@ -65,22 +89,29 @@ def check_resources(combination: Combination) -> None:
 
 
 def plan(grid: Grid) -> list[Experiment]:
-    specs: dict[str, Any] = {digest(recipe.data): recipe.data for recipe in grid.recipes}
+    sources = {digest(recipe.data, recipe.task): recipe for recipe in grid.recipes}
     # Checking the networks' options means importing torch. Audio that is at hand is decoded meanwhile, but nothing is
     # downloaded for a recipe that may yet be refused.
-    key, first = next(iter(specs.items()))
-    at_hand = first.get("path") or provided("ZOO_DATA_DIR", first["name"])
-    with Scan(_load(first, grid)) if at_hand else nullcontext() as early:
-        resolved = combinations(grid)
-        corpora = {key: audit(early.dataset, early)} if early else {}
-    corpora |= {key: audit(_load(spec, grid)) for key, spec in specs.items() if key not in corpora}
-    protocols: dict[str, tuple[Corpus, Protocol]] = {}
-    planned = []
+    loaded = {key: _load(recipe, grid) for key, recipe in sources.items() if _at_hand(named(recipe.data, "data"))}
+
+    def task_of(recipe: Recipe) -> str:
+        dataset = loaded.get(digest(recipe.data, recipe.task))
+        return dataset.task if dataset else recipe.task or "classify"
+
+    first = next(iter(loaded), "")
+    with Scan(loaded[first]) if first else nullcontext() as early:
+        resolved = combinations(grid, task_of)
+        audited = {first: audit(early.dataset, early)} if early else {}
+    audited |= {key: audit(loaded.get(key) or _load(one, grid)) for key, one in sources.items() if key not in audited}
+    corpora = {digest(sources[key].data, corpus.dataset.task): corpus for key, corpus in audited.items()}
+    protocols, examples, planned = dict[str, tuple[Corpus, Protocol]](), dict[str, Corpus](), []
     for one in resolved:
-        corpus, key = corpora[digest(one.data)], digest(one.data, one.split.model_dump())
+        task, key = TASKS[one.task], digest(one.data, one.task, one.split.model_dump())
         if key not in protocols:
-            protocols[key] = for_training(corpus, protocol := make_protocol(corpus, one.split)), protocol
-        planned.append(Experiment(one, *protocols[key]))
+            protocols[key] = task.split(corpora[digest(one.data, one.task)], one.split)
+        if (cleaned := digest(key, one.parts["cleanup"])) not in examples:
+            examples[cleaned] = task.examples(protocols[key][0], Cleanup(**one.parts["cleanup"]))
+        planned.append(Experiment(one, *protocols[key], examples[cleaned]))
     for warning in dict.fromkeys(warning for experiment in planned for warning in experiment.warnings):
         warn(warning)
     return planned

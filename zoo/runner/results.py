@@ -5,7 +5,6 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,13 +13,12 @@ from zoo.config.recipe import Grid
 from zoo.config.recipe_files import dump
 from zoo.errors import EXAMPLES, ZooError
 from zoo.evaluation.extras import Extra, load_extra
-from zoo.evaluation.held_out import HeldOut
-from zoo.evaluation.metrics import averaged, score_seeds
+from zoo.evaluation.held_out import HeldOut, averaged
 from zoo.evaluation.uncertainty import intervals
 from zoo.progress import duration, say, warn
 from zoo.report.page import write_report
-from zoo.report.results import HELD_OUT_FILE, Results, Run, beats_baseline, main_metric, ranked, write_results
-from zoo.report.wording import METRIC_NAMES, baseline, percent
+from zoo.report.results import HELD_OUT, HELD_OUT_FILE, Results, Run, beats_baseline, main_metric, ranked, write_results
+from zoo.report.wording import METRIC_NAMES, UNITS, baseline, percent
 from zoo.runner.executors import End
 from zoo.runner.folder import BEST, copy_model, set_aside
 from zoo.runner.plan import Experiment
@@ -43,6 +41,7 @@ def heading(experiment: Experiment, status: str) -> Run:
     return {
         "id": combination.id,
         "status": status,
+        "task": combination.task,
         "backbone": combination.parts["backbone"]["name"],
         "head": combination.parts["head"]["name"],
         "augment": [spec["name"] for spec in combination.parts["augment"]],
@@ -63,38 +62,29 @@ def _held_out(experiment: Experiment, seeds: list[list[FoldResult]]) -> HeldOut:
     corpus, folds = experiment.corpus, experiment.protocol.folds
     rows = np.concatenate([fold.test for fold in folds])
     clips = [corpus.dataset.clips[row] for row in rows]
-    return HeldOut(
-        labels=np.array(corpus.dataset.labels),
-        seeds=np.array(experiment.combination.seeds),
-        multi_label=corpus.dataset.multi_label,
-        paths=np.array([clip.path for clip in clips]),
-        starts=np.array([clip.start for clip in clips], float),
-        ends=np.array([clip.end for clip in clips], float),
-        digests=np.array([corpus.facts[row].digest for row in rows]),
-        folds=np.repeat([fold.name for fold in folds], [len(fold.test) for fold in folds]),
-        groups=corpus.groups[rows],
-        truth=corpus.dataset.targets[rows],
-        probabilities=np.array([np.concatenate([one.probabilities for one in own]) for own in seeds]),
-        decisions=np.array([np.concatenate([one.decisions for one in own]) for own in seeds]),
-    ).where(np.argsort(rows))
-
-
-def _prediction_rows(held: HeldOut) -> Iterator[Sequence[Any]]:
-    yield ["path", "start", "end", "seed", "fold", "label", "predicted", *(f"p_{label}" for label in held.labels)]
-    for seed, probabilities, decisions in zip(held.seeds, held.probabilities, held.decisions, strict=True):
-        for i, path in enumerate(held.paths):
-            times = ["" if np.isnan(time) else float(time) for time in (held.starts[i], held.ends[i])]
-            names = held.names(held.truth[i]), held.names(decisions[i])
-            yield [path, *times, seed, held.folds[i], *names, *probabilities[i]]
+    return (
+        HELD_OUT[experiment.combination.task]
+        .joined(
+            [[one.predictions for one in own] for own in seeds],
+            labels=np.array(corpus.dataset.labels),
+            seeds=np.array(experiment.combination.seeds),
+            multi_label=corpus.dataset.multi_label,
+            paths=np.array([clip.path for clip in clips]),
+            starts=np.array([clip.start for clip in clips], float),
+            ends=np.array([clip.end for clip in clips], float),
+            digests=np.array([corpus.facts[row].digest for row in rows]),
+            folds=np.repeat([fold.name for fold in folds], [len(fold.test) for fold in folds]),
+            groups=corpus.groups[rows],
+        )
+        .where(np.argsort(rows))
+    )
 
 
 def _training_warnings(experiment: Experiment, seeds: list[list[FoldResult]]) -> Iterator[str]:
-    if any(one.notes["temperature"] is None for own in seeds for one in own):
-        yield "The probabilities are not calibrated: no training clips were, or could be, set aside for validation."
     kept = [one.notes["best_epoch"] == 0 for own in seeds for one in own]
     if any(kept):
         yield f"In {sum(kept)} of {len(kept)} fits, no epoch beat the frozen backbone on validation, so that was kept."
-    long = int((experiment.corpus.seconds > MAX_STEP_S + 1).sum())
+    long = int((experiment.examples.seconds > MAX_STEP_S + 1).sum())
     if long and not experiment.combination.train.frozen:
         yield f"Clips over {MAX_STEP_S} s ({long:,}) trained on another part in each epoch, and were tested whole."
 
@@ -103,9 +93,9 @@ def record(trained: Trained, extras: Sequence[Extra], folder: Path, method: str 
     """`method` is anything that the model's card should add to the protocol."""
     experiment, seeds = trained.experiment, trained.seeds
     held, dataset, folds = _held_out(experiment, seeds), experiment.corpus.dataset, experiment.protocol.folds
-    each_seed = score_seeds(held, extras)
+    each_seed = held.score_seeds(extras)
     run: Run = heading(experiment, "ok") | {"metrics": averaged(each_seed), "intervals": intervals(held)}
-    run |= {"ranked_by": held.ranked_by, "baseline": held.baseline}
+    run |= {"ranked_by": held.ranked_by, "baseline": held.baseline, **held.summary()}
     run["warnings"] += [] if beats_baseline(run) else [baseline(run)]
     run |= {key: trained.final[key] for key in ("chosen", "reason") if key in trained.final}
     told = [*(one.notes for own in seeds for one in own), trained.final]
@@ -114,7 +104,7 @@ def record(trained: Trained, extras: Sequence[Extra], folder: Path, method: str 
     run["seeds"] = [{"seed": int(seed), "metrics": scores} for seed, scores in zip(held.seeds, each_seed, strict=True)]
     run["folds"] = []
     for index, fold in enumerate(folds):
-        for seed, own, scores in zip(held.seeds, seeds, score_seeds(held.where(held.folds == fold.name)), strict=True):
+        for seed, own, scores in zip(held.seeds, seeds, held.where(held.folds == fold.name).score_seeds(), strict=True):
             notes = {key: value for key, value in own[index].notes.items() if key not in SUMMED_NOTES}
             run["folds"].append(
                 {"fold": fold.name, "seed": int(seed), "clips": len(fold.test), "metrics": scores, **notes}
@@ -123,8 +113,9 @@ def record(trained: Trained, extras: Sequence[Extra], folder: Path, method: str 
     devices = dict.fromkeys(one.notes["device"] for own in seeds for one in own)
     run["cost"] |= {"cache_hit": trained.cache_hit, "device": " and ".join(devices)}
     write_text(folder / "recipe.yaml", dump(experiment.combination.resolved))
-    write_csv(folder / "predictions.csv", _prediction_rows(held))
-    write_arrays(folder / HELD_OUT_FILE, vars(held))
+    for name, rows in held.tables().items():
+        write_csv(folder / name, rows)
+    write_arrays(folder / HELD_OUT_FILE, held.arrays())
     about = {
         key: run[key] for key in ("data", "protocol", "leak", "clips", "metrics", "intervals", "ranked_by", "baseline")
     }
@@ -138,7 +129,9 @@ def record(trained: Trained, extras: Sequence[Extra], folder: Path, method: str 
     about["protocol"] += method
     about["fitted_on"] = "the model that was tested"
     if len(folds) > 1:
-        about["fitted_on"] = f"fitted on all {len(dataset.clips):,} clips; the scores are those of the cross-validation"
+        about["fitted_on"] = (
+            f"fitted on all {len(dataset.clips):,} {UNITS[run['task']]}; the scores are those of the cross-validation"
+        )
     describe_model(folder / "model", about)
     return run, held
 
@@ -223,7 +216,7 @@ def _deploy(experiment: Experiment, run: Run, folder: Path) -> None:
     from zoo.export.deployment import deployment_cost
 
     say("  Exporting it, and timing the export")
-    clips = list(map(experiment.corpus.dataset.segment, experiment.corpus.dataset.clips))
+    clips = list(map(experiment.examples.dataset.segment, experiment.examples.dataset.clips))
     try:
         run["deployment"] = deployment_cost(folder / "model", folder / "model.onnx", clips, precision == "int8")
     except Exception as error:  # The exporter and the quantiser raise many kinds.

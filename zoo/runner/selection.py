@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from zoo.config.combination import NESTED_ID
 from zoo.data.clips import Dataset
 from zoo.errors import ZooError
-from zoo.evaluation.balance import equal_class_weights, is_unbalanced
+from zoo.evaluation.balance import balancing_weights, is_unbalanced
 from zoo.evaluation.cost import Cost
 from zoo.runner.executors import End
 from zoo.runner.plan import Experiment
@@ -52,9 +52,7 @@ def inner_losses(results: Sequence[FoldResult], dataset: Dataset) -> NDArray[np.
         raise ZooError("Nested selection needs training clips that every combination set aside, and there are none.")
     losses = np.array([one.inner_loss[np.intersect1d(one.inner, shared, return_indices=True)[1]] for one in results])
     truth = dataset.targets[shared]
-    return (
-        losses * equal_class_weights(truth) * len(truth) if not dataset.multi_label and is_unbalanced(truth) else losses
-    )
+    return losses * balancing_weights(truth) if not dataset.multi_label and is_unbalanced(truth) else losses
 
 
 def _plain(notes: dict[str, Any]) -> dict[str, Any]:
@@ -67,7 +65,7 @@ def select(candidates: Sequence[Trained]) -> tuple[Trained, str]:
     names = [candidate.experiment.combination.id for candidate in candidates]
     # [seeds][folds][candidates]
     rivals = [list(zip(*seed, strict=True)) for seed in zip(*(one.seeds for one in candidates), strict=True)]
-    losses = [[inner_losses(fold, candidates[0].experiment.corpus.dataset) for fold in seed] for seed in rivals]
+    losses = [[inner_losses(fold, candidates[0].experiment.examples.dataset) for fold in seed] for seed in rivals]
 
     def winner(fold: Sequence[FoldResult], loss: NDArray[np.float32]) -> FoldResult:
         index = loss.mean(axis=1).argmin()

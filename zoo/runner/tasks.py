@@ -15,15 +15,14 @@ import torch
 from numpy.typing import NDArray
 
 from zoo.data.splits import Fold, Rows
-from zoo.evaluation.calibration import log_loss
 from zoo.evaluation.cost import Cost
-from zoo.evaluation.held_out import decide
+from zoo.evaluation.held_out import Predictions
 from zoo.progress import duration, say
 from zoo.runner.workspace import Workspace
 from zoo.store.atomic import DAMAGED_ARRAYS, write_arrays, write_json
 from zoo.store.saved import is_whole, read_json
 from zoo.training.features import Item
-from zoo.training.trainer import Calibration, Trainer
+from zoo.training.trainer import Trainer
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +77,7 @@ class FitFold(Task):
 
 @dataclass
 class FoldResult:
-    probabilities: NDArray[np.float32]
-    decisions: NDArray[np.bool_]
+    predictions: Predictions
     inner: Rows  # The training clips that were held out inside the fold, and the loss on each.
     inner_loss: NDArray[np.float32]
     cost: Cost
@@ -90,10 +88,11 @@ class FoldResult:
         with path.open("rb") as file, np.load(file) as stored:
             arrays = dict(stored)
         notes = json.loads(str(arrays.pop("notes")))
-        return cls(**arrays, cost=Cost(**notes.pop("cost")), notes=notes)
+        inner = arrays.pop("inner"), arrays.pop("inner_loss")
+        return cls(arrays, *inner, Cost(**notes.pop("cost")), notes)
 
     def write(self, path: Path) -> None:
-        arrays = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        arrays = {**self.predictions, "inner": self.inner, "inner_loss": self.inner_loss}
         write_arrays(path, arrays | {"notes": json.dumps(self.notes | {"cost": asdict(self.cost)})})
 
 
@@ -112,36 +111,31 @@ def fit_fold(task: FitFold, workspace: Workspace) -> None:
         trainer, choice = trainer.with_backbone_for(task.fold)
     if task.estimate and trainer.processes.is_main:
         _estimate(task, trainer, *task.estimate)
-    chosen = (
-        {"chosen": " + ".join(choice.names), "reason": choice.reason, "warnings": choice.warnings} if choice else {}
-    )
+    chosen = {"chosen": " + ".join(choice.names), "reason": choice.reason} if choice else {}
     alike = [one for one in map(FoldResult.read, task.calibrated_by) if one.notes.get("chosen") == chosen.get("chosen")]
-    borrowed = _median_calibration(alike) if alike else None
     with workspace.meter.measuring() as cost:
-        fitted = trainer.fit(task.fold, checkpoints, task.title, borrowed)
-        probabilities = trainer.predict(fitted.classifier, task.fold.test)
+        fitted = trainer.fit(task.fold, checkpoints, task.title, [one.notes for one in alike])
+        predictions = trainer.predict(fitted.model, task.fold.test) if len(task.fold.test) else {}
         if task.model:
-            trainer.fit_familiarity(fitted.classifier, task.fold.train)
+            trainer.complete(fitted.model, task.fold.train)
         if not trainer.processes.is_main:
             return
         if task.model:
-            fitted.classifier.save(task.model)
+            fitted.model.save(task.model)
     cost.add(replace(choosing, wall_s=choosing.wall_s + fitted.resumed_s))
-    config, truth = fitted.classifier.config, trainer.corpus.dataset.targets[fitted.inner]
     notes = {
-        **asdict(fitted.calibration),
-        "window_s": config.window_s,
+        **fitted.calibration,
+        "window_s": fitted.model.config.window_s,
         "cached_views": trainer.store.views,
         "cache_hit": task.cache_hit,
         "shared_s": _add_shards(cost, task.shards),
         "device": trainer.device_name,
         "origin": trainer.store.backbone.origin,
         "history": fitted.history,
+        "warnings": (choice.warnings if choice else []) + fitted.warnings,
         **chosen,
     }
-    inner_loss = log_loss(fitted.inner_logits / config.temperature, truth, config.multi_label)
-    decisions = decide(probabilities, config.thresholds)
-    FoldResult(probabilities, decisions, fitted.inner, inner_loss, cost, notes).write(task.result)
+    FoldResult(predictions, fitted.inner, fitted.inner_loss, cost, notes).write(task.result)
     shutil.rmtree(checkpoints, ignore_errors=True)
 
 
@@ -167,15 +161,6 @@ def _add_shards(cost: Cost, uses: Sequence[ShardUse]) -> float:
             cost.add(replace(whole, wall_s=whole.wall_s * use.share))
             shared_s += 0 if use.own else whole.wall_s * use.share
     return shared_s
-
-
-def _median_calibration(folds: Sequence[FoldResult]) -> Calibration:
-    def median(name: str) -> Any:
-        values = [fold.notes[name] for fold in folds if fold.notes[name] is not None]
-        return np.median(values, axis=0).tolist() if values else None
-
-    epoch = median("best_epoch")
-    return Calibration(median("temperature"), median("thresholds"), None if epoch is None else round(epoch))
 
 
 def _estimate(task: FitFold, trainer: Trainer, examples: int, after: int) -> None:

@@ -2,6 +2,7 @@
 
 import gc
 import socket
+from pkgutil import resolve_name
 
 import torch
 
@@ -23,6 +24,7 @@ TRAINING_CODE = (
     "pooling.py",
     "evaluation",
     "data/splits.py",
+    "data/recordings.py",
     "runner/tasks.py",
 )
 
@@ -63,8 +65,8 @@ class Workspace:
             accelerator.empty_cache()
         self.meter = Meter(max(0, settled_ram_mib() - self._idle_mib), accelerator)
         with self.meter.measuring() as self.building:
-            store = FeatureStore(experiment.corpus, combination.parts, settings, seed)
-            self.trainer = Trainer(store, combination.parts["head"], self.processes)
+            store = FeatureStore(experiment.examples, combination.parts, settings, seed)
+            self.trainer = resolve_name(experiment.task.trainer)(store, combination.parts["head"], self.processes)
         networks = [part for backbone in store.backbone.parts for part in (backbone, backbone.front)]
         components = code_digest(*networks, self.trainer.head_class, *store.pipeline.steps)
         # Augmentation is drawn once with a cached prefix and in each epoch without, and the cache's size decides.

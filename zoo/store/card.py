@@ -12,6 +12,10 @@ USAGE = {
 
 prediction = load_model({!r}).predict('clip.wav')
 print(prediction.label, prediction.scores)""",
+    "detect": """from zoo import load_model
+
+for event in load_model({!r}).detect('recording.wav'):
+    print(event.start_s, event.end_s, event.label, event.score)""",
     "transformers": """from transformers import pipeline
 
 print(pipeline('audio-classification', {!r})('clip.wav'))""",
@@ -56,14 +60,16 @@ def card(config: Mapping[str, Any], source: str | None = None, library: str = "s
     about = config["about"]
     parts = (part["name"] for part in config["backbone"].get("of", [config["backbone"]]))
     network = f"{' and '.join(parts)} + {config['head']['name']}"
+    detects = "postprocessing" in config
+    task = "several labels a clip" if config["multi_label"] else "one label a clip"
     facts = {
         "Network": network,
         "Classes": ", ".join(config["labels"]),
-        "Task": "several labels a clip" if config["multi_label"] else "one label a clip",
+        "Task": "finding events in recordings" if detects else task,
         "Input": f"audio of any length and rate, resampled to {config['sample_rate']:,} Hz",
         "Data": about.get("data"),
         "Protocol": about.get("protocol"),
-        "Always naming the commonest class": "baseline" in about and f"{about['ranked_by']} {about['baseline']:.3f}",
+        "Always naming the commonest class": about.get("baseline") and f"{about['ranked_by']} {about['baseline']:.3f}",
         "These weights": about.get("fitted_on"),
         "Licence of the data": about.get("data_licence"),
         "Licence of the pretrained backbone": about.get("backbone_licence"),
@@ -78,5 +84,5 @@ def card(config: Mapping[str, Any], source: str | None = None, library: str = "s
             if value is not None:
                 interval = " to ".join(f"{end:.3f}" for end in about["intervals"].get(name, ()))
                 lines.append(f"| {_text(name)} | {value:.3f} | {interval} |")
-    usage = USAGE[library].format(source or about.get("name", "path/to/this/folder"))
+    usage = USAGE["detect" if detects else library].format(source or about.get("name", "path/to/this/folder"))
     return "\n".join([*lines, "", "```python", usage, "```", ""])

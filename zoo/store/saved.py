@@ -12,12 +12,14 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from zoo.audio.cleanup import Cleanup
+from zoo.audio.frames import FRAME_S
+from zoo.audio.postprocessing import Postprocessing
 from zoo.errors import ZooError
 from zoo.registry import Strict, validated
 from zoo.store.atomic import replacing, write_json, write_text
 from zoo.store.card import card
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Weights = Mapping[str, NDArray[Any]]
 
 
@@ -28,6 +30,13 @@ class Shape(Strict):
     last: list[list[int]]  # The [start, stop) of the last layer's mean within the pooled vector.
     steps: int  # The length of one window's sequence.
     width: int
+    # For a detector, the steps and width of each depth within the pooled vector.
+    depths: list[list[int]] | None = Field(default=None, exclude_if=lambda depths: depths is None)
+
+    @property
+    def embedding(self) -> int:
+        """The width of the last layer."""
+        return self.depths[-1][1] if self.depths else sum(stop - start for start, stop in self.last)
 
 
 class ModelConfig(Strict):
@@ -48,14 +57,25 @@ class ModelConfig(Strict):
     multi_label: bool = False
     temperature: float = Field(default=1.0, gt=0)
     thresholds: list[float] | None = None
+    # A detector's, for each class.
+    postprocessing: list[Postprocessing] | None = Field(default=None, exclude_if=lambda own: own is None)
     silent_below: float = 0.0  # A peak under this is quieter than the training clips, and counts as silence.
     about: dict[str, Any] = {}  # Data, protocol, scores and licences, as on the card.
 
     @model_validator(mode="after")
     def _one_threshold_a_class(self) -> Self:
-        if self.thresholds is not None and len(self.thresholds) != len(self.labels):
-            raise ValueError(f"it has {len(self.thresholds)} thresholds for {len(self.labels)} classes")
+        for own in (self.thresholds, self.postprocessing):
+            if own is not None and len(own) != len(self.labels):
+                raise ValueError(f"it has {len(own)} thresholds for {len(self.labels)} classes")
         return self
+
+    @property
+    def task(self) -> str:
+        return "classify" if self.postprocessing is None else "detect"
+
+    @property
+    def frame_s(self) -> float:
+        return FRAME_S / self.cleaning.slow_down
 
     @property
     def stores_backbone(self) -> bool:
@@ -63,7 +83,9 @@ class ModelConfig(Strict):
 
     @property
     def oldest_format(self) -> int:
-        """Version 2 added pooling by band, the response, `channel` and `slow_down`. Without them, version 1 will do."""
+        """Version 2 added pooling by band, the response, `channel` and `slow_down`, and version 3 detectors."""
+        if self.postprocessing:
+            return 3
         banded = any(part.get("bands") for part in self.backbone.get("of", [self.backbone]) if isinstance(part, dict))
         return 2 if banded or self.backbone_response or self.channel or "slow_down" in self.cleanup else 1
 

@@ -42,9 +42,9 @@ def _inert(cell: Any) -> Any:
     return f"'{cell}" if formula and not re.fullmatch(r"[+-]?\d+(\.\d+)?", cell) else cell
 
 
-def as_csv(rows: Iterable[Iterable[Any]]) -> str:
+def as_csv(rows: Iterable[Iterable[Any]], separator: str = ",") -> str:
     text = io.StringIO()
-    csv.writer(text).writerows([_inert(cell) for cell in row] for row in rows)
+    csv.writer(text, delimiter=separator).writerows([_inert(cell) for cell in row] for row in rows)
     return text.getvalue()
 
 

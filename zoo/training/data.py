@@ -1,7 +1,7 @@
 """What the training loop is fed: cached features, or windows made afresh for each epoch."""
 
 import multiprocessing
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +25,7 @@ class TrainingData(Dataset[Example]):
 
     store: FeatureStore
     feeds: str
+    target: Callable[[int], torch.Tensor]
 
     def __getitem__(self, index: tuple[int, int]) -> Example:
         (row, epoch), store = index, self.store
@@ -39,7 +40,7 @@ class TrainingData(Dataset[Example]):
         if self.feeds in ("hidden", "windows") and (spare := len(example["x"]) - most) > 0:
             first = np.random.default_rng([store.seed, row, epoch]).integers(spare + 1)
             example = {name: value[first : first + most] for name, value in example.items()}
-        return example | {"target": torch.tensor(store.corpus.dataset.targets[row], dtype=torch.float32)}
+        return example | {"target": self.target(row)}
 
     def batches(self, batches: Iterable[Rows], epoch: int, workers: int) -> Iterator[list[Example]]:
         # Workers inherit the decoded audio's open file, so they must be forked.

@@ -13,6 +13,7 @@ from zoo.audio import decode
 from zoo.audio.cleanup import Cleanup
 from zoo.augment.pipeline import Pipeline
 from zoo.data.audit import Corpus
+from zoo.data.recordings import Windows
 from zoo.data.splits import NO_ROWS, Fold, Rows, sample
 from zoo.errors import AudioError, ZooError
 from zoo.models.auto import Auto
@@ -57,6 +58,8 @@ class FeatureStore:
         self.corpus, self.settings, self.seed, self.cache = corpus, settings, seed, DiskCache()
         self.device, self.pipeline = pick_device(settings.device), Pipeline(parts["augment"])
         self.backbone = build_backbone(parts["backbone"], seed).to(self.device)
+        if isinstance(corpus, Windows):
+            self.backbone.keep_time()
         self.backbone.clean_with(Cleanup(**parts["cleanup"]))
         self._windows: list[float] = []
         self._memory = _Memory()
@@ -90,7 +93,8 @@ class FeatureStore:
     def _identity(backbone: Backbone) -> str:
         """A key for all that a frozen backbone does to audio."""
         code = package_digest("audio", "models", "pooling.py"), code_digest(backbone, backbone.front)
-        return digest(backbone.weights_digest, backbone.blueprint, code, backbone.front.size, backbone.front.cleanup)
+        cutting = backbone.front.size, backbone.front.cleanup, backbone.keeps_time
+        return digest(backbone.weights_digest, backbone.blueprint, code, cutting)
 
     def _cacheable_prefix(self) -> int:
         """How many frozen blocks before the trainable ones are served from the cache: all of them, if that fits."""

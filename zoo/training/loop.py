@@ -13,14 +13,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from zoo.augment.pipeline import Example
 from zoo.data.splits import Rows
 from zoo.errors import ZooError
-from zoo.evaluation.calibration import fit_temperature
 from zoo.models.device import has_fast_bf16, is_out_of_memory, seed_torch
 from zoo.models.extraction import ACCELERATOR_BATCHES
 from zoo.models.head import of_similar_length
@@ -28,6 +25,7 @@ from zoo.parallel import chunks, cores
 from zoo.progress import progress, say
 from zoo.store.atomic import replacing
 from zoo.training.data import TrainingData
+from zoo.training.objective import Objective
 from zoo.training.process_group import ProcessGroup
 from zoo.training.settings import TrainSettings
 from zoo.training.trainable import Trainable
@@ -90,13 +88,11 @@ class Loop:
         self,
         trainable: Trainable,
         settings: TrainSettings,
-        class_weights: NDArray[np.float32],
-        multi_label: bool,
+        objective: Objective,
         processes: ProcessGroup,
     ) -> None:
-        self.trainable, self.settings, self.multi_label, self.processes = trainable, settings, multi_label, processes
+        self.trainable, self.settings, self.objective, self.processes = trainable, settings, objective, processes
         self.device = trainable.head.mean.device
-        self.class_weights = torch.from_numpy(class_weights).to(self.device)
         self.optimiser = optimiser_for(trainable, settings)
         self.micro_batch = settings.micro_batch or settings.batch_size
         if trainable.backbone and not settings.micro_batch and not trainable.learns_batch_statistics:
@@ -112,18 +108,6 @@ class Loop:
         half = wanted == "bf16" or (wanted == "auto" and has_fast_bf16(self.device))
         return torch.autocast(self.device.type, torch.bfloat16, enabled=half and self.trainable.backbone is not None)
 
-    def _losses(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """Each clip's loss."""
-        if self.multi_label:
-            weights = self.class_weights
-            return functional.binary_cross_entropy_with_logits(
-                logits, targets, None, reduction="none", pos_weight=weights
-            ).mean(1)
-        losses = functional.cross_entropy(
-            logits, targets, reduction="none", label_smoothing=self.settings.label_smoothing
-        )
-        return losses * (targets @ self.class_weights)
-
     def _micro_batches(self, batch: Sequence[Example]) -> Iterator[tuple[list[int], Tensor, Tensor]]:
         """Each micro-batch's positions in the batch, logits and targets."""
         for group in of_similar_length([example["x"].numel() for example in batch], self.micro_batch):
@@ -131,18 +115,13 @@ class Loop:
                 logits = self.trainable([batch[i] for i in group])
             yield group, logits, torch.stack([batch[i]["target"] for i in group]).to(self.device)
 
-    def _right(self, logits: Tensor, targets: Tensor) -> Tensor:
-        if self.multi_label:
-            return ((logits > 0) == (targets > 0.5)).all(dim=1).sum()
-        return (logits.argmax(dim=1) == targets.argmax(dim=1)).sum()
-
     def _accumulate(self, batch: Sequence[Example], whole: int) -> Tensor:
         self.optimiser.zero_grad()
         totals = torch.zeros(2, device=self.device)
         for _, logits, targets in self._micro_batches(batch) if batch else ():
-            loss = self._losses(logits, targets).sum()
+            loss = self.objective.losses(logits, targets).sum()
             (loss / whole).backward()
-            totals += torch.stack([loss.detach(), self._right(logits, targets)])
+            totals += torch.stack([loss.detach(), self.objective.right(logits, targets)])
         return totals.cpu()
 
     def _within_memory(self, work: Callable[[Sequence[Example]], Tensor], batch: Sequence[Example]) -> Tensor:
@@ -189,16 +168,22 @@ class Loop:
         with torch.no_grad():
             own = [self._within_memory(self._logits, batch).cpu() for batch in batches]
         logits = torch.cat(list(chain.from_iterable(self.processes.gather(own)))).to(self.device)
-        targets = torch.from_numpy(examples.store.corpus.dataset.targets[rows]).to(logits)
-        loss, right = self._losses(logits, targets).mean(), self._right(logits, targets)
+        targets = torch.stack(list(map(self.objective.target, rows))).to(logits)
+        loss, right = self.objective.losses(logits, targets).mean(), self.objective.right(logits, targets)
         _check_finite(loss)
         return logits.cpu(), {"validation_loss": loss.item(), "validation_accuracy": right.item() / len(rows)}
 
     def epoch(self, examples: TrainingData, rows: Rows, number: int, advance: Any = lambda _: None) -> dict[str, float]:
         rng = np.random.default_rng([examples.store.seed, number])
         seed_torch(int(rng.integers(2**62)) + self.processes.rank, self.device)
+        return self.steps(examples, self.objective.epoch(rows, rng), number, rng, advance)
+
+    def steps(
+        self, examples: TrainingData, rows: Rows, number: int, rng: np.random.Generator, advance: Callable[[int], Any]
+    ) -> dict[str, float]:
+        """Trains on `rows` in their order, as epoch `number`."""
         self.trainable.train()
-        batches, totals = self._batched(rng.permutation(rows)), torch.zeros(2)
+        batches, totals = self._batched(rows), torch.zeros(2)
         pipeline, share = examples.store.pipeline, self.processes.shard
         # A clip may be mixed with any other of its batch, so then each process loads them all.
         loaded = self._loaded(examples, batches if pipeline.mixes else list(map(share, batches)), number)
@@ -247,9 +232,7 @@ class Loop:
         logits, scores = self.validate(examples, rows)
         loss = scores["validation_loss"]
         if self.starts_fitted:
-            truth = examples.store.corpus.dataset.targets[rows]
-            weights = None if self.multi_label else truth @ self.class_weights.cpu().numpy()
-            loss = fit_temperature(logits.numpy(), truth, self.multi_label, weights=weights)[1]
+            loss = self.objective.calibrated_loss(logits, rows, loss)
         if self.keeps_best and loss < state.best_loss:
             state.best, state.best_epoch, state.best_loss = _on_cpu(self._changing().items()), number, loss
         return scores
@@ -259,11 +242,15 @@ class Loop:
     ) -> Progress:
         """Trains to the end, to epoch `last`, or until validation stops improving."""
         state, patience = self._restore(checkpoint), self.settings.patience if len(validation) else None
+        validation, each = (
+            self.objective.validated(validation),
+            len(self.objective.epoch(train, np.random.default_rng(0))),
+        )
         self.resumed_s, started = state.seconds, time.monotonic()
         saved, epochs = started, range(len(state.history) + 1, (self.settings.epochs if last is None else last) + 1)
         if self.starts_fitted and len(validation) and not state.history:
             self._judge(state, examples, validation, 0)
-        with progress(task, len(epochs) * len(train)) as advance:
+        with progress(task, len(epochs) * each) as advance:
             for number in epochs:
                 if patience and number - 1 - state.best_epoch >= patience:
                     break

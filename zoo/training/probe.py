@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from zoo.data.splits import Rows, sample
-from zoo.evaluation.balance import equal_class_weights
+from zoo.evaluation.balance import balancing_weights
 from zoo.evaluation.calibration import fit_temperature, log_loss
 from zoo.models.head import Head
 from zoo.models.heads.linear import Linear
@@ -159,7 +159,7 @@ def _try(rows: ProbeRows, ridge: Ridge, penalty: float, links: list[Link]) -> Tr
         logits[:, own] = torch.stack(
             [_apply(one, scores[scored[own]]) for one in _layers(rows, ridge, scores, part, links)]
         )
-    weights = equal_class_weights(truth) * len(truth) if rows.balanced and not rows.multi_label else np.ones(len(truth))
+    weights = balancing_weights(truth) if rows.balanced and not rows.multi_label else np.ones(len(truth))
     fits = [fit_temperature(own, truth, rows.multi_label, weights=weights) for own in logits.numpy()]
     best = int(np.argmin([loss for _, loss in fits]))
     weights = weights * (truth.shape[1] if rows.multi_label else 1)  # A mean over many rare labels hides any gap.

@@ -28,6 +28,7 @@ class TrainSettings(Strict):
     label_smoothing: float = Field(default=0.0, ge=0, lt=1)
     class_weights: Literal["auto", "none", "balanced"] = "auto"
     validation: float = Field(default=0.1, ge=0, le=0.5)
+    false_alarms_per_hour: Positive | None = None
     patience: Count | None = None
     views: int = Field(default=3, ge=1, le=100)
     checkpointing: bool = False

@@ -1,0 +1,117 @@
+"""Recordings with events: how they are split, and the windows that a detector learns from."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+import numpy as np
+
+from zoo.audio.cleanup import Cleanup
+from zoo.audio.frames import FRAME_S, WINDOW_FRAMES, window_starts
+from zoo.audio.sources import Source
+from zoo.data.audit import Corpus
+from zoo.data.clips import Clip, Event
+from zoo.data.groups import Groups
+from zoo.data.splits import Protocol, Rows, SplitSettings, has_own_split, split
+from zoo.data.spool import Spool
+from zoo.errors import ZooError
+from zoo.store.digest import digest
+
+LEAST_BLOCK_S, CLEARANCE_S = 4.0, 0.3
+ONE_SOURCE = (
+    "All the events are in one recording or group, so it is split into blocks of time. The scores hold for more audio "
+    "from that source, and may be too high for any other."
+)
+
+
+def _parts(corpus: Corpus, owners: Sequence[int], clips: list[Clip], groups: Groups) -> Corpus:
+    """`clips` are stretches of the corpus's, whose rows are `owners`."""
+    dataset, facts = replace(corpus.dataset, clips=clips), []
+    dataset.labels = corpus.dataset.labels
+    for row, clip in zip(owners, clips, strict=True):
+        own, seconds = corpus.facts[row], (clip.end or 0) - (clip.start or 0)
+        facts.append(replace(own, digest=digest(own.digest, clip.start, clip.end), seconds=seconds, fingerprint=None))
+    return Corpus(dataset, facts, corpus.scratch, groups)
+
+
+def _edges(clip: Clip, seconds: float, count: int) -> list[float]:
+    """Of `count` blocks of about one length. Each falls between events, if there is a gap near by."""
+    starts, ends = np.sort(np.array([event[:2] for event in clip.events]).reshape(-1, 2), axis=0).T
+    edges = [0.0]
+    for even in np.arange(1, count) * seconds / count:
+        reach = int(seconds / count / 3 / FRAME_S)
+        times = (round(even / FRAME_S) + np.arange(-reach, reach + 1)) * FRAME_S
+        costs = np.abs(times - even)
+        for margin in (0, CLEARANCE_S):
+            costs += seconds * (np.searchsorted(starts, times + margin) > np.searchsorted(ends, times - margin))
+        edges.append(round(float(times[costs.argmin()]), 6))
+    return [*edges, seconds]
+
+
+def _in_blocks(corpus: Corpus, count: int) -> Corpus:
+    block_s, owners, clips = max(corpus.seconds.sum() / count, LEAST_BLOCK_S), [], []
+    for row, (clip, seconds) in enumerate(zip(corpus.dataset.clips, corpus.seconds, strict=True)):
+        edges = _edges(clip, float(seconds), max(1, round(seconds / block_s)))
+        for start, end in pairwise(edges):
+            owners.append(row)
+            clips.append(replace(clip, start=start, end=end).holding(clip.between(start, end)))
+    if sum(bool(clip.events) for clip in clips) < 2:
+        raise ZooError("All the events are in one short stretch of audio, so none can be held out. Label some more.")
+    numbers = np.arange(len(clips))
+    return _parts(corpus, owners, clips, Groups("given", numbers, numbers, numbers))
+
+
+def split_recordings(corpus: Corpus, settings: SplitSettings) -> tuple[Corpus, Protocol]:
+    """As clips are split, unless that would leave no events to learn from. Then blocks of time stand for recordings."""
+    if has_own_split(corpus, settings) or len(set(corpus.groups[corpus.dataset.targets.any(axis=1)])) > 1:
+        return split(corpus, settings)
+    blocks, protocol = split(_in_blocks(corpus, 2 * settings.folds), settings)
+    protocol.name = f"{protocol.name.removeprefix('grouped ')}, blocks of time"
+    protocol.warnings.append(ONE_SOURCE)
+    return replace(blocks, relatives=replace(blocks.relatives, origin=corpus.relatives.origin)), protocol
+
+
+@dataclass
+class Windows(Corpus):
+    """A row for each window of the `recordings`, in order. `owners` has its recording, and `firsts` its first frame."""
+
+    recordings: Corpus
+    owners: Rows
+    firsts: Rows
+    frame_s: float
+    spool: Spool = field(default_factory=Spool)
+
+    def rows_within(self, rows: Rows) -> Rows:
+        return np.flatnonzero(np.isin(self.owners, rows))
+
+    def frames(self, row: int) -> int:
+        return round(self.facts[row].seconds / self.frame_s)
+
+    def source(self, row: int) -> Source:
+        return self.spool.source(self.dataset.segment(self.dataset.clips[row]), self.scratch, not self.firsts[row])
+
+    def check_unchanged(self, row: int, source: Source) -> None:
+        super().check_unchanged(row, self.dataset.segment(self.dataset.clips[row]))  # The spool reads after the scan.
+
+
+def in_windows(corpus: Corpus, cleanup: Cleanup) -> Windows:
+    """Each has its recording's events that reach into it, with their whole times."""
+    frame_s, owners, firsts, clips = FRAME_S / cleanup.slow_down, list[int](), list[int](), list[Clip]()
+    for row, (clip, seconds) in enumerate(zip(corpus.dataset.clips, corpus.seconds, strict=True)):
+        frames = max(1, int(seconds / frame_s + 1e-6))
+        own, length = window_starts(frames), min(frames, WINDOW_FRAMES) * frame_s
+        starts = [(clip.start or 0) + first * frame_s for first in own]
+        events: list[list[Event]] = [[] for _ in own]
+        for event in clip.events:
+            for inside in events[bisect_right(starts, event.start - length) : bisect_left(starts, event.end)]:
+                inside.append(event)
+        for start, inside in zip(starts, events, strict=True):
+            clips.append(replace(clip, start=round(start, 9), end=round(start + length, 9)).holding(inside))
+        owners += [row] * len(own)
+        firsts += own
+    numbers = corpus.groups[owners]
+    windows = _parts(corpus, owners, clips, Groups(corpus.relatives.origin, numbers, numbers, numbers))
+    return Windows(
+        **vars(windows), recordings=corpus, owners=np.array(owners), firsts=np.array(firsts), frame_s=frame_s
+    )

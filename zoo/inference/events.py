@@ -1,0 +1,34 @@
+"""What a detector finds."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+@dataclass(frozen=True)
+class Event:
+    """`path` is None for an array. `score` is the mean probability of the sound over the event's frames."""
+
+    path: str | None
+    start_s: float
+    end_s: float
+    label: str
+    score: float
+
+
+class Findings(NamedTuple):
+    """One recording's events and length, or why it could not be read."""
+
+    path: str | None
+    events: list[Event]
+    seconds: float
+    error: str | None = None
+
+
+class Detections(list[Event]):
+    """The events of some recordings. `errors` has a message for each recording that could not be read."""
+
+    def __init__(self, findings: Iterable[Findings] = ()) -> None:
+        findings = list(findings)
+        super().__init__(event for one in findings for event in one.events)
+        self.errors = [one.error for one in findings if one.error]

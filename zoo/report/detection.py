@@ -1,0 +1,103 @@
+"""What the page shows of one detector: recall against false alarms, timelines, and its worst errors."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo.evaluation.detection import Events, HeldOutEvents
+from zoo.report.charts import BOTTOM, COLOURS, LEFT, RIGHT, TOP, Axis, Chart
+from zoo.report.excerpts import Passage, segment_of
+from zoo.report.results import Run
+
+TIMELINES, TIMELINE_S, TIMELINE_WIDTH, ERROR_S, MAX_LANES = 2, 20.0, 960, 6.0, 6
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """`lanes` has, for each class, its true and its detected events: start and width in percent, and if matched."""
+
+    name: str
+    passage: Passage
+    lanes: dict[str, list[list[tuple[float, float, bool]]]]
+    label: str
+    score: float
+
+
+class _Timelines:
+    """Of the first seed."""
+
+    def __init__(self, held: HeldOutEvents, root: Path) -> None:
+        self.held, self.root = held, root
+        self.kept = held.found["kept"] & (held.found["seed"] == 0)
+        self.found, self.right = held.found[self.kept], held.partners[self.kept] >= 0
+        self.matched = np.isin(np.arange(len(held.truth)), held.partners[self.kept])
+
+    def around(self, event: Any, seconds: float, **size: int) -> Timeline:
+        held, row = self.held, event["clip"]
+        whole = segment_of(held, self.root, row)
+        first, seconds = whole.start or 0, min(seconds, held.seconds[row])
+        early = max(event["start"] - 1, (event["start"] + event["end"] - seconds) / 2)
+        start = float(np.clip(min(early, event["start"] - seconds / 4), first, first + held.seconds[row] - seconds))
+        lanes: dict[str, list[list[tuple[float, float, bool]]]] = {str(held.labels[event["label"]]): [[], []]}
+        for side, (events, good) in enumerate(((held.truth, self.matched), (self.found, self.right))):
+            inside = (events["clip"] == row) & (events["end"] > start) & (events["start"] < start + seconds)
+            for one, matched in zip(events[inside], good[inside], strict=True):
+                left, right = np.clip((np.array([one["start"], one["end"]]) - start) / seconds * 100, 0, 100).round(2)
+                lane = lanes.setdefault(str(held.labels[one["label"]]), [[], []])
+                lane[side].append((left, round(right - left, 2), bool(matched)))
+        passage = Passage(replace(whole, start=start, end=start + seconds), float(seconds), **size)
+        name, shown = f"{held.paths[row]}, {start:.1f} to {start + seconds:.1f} s", [*lanes.items()][:MAX_LANES]
+        return Timeline(name, passage, dict(shown), shown[0][0], float(event["score"]))
+
+    def false_alarms(self) -> Events:
+        """The surest first, and those in background before those that are only badly timed."""
+        wrong = self.found[~self.right]
+        return wrong[np.lexsort((-wrong["score"], ~self.held.stray[self.kept][~self.right]))]
+
+    def misses(self) -> Events:
+        """Those that nothing was detected in first, then the longest."""
+        missed, touched = self.held.truth[~self.matched], self.held.touched(self.kept)[~self.matched]
+        return missed[np.lexsort((missed["start"] - missed["end"], touched))]
+
+    def typical(self, count: int) -> Events:
+        """Spread evenly over the true events, whether they were found or not."""
+        places = np.unique((np.arange(count) + 0.5) * len(self.held.truth) // max(count, 1)).astype(int)
+        return self.held.truth[places] if len(self.held.truth) else self.held.truth
+
+
+def _recall_against_false_alarms(held: HeldOutEvents) -> Chart:
+    """As one threshold on the events' scores falls. The dot is where each fold's own thresholds put the detector."""
+    first, hours = held.found["seed"] == 0, held.seconds.sum() / 3600
+    scores, reached = held.scores(0), held.scores(0)["false_alarms_per_hour"] or 0
+    limit = max(3 * reached, 5 / hours)
+    chart = Chart(Axis("False alarms an hour", [0, limit], LEFT, RIGHT), Axis("Recall", [0, 1], BOTTOM, TOP))
+    curves = [("all classes", np.arange(len(held.labels)))] * (len(held.labels) > 1)
+    common = np.argsort(-np.bincount(held.truth["label"], minlength=len(held.labels)), kind="stable")
+    curves += [(str(held.labels[label]), label) for label in common[: len(COLOURS) - 1]]
+    for (name, labels), colour in zip(curves, COLOURS, strict=False):
+        own, true = first & np.isin(held.found["label"], labels), np.isin(held.truth["label"], labels).sum()
+        right = (held.partners[own] >= 0)[np.argsort(-held.found["score"][own], kind="stable")]
+        rates, recalls = np.r_[0, np.cumsum(~right)] / hours, np.r_[0, np.cumsum(right)] / max(true, 1)
+        shown = np.unique(np.linspace(0, np.count_nonzero(rates <= chart.x.high) - 1, 200).astype(int))
+        chart.line(rates[shown], recalls[shown], colour, name)
+        chart.legend.append((name, colour))
+    chart.dots.append((chart.x.place(reached), chart.y.place(scores["event_recall"] or 0), 6))
+    return chart
+
+
+def detail(run: Run, held: HeldOutEvents, count: int) -> dict[str, Any]:
+    of = _Timelines(held, Path(run["data_root"]))
+    errors = {"false alarms": of.false_alarms(), "misses": of.misses()}
+    worst = {
+        kind: [of.around(event, ERROR_S) for event in events[: (count + 1) // 2]] for kind, events in errors.items()
+    }
+    timelines = [of.around(event, TIMELINE_S, width=TIMELINE_WIDTH) for event in of.typical(min(TIMELINES, count))]
+    return {
+        "curve": _recall_against_false_alarms(held),
+        "timelines": timelines,
+        "worst": worst,
+        "errors": {kind: len(events) for kind, events in errors.items()},
+        "passages": [one.passage for shown in (timelines, *worst.values()) for one in shown],
+    }
