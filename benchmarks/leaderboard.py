@@ -71,7 +71,7 @@ def page():
     return templates.get_template("leaderboard.md.jinja").render(
         results={one["recipe"]: one for one in kept},
         published=YAML(typ="safe").load(HERE / "published.yaml"),
-        cells=lambda run: wording.cells({"ranked_by": "accuracy"} | run),
+        cells=lambda run: wording.cells({"ranked_by": "accuracy", "task": "classify"} | run),
         percent=wording.percent,
         describe=describe,
     )

@@ -1,11 +1,13 @@
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from sounds import noisy, write
-from support import ROOT, command, need_hub
+from support import ROOT, command, need_hub, scene, write_field
 
 from zoo.config.combination import combinations
 from zoo.config.recipe import read_grid
@@ -29,7 +31,13 @@ def test_python_examples_run(code, request, monkeypatch):
         need_hub("timm/resnet18.a1_in1k")
     monkeypatch.setattr(backbones, "entries", dict(backbones.entries))
     write("dog.wav", noisy())
+    if "runs/field" in code:
+        shutil.copytree(request.getfixturevalue("detecting").best_model, "runs/field/best")
+        write("night/a.wav", scene([(1, 2, "low")], 9))
     exec(code, names := {"__name__": __name__})
+    if "events" in names:
+        assert [event.label for event in names["events"]] == ["low"]
+        return
     assert names["results"][0]["status"] == "ok" if "results" in names else names["prediction"].label
 
 
@@ -47,6 +55,15 @@ def test_commands_run_in_their_order(page, clips, yamnet_weights, capsys):
     lines = re.findall(r"^zoo (.*)", (ROOT / page).read_text(), re.M)
     statuses = [command(capsys, *shlex.split(line, comments=True))[0] for line in lines]
     assert statuses == [0] * max(len(lines), 1)
+
+
+def test_the_way_from_audacity_and_back(mn04_weights, capsys):
+    write_field(Path("field"), 4, 15)
+    write("night/rec9.wav", scene([(3, 4, "high")], 12))
+    train, detect = re.findall(r"^zoo (.*)", (ROOT / "docs/detection.md").read_text(), re.M)
+    assert command(capsys, *train.split(), "train.epochs=5", "split.test=0.25")[0] == command(capsys, *detect.split())[0] == 0
+    start, end, label = Path("labels/rec9.detections.txt").read_text().split()
+    assert (float(start), float(end), label) == (pytest.approx(3, abs=0.2), pytest.approx(4, abs=0.2), "high")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

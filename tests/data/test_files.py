@@ -123,7 +123,9 @@ def test_several_labels_and_none():
 
 
 def test_every_bad_row_is_told_with_its_number():
-    dataset = table("path,label,start,end,split\na.wav,\nb.wav,x,soon\nc.wav,x,2,1\n,x\nd.wav,x,,,later\ne.wav,x,-1\n")
+    dataset = table(
+        "path,label,start,end,split\na.wav,,0,1\nb.wav,x,soon\nc.wav,x,2,1\n,x\nd.wav,x,,,later\ne.wav,x,-1\n"
+    )
     assert [problem.split(":")[0] for problem in dataset.problems] == [f"row {n}" for n in range(2, 8)]
 
 

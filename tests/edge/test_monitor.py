@@ -104,7 +104,7 @@ def test_events_do_not_overlap_and_outlive_a_failing_input(exported):
 
     monitor = Monitor(segmenter_for(load_model(exported[1]), 1), "a", "")
     ending = [np.zeros(2 * RATE, "float32"), noisy(LOW, 0.9)]
-    monitor._labels = lambda wave, _: {"sound" if wave.any() else None: 1.0}
+    monitor.segmenter._labels = lambda wave, _: {"sound" if wave.any() else None: 1.0}
     assert [one.offset_s for one in monitor.events([capture.Stretch(0, 0, iter(ending))])] == [0, 2]
     events = monitor.events([capture.Stretch(0, 0, failing())])
     assert next(events).end.timestamp() == 3

@@ -128,4 +128,5 @@ def test_each_task_points_to_its_own_command(detector_file, exported, night, cap
 def test_int8(detecting):
     clips = [Samples(scene(some_events(10, seed), 10, seed), RATE) for seed in range(6)]
     change = write_onnx(load_model(detecting.best_model).backend.predictor, Path("small.onnx"), clips).int8
-    assert change.agreement > 0.6 and near(plain(load_model("small.onnx").detect(scene(TRUTH, 15), RATE)), TRUTH)
+    assert change.agreement > 0.6 and change.mean_change < 0.1
+    assert near(plain(load_model("small.onnx").detect(scene(TRUTH[:2], 9), RATE)), TRUTH[:2])

@@ -12,7 +12,7 @@ from zoo.config.combination import combinations
 from zoo.config.recipe import read_grid
 from zoo.registry import backbones
 from zoo.runner.tasks import FoldResult
-from zoo.training import features, loop, trainer
+from zoo.training import classifier_trainer, features, loop
 from zoo.training.choice import Choice, compare
 from zoo.training.probe import ProbeRows
 
@@ -110,7 +110,7 @@ def test_it_fine_tunes_at_the_rate_of_what_it_chose(clips, monkeypatch, given, e
 
 def test_the_final_model_is_calibrated_by_folds_with_its_own_backbone(clips, monkeypatch):
     names = iter(["tiny", "mfcc", "mfcc", "tiny"])
-    monkeypatch.setattr(trainer, "choose", lambda *_: Choice([next(names)], "", []))
+    monkeypatch.setattr(classifier_trainer, "choose", lambda *_: Choice([next(names)], "", []))
     results = run("clips", ["split.folds=3", "head=mlp", "train={epochs: 2, validation: 0.3}"], **auto("mfcc", "tiny"))
     first = FoldResult.read(next(results.folder.glob("*/jobs/*/0/0.npz")))
     assert load_model(results.best_model).config.temperature == first.notes["temperature"]
@@ -124,7 +124,7 @@ def test_gpu_candidates_follow_the_recipes_device(monkeypatch):
 
 def test_an_option_of_an_unnamed_backbone_is_explained(clips):
     with pytest.raises(ZooError, match="backbone=yamnet"):
-        read_grid("clips", ["backbone.fill=zeros"])
+        combinations(read_grid("clips", ["backbone.fill=zeros"]))
 
 
 def test_best_is_never_written_through_a_link_or_over_an_edit(clips):

@@ -14,7 +14,7 @@ from zoo.data.clips import Dataset, LetterCase, Loaded, TaskName, split_named
 from zoo.data.columns import Columns, Table, candidates
 from zoo.data.events import join_events, lists_events, with_label_column
 from zoo.data.folders import label_by_folder
-from zoo.data.label_files import SUFFIXES, from_label_files, read_label_file, recordings_of
+from zoo.data.label_files import SUFFIXES, from_label_files, is_of_one_recording, read_label_file, recordings_of
 from zoo.data.listed import from_table, neighbours, take_splits_from_paths, unlisted
 from zoo.data.locate import Locator, comparable
 from zoo.data.table import NoHeaderError, read_table
@@ -99,7 +99,7 @@ class _Reader:
         except NoHeaderError:
             owners = recordings_of([place], audio_files(locator.root)) if self.task != "classify" else {}
             tables = self._label_files([place]) if self.task != "classify" else {}
-            if not (tables and (owners or not candidates("path", tables[place].header, self.columns))):
+            if not (tables and (owners or is_of_one_recording(tables[place]))):
                 raise
             self.task = "detect"
             return from_label_files(tables, owners, self.columns, self.separator, locator)

@@ -19,6 +19,7 @@ from zoo.errors import ZooError, examples
 from zoo.store.text import read_text
 
 SUFFIXES = (".txt", ".tsv", ".csv")
+AUDACITY = ["start", "end", "label"]
 # What may follow the recording's name, as in "rec.Table.1.selections.txt" and "rec.wav_labels.txt".
 ENDING = re.compile(
     r"[\W_]+(table\W?\d*|selections?|labels?( ?track)?|annotations?|events?|audacity|raven)$"
@@ -62,13 +63,18 @@ def read_label_file(path: Path, columns: Columns) -> Table | None:
     # A line that starts with a backslash holds the frequencies of the label above it.
     lines = enumerate(read_text(path, MAX_TABLE_BYTES).splitlines(), start=1)
     rows: list[Row] = [(n, _cells(line) or [line]) for n, line in lines if line.strip(" \t,;") and line[0] != "\\"]
-    return None if rows and all(len(cells) == 1 for _, cells in rows) else Table(["start", "end", "label"], rows)
+    return None if rows and all(len(cells) == 1 for _, cells in rows) else Table(AUDACITY, rows)
+
+
+def is_of_one_recording(table: Table) -> bool:
+    """Whether it is Audacity's, or Raven's without a column of files."""
+    return table.header == AUDACITY or (table.header[0] == "Selection" and not candidates("path", table.header, {}))
 
 
 def _rows_of(table: Table, recordings: list[Path], columns: Columns, separator: str | None, locator: Locator) -> Loaded:
     """A table over several files names them itself. Any other is of the recording that it is named after."""
     own = [Path(os.path.relpath(recording, locator.root)).as_posix() for recording in recordings]
-    if table.header == ["start", "end", "label"]:
+    if table.header == AUDACITY:
         columns = {}
     places = candidates("path", table.header, columns)
     names = set(table.texts(places[0])) if places else set()

@@ -221,7 +221,7 @@ def _inspect(corpus: Corpus, protocol: Protocol, grouped: bool) -> None:
     dataset, relatives, unseen = corpus.dataset, corpus.relatives, []
     proven, likely = list[int](), list[int]()
     for fold in protocol.folds:
-        if len(fold.train) < 2 or not len(fold.test):
+        if len(fold.train) < (1 if dataset.task == "detect" else 2) or not len(fold.test):
             raise ZooError(
                 f"The split leaves too few clips: {len(fold.train)} to train on and {len(fold.test)} to test."
             )

@@ -21,7 +21,10 @@ from zoo.inference.event_files import Format, check_destination, write_events
 from zoo.inference.events import Detections, Event, Findings
 from zoo.inference.journal import Journal
 from zoo.inference.model import Model
+from zoo.parallel import chunks
 from zoo.progress import progress, say, silenced, warn
+
+WINDOWS_AT_ONCE = 16  # For post-processing, whose cost is mostly in the number of calls.
 
 
 class Scored(NamedTuple):
@@ -95,7 +98,7 @@ class DetectorModel(Model):
 
         def counted() -> Iterator[FrameScores]:
             nonlocal frames
-            for scores in frame_scores(windows):
+            for scores in map(np.concatenate, chunks(frame_scores(windows), WINDOWS_AT_ONCE)):
                 frames += len(scores)
                 advance(len(scores) * self.config.frame_s)
                 yield scores

@@ -35,7 +35,7 @@ def open_session(model: Path | bytes, threads: int) -> Any:
 
 class OnnxBackend(Backend):
     def __init__(self, path: Path, threads: int | None = None) -> None:
-        self.threads = threads or cores()
+        self._path, self.threads = path, threads or cores()
         self.session = open_session(path, self.threads)
         self.exported = read_exported(self.session.get_modelmeta().custom_metadata_map, path)
         self.config, self.parts = self.exported.config, self.exported.parts
@@ -52,6 +52,8 @@ class OnnxBackend(Backend):
             raise ZooError(f"ONNX Runtime failed to run the model: {error}") from None
 
     def across_cores(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        if self.session.get_session_options().intra_op_num_threads > 1:  # Its own threads would compete with these.
+            self.session = open_session(self._path, 1)
         return thread_map(work, items, self.threads)
 
     def window(self, wave: Wave) -> WindowOutput:

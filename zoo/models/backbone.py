@@ -27,11 +27,19 @@ Bands = Annotated[int, Field(ge=1, le=16)] | None
 SPECTROGRAM_BANDS = 32
 
 
+def _averaged(maps: Tensor, size: int) -> Tensor:
+    """[windows, width, frequency, time], with each `size` bins averaged."""
+    if torch.compiler.is_exporting():  # ONNX Runtime's pooling takes several times as long as a product.
+        bands = torch.arange(maps.shape[2]) // size == torch.arange(-(-maps.shape[2] // size))[:, None]
+        return (bands / bands.sum(dim=1, keepdim=True)) @ maps
+    return functional.avg_pool2d(maps, (size, 1), ceil_mode=True)
+
+
 def _coarse(spectrogram: Tensor) -> Tensor:
     """[windows, steps, bands]: the level in about a step for each frame, which places a sound's edges exactly."""
     _, _, bins, frames = spectrogram.shape
-    size = bins // SPECTROGRAM_BANDS, max(1, round(frames / WINDOW_FRAMES))
-    return functional.avg_pool2d(spectrogram[:, :1], size, ceil_mode=True)[:, 0].mT
+    bands = _averaged(spectrogram[:, :1], bins // SPECTROGRAM_BANDS)
+    return _averaged(bands.mT, max(1, round(frames / WINDOW_FRAMES)))[:, 0]
 
 
 class Backbone(nn.Module):
@@ -131,7 +139,7 @@ class Backbone(nn.Module):
     def banded(self, maps: Tensor, last: bool) -> Tensor:
         """As [windows, time, bands * width]."""
         size = -(-maps.shape[2] // (1 if last else self.bands or 1))
-        return functional.avg_pool2d(maps, (size, 1), ceil_mode=True).permute(0, 3, 2, 1).flatten(2)
+        return _averaged(maps, size).permute(0, 3, 2, 1).flatten(2)
 
     def sequence(self, x: Any) -> Tensor:
         """What a sequence head takes, from the last block's output."""
