@@ -19,7 +19,7 @@ from ruamel.yaml import YAML
 from zoo.report import wording
 
 KEPT = "id backbone head augment unfreeze varied data protocol leak clips multi_label metrics intervals cost verdict"
-KEPT += " ranked_by"
+KEPT += " ranked_by task"
 
 
 def keep(recipe, folder):

@@ -61,7 +61,11 @@ def test_the_way_from_audacity_and_back(mn04_weights, capsys):
     write_field(Path("field"), 4, 15)
     write("night/rec9.wav", scene([(3, 4, "high")], 12))
     train, detect = re.findall(r"^zoo (.*)", (ROOT / "docs/detection.md").read_text(), re.M)
-    assert command(capsys, *train.split(), "train.epochs=5", "split.test=0.25")[0] == command(capsys, *detect.split())[0] == 0
+    assert (
+        command(capsys, *train.split(), "train.epochs=5", "split.test=0.25")[0]
+        == command(capsys, *detect.split())[0]
+        == 0
+    )
     start, end, label = Path("labels/rec9.detections.txt").read_text().split()
     assert (float(start), float(end), label) == (pytest.approx(3, abs=0.2), pytest.approx(4, abs=0.2), "high")
 

@@ -1,4 +1,4 @@
-"""A transfer-learning model zoo for sound classification."""
+"""A transfer-learning model zoo for sound classification and detection."""
 
 import warnings
 from importlib import import_module
@@ -7,13 +7,21 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from zoo.errors import ZooError
     from zoo.inference.loading import load_model
+    from zoo.inference.suggest import suggest
     from zoo.registry import augmentations, backbones, datasets, heads
+    from zoo.runner.evaluate import evaluate
     from zoo.runner.run import run
 
 __version__ = "0.2.0"
-__all__ = ["ZooError", "augmentations", "backbones", "datasets", "heads", "load_model", "run"]
+__all__ = ["ZooError", "augmentations", "backbones", "datasets", "evaluate", "heads", "load_model", "run", "suggest"]
 
-_HOMES = {"ZooError": "zoo.errors", "load_model": "zoo.inference.loading", "run": "zoo.runner.run"}
+_HOMES = {
+    "ZooError": "zoo.errors",
+    "load_model": "zoo.inference.loading",
+    "run": "zoo.runner.run",
+    "evaluate": "zoo.runner.evaluate",
+    "suggest": "zoo.inference.suggest",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -208,7 +208,13 @@ augmentations = Registry(
         "pitch_shift": Entry("zoo.augment.waveform:PitchShift", "Changes the pitch and keeps the speed"),
         "time_shift": Entry("zoo.augment.waveform:TimeShift", "Rotates the clip in time"),
         "gain": Entry("zoo.augment.waveform:Gain", "Changes the level"),
-        "noise": Entry("zoo.augment.waveform:Noise", "Adds white noise at a signal-to-noise ratio"),
+        "noise": Entry("zoo.augment.waveform:Noise", "Adds white or coloured noise at a signal-to-noise ratio"),
+        "background": Entry("zoo.augment.background:Background", "Adds sounds from your own folder: path: noises/"),
+        "reverb": Entry("zoo.augment.recording:Reverb", "Adds a room's reverberation"),
+        "filter": Entry("zoo.augment.recording:Filter", "Another microphone: a narrower, uneven frequency response"),
+        "robust": Entry(
+            "zoo.augment.recording:Robust", "A preset for other places and devices: reverb, noise, filter, gain"
+        ),
         "mixup": Entry("zoo.augment.mixup:Mixup", "Blends pairs of clips, and their labels"),
     },
 )
@@ -222,6 +228,7 @@ datasets = Registry(
         "emodb": Entry("zoo.data.emodb:emodb", "EMODB: 535 utterances, 7 emotions, each speaker left out in turn"),
         "coughs": Entry("zoo.data.coughs:coughs", "For detection: 395 recordings with 915 coughs, and a test part"),
         "files": Entry("zoo.data.files:files", "Your own folder or table: data: {path: ...}"),
+        "concat": Entry("zoo.data.sources:concat", "Several sources as one: data: [a, b]"),
         "hub": Entry("zoo.data.hub:hub", "A Hugging Face dataset: data: {hub: owner/name}"),
     },
 )

@@ -3,6 +3,7 @@ import pytest
 import torch
 from sounds import RATE, noisy, pitch, tone
 
+from zoo.augment.conditions import conditions_of
 from zoo.augment.pipeline import Pipeline
 from zoo.errors import ZooError
 from zoo.registry import augmentations
@@ -19,13 +20,16 @@ def everything(name, seed):
     return torch.cat([example["x"] for example in pipeline.batch([{"x": x} for x in images.flatten(0, 2)], rng)])
 
 
-@pytest.mark.parametrize("name", list(augmentations.entries))
+SELF_CONTAINED = [name for name in augmentations.entries if name != "background"]
+
+
+@pytest.mark.parametrize("name", SELF_CONTAINED)
 def test_each_follows_its_seed_alone(name):
     assert torch.equal(everything(name, 1), everything(name, 1))
     assert not torch.equal(everything(name, 1), everything(name, 2))
 
 
-@pytest.mark.parametrize("name", list(augmentations.entries))
+@pytest.mark.parametrize("name", SELF_CONTAINED)
 @pytest.mark.parametrize("wave", [tone(seconds=0.01), tone(seconds=0.25), np.zeros(RATE, "float32")])
 def test_short_and_silent_clips_stay_finite(name, wave):
     changed = waveform(wave, name=name)
@@ -78,3 +82,16 @@ def test_signalsmith_reads_an_array_by_its_strides(name):
     strided = np.column_stack([wave, -wave])[:, 0]
     one, other = (step.waveform(x, RATE, np.random.default_rng(0)) for x in (wave, strided))
     assert pitch(one) == pitch(other)
+
+
+def test_reverberation_starts_with_the_sound_and_falls_by_60_db_in_its_time():
+    click = np.eye(1, 2 * RATE, 4000, "float32")[0]
+    wet = waveform(click, name="reverb", min_rt60_s=1, max_rt60_s=1, min_direct_db=0, max_direct_db=0)
+    assert (np.abs(wet).argmax(), wet[4000] ** 2) == (4000, pytest.approx(0.5, abs=0.01))
+    assert 20 * np.log10(wet[4001:5601].std() / wet[12_001:13_601].std()) == pytest.approx(30, abs=1.5)
+
+
+@pytest.mark.parametrize(("hertz", "gain"), [(100, 0), (300, 0.707), (1000, 1), (3400, 0.707), (7000, 0)])
+def test_the_telephone_band(hertz, gain):
+    [spec] = [spec for title, spec in conditions_of("bandwidth").items() if "Telephone" in title]
+    assert waveform(tone(hertz), **spec)[2000:-2000].std() / tone(hertz).std() == pytest.approx(gain, abs=0.02)

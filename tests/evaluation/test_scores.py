@@ -13,7 +13,7 @@ from zoo.evaluation.classification import HeldOutClips, decide
 from zoo.evaluation.cost import Meter, settled_ram_mib
 from zoo.evaluation.metrics import per_class, weighted_scores
 from zoo.evaluation.uncertainty import intervals, p_against_first
-from zoo.report.results import ranked
+from zoo.report.ranking import ranked
 
 
 def held_out(classes=4, clips=200, skill=2.0, multi_label=False, seed=0, group_size=1):

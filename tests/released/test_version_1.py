@@ -16,7 +16,8 @@ from zoo.edge.archive import Archive
 from zoo.edge.messages import Event, Status
 from zoo.edge.outbox import Outbox
 from zoo.edge.page import render
-from zoo.report.results import compare, read_results
+from zoo.report.ranking import compare
+from zoo.report.results import read_results
 
 STORED = Path(__file__).parent / "version_1"
 ANSWERS = json.loads((STORED / "answers.json").read_text())

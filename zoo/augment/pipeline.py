@@ -2,18 +2,20 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from numpy.random import Generator
 from pydantic import Field
-from torch import Tensor
 
 from zoo.audio.sources import Wave
 from zoo.errors import ZooError
 from zoo.registry import augmentations
 
+if TYPE_CHECKING:  # `zoo evaluate` changes waveforms for an .onnx file without importing torch.
+    from torch import Tensor
+
 Share = Annotated[float, Field(ge=0, le=1)]
-Example = dict[str, Tensor]  # What the trainable part takes of one clip, and its "target".
+Example = dict[str, "Tensor"]  # What the trainable part takes of one clip, and its "target".
 
 
 @dataclass(kw_only=True)
@@ -26,7 +28,7 @@ class Augmentation:
     def waveform(self, wave: Wave, rate: int, rng: Generator) -> Wave:
         return wave
 
-    def spectrogram(self, image: Tensor, rng: Generator) -> Tensor:
+    def spectrogram(self, image: "Tensor", rng: Generator) -> "Tensor":
         """One window, [channels, bins, frames], which may be changed in place."""
         return image
 
@@ -55,6 +57,10 @@ class Pipeline:
         return bool(self._of("waveform") or self._of("spectrogram"))
 
     @property
+    def changes_waveform(self) -> bool:
+        return bool(self._of("waveform"))
+
+    @property
     def mixes(self) -> bool:
         return bool(self._of("pair"))
 
@@ -63,7 +69,7 @@ class Pipeline:
             wave = step.waveform(wave, rate, rng) if rng.random() < step.p else wave
         return wave
 
-    def spectrograms(self, images: Tensor, rng: Generator) -> Tensor:
+    def spectrograms(self, images: "Tensor", rng: Generator) -> "Tensor":
         for step in self._of("spectrogram"):
             if rng.random() < step.p:
                 images = images.contiguous().clone()  # Overlapping windows may share their memory.

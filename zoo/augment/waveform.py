@@ -5,8 +5,9 @@ cleaner on chords and clicks. audiomentations draws from global random state, wh
 value is drawn here and it is given a range of that one value.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import soxr
@@ -98,11 +99,33 @@ class Gain(Augmentation):
         return wave * np.float32(10 ** (rng.uniform(self.min_gain_db, self.max_gain_db) / 20))
 
 
+def rms(wave: Wave) -> float:
+    return float(np.sqrt(np.square(wave).mean())) if len(wave) else 0.0
+
+
+def mixed(wave: Wave, noise: Wave, snr_db: float) -> Wave:
+    return wave + noise * np.float32(rms(wave) / max(rms(noise), 1e-9) / 10 ** (snr_db / 20))
+
+
+def filtered(wave: Wave, rate: int, gain: Callable[[Wave], Any]) -> Wave:
+    """With a `gain` for each frequency in hertz, and no delay."""
+    from scipy import fft
+
+    size = fft.next_fast_len(len(wave) + rate // 20, real=True)
+    return fft.irfft(fft.rfft(wave, size) * gain(fft.rfftfreq(size, 1 / rate).astype(np.float32)), size)[: len(wave)]
+
+
 @dataclass(kw_only=True)
 class Noise(Augmentation):
+    """Above 100 Hz it falls by up to `max_slope_db` an octave: 0 is white, 3 pink and 6 brown."""
+
     min_snr_db: Decibels = 10.0
     max_snr_db: Decibels = 40.0
+    max_slope_db: Annotated[float, Field(ge=0, le=24)] = 0.0
 
     def waveform(self, wave: Wave, rate: int, rng: Generator) -> Wave:
-        level = np.sqrt(np.square(wave).mean()) / 10 ** (rng.uniform(self.min_snr_db, self.max_snr_db) / 20)
-        return wave + np.float32(level) * rng.standard_normal(len(wave), np.float32)
+        snr_db, noise = rng.uniform(self.min_snr_db, self.max_snr_db), rng.standard_normal(len(wave), np.float32)
+        if self.max_slope_db:
+            power = -rng.uniform(0, self.max_slope_db) / 6.02
+            noise = filtered(noise, rate, lambda hertz: np.maximum(hertz / 100, 1) ** power)
+        return mixed(wave, noise, snr_db)

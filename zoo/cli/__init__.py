@@ -14,7 +14,21 @@ from typer.core import TyperCommand
 
 from zoo import __version__
 from zoo.allocator import reuse_freed_memory
-from zoo.cli import check, collect, detect, embed, export, listing, monitor, predict, push, report, run
+from zoo.cli import (
+    check,
+    collect,
+    detect,
+    embed,
+    evaluate,
+    export,
+    listing,
+    monitor,
+    predict,
+    push,
+    report,
+    run,
+    suggest,
+)
 from zoo.errors import ZooError
 
 
@@ -49,9 +63,25 @@ def application() -> typer.Typer:
     def zoo(version: bool = typer.Option(False, "--version", callback=_version, help="Print the version.")) -> None:
         """Train, compare and use sound classifiers and detectors built on pretrained networks."""
 
-    verbs: list[Any] = [run.run, check.check, listing.listing, report.report, export.export, push.push]
+    verbs: list[Any] = [
+        run.run,
+        check.check,
+        evaluate.evaluate,
+        listing.listing,
+        report.report,
+        export.export,
+        push.push,
+    ]
     verbs = verbs if find_spec("torch") else list(map(_absent, verbs))
-    for verb in (*verbs, predict.predict, detect.detect, embed.embed, monitor.monitor, collect.collect):
+    for verb in (
+        *verbs,
+        predict.predict,
+        detect.detect,
+        embed.embed,
+        suggest.suggest,
+        monitor.monitor,
+        collect.collect,
+    ):
         app.command("list" if verb.__name__ == "listing" else None, cls=_Command)(verb)
     return app
 

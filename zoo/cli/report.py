@@ -7,13 +7,13 @@ from zoo.errors import ZooError
 
 
 def report(
-    folders: Annotated[list[Path], typer.Argument(help="Folders that `zoo run` wrote.")],
+    folders: Annotated[list[Path], typer.Argument(help="Folders that `zoo run` or `zoo evaluate` wrote.")],
     out: Annotated[Path, typer.Option(help="The page to write.")] = Path("comparison.html"),
-    audio: Annotated[bool, typer.Option(help="Put the mistaken clips' audio in the page.")] = True,
+    audio: Annotated[bool, typer.Option(help="Put audio in the page, of the runs that allow it.")] = True,
 ) -> None:
     """Compare finished runs, in the terminal and on one page."""
     from zoo.report.page import write_report
-    from zoo.report.results import compare
+    from zoo.report.ranking import compare
     from zoo.report.terminal import print_ranking
 
     if out.suffix.lower() not in (".html", ".htm"):

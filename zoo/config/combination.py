@@ -14,6 +14,7 @@ from zoo.data.splits import SplitSettings
 from zoo.errors import ZooError
 from zoo.registry import Registry, augmentations, backbones, datasets, named
 from zoo.store.digest import digest
+from zoo.store.saved import saved_weights
 from zoo.training.settings import FINE_TUNING, MECHANICAL, TrainSettings
 
 NESTED_ID = "nested-selection"
@@ -32,6 +33,7 @@ class Combination:
     seeds: list[int]
     metrics: list[Raw]
     deployment: str
+    track: list[str] = field(default_factory=list)
     varied: Raw = field(default_factory=dict)  # The grid's values that its names do not show.
 
     @property
@@ -72,6 +74,11 @@ def _with_defaults(recipe: Recipe, task: LearningTask) -> Recipe:
     """`auto` leaves the backbone to the task, as does a recipe that names none."""
     defaults = {"backbone": "auto", "head": "linear", **task.defaults}
     given = {key: getattr(recipe, key) for key in defaults if key in recipe.model_fields_set}
+    if isinstance(asked := given.get("backbone"), dict) and (folder := saved_weights(asked)):
+        from zoo.models.loading import backbone_to_go_on_from
+
+        given["backbone"], cleanup = backbone_to_go_on_from(folder, asked)
+        given["cleanup"] = cleanup.model_copy(update=recipe.cleanup.model_dump(exclude_unset=True))
     for key in ("backbone", "head"):
         if isinstance(given.get(key), dict):
             given[key] = {"name": defaults[key]} | given[key]
@@ -124,6 +131,7 @@ def _combination(recipe: Recipe, task_name: str, name_the_data: bool) -> Combina
     one = Combination(
         "", task_name, named(recipe.data, "data"), recipe.split, parts, train, seeds, metrics, recipe.deployment
     )
+    one.track = recipe.track
     one.id = _identifier(one, TrainSettings(**defaults), name_the_data)
     return one
 

@@ -14,6 +14,7 @@ from pydantic import Field
 from zoo.audio.cleanup import Cleanup
 from zoo.config.recipe_files import Raw, anchored, extended, parse, pins, read_recipe
 from zoo.data.clips import TaskName
+from zoo.data.dataframe import is_dataframe
 from zoo.data.hub import name_in_memory
 from zoo.data.splits import SplitSettings
 from zoo.errors import ZooError
@@ -21,8 +22,8 @@ from zoo.registry import Strict, augmentations, backbones, datasets, frame_heads
 from zoo.training.settings import TrainSettings
 
 MAX_COMBINATIONS = 1000
-LISTS = ("augment", "metrics")  # One entry may stand for a list of it.
-WHOLE_RUN = ("select", "push", "report", "extends", "grid")
+LISTS = ("augment", "metrics", "track")  # One entry may stand for a list of it.
+WHOLE_RUN = ("select", "push", "report", "track", "extends", "grid")
 QUOTED = '"grid.head=[linear, mlp]"'
 Spec = str | dict[str, Any]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -32,6 +33,10 @@ Overrides = Sequence[str] | Mapping[str, Any]
 class ReportSettings(Strict):
     audio: bool = True
     mistakes: int = Field(default=6, ge=0, le=50)
+
+    @property
+    def has_audio(self) -> bool:
+        return self.audio and self.mistakes > 0
 
 
 class PushSettings(Strict):
@@ -54,6 +59,7 @@ class Recipe(Strict):
     report: ReportSettings = ReportSettings()
     deployment: Literal["none", "float32", "int8"] = "none"
     push: PushSettings | None = None
+    track: list[str] = []
     grid: None = None
     extends: None = None
 
@@ -75,6 +81,10 @@ class Grid:
 def _assign(raw: Raw, key: str, value: Any) -> None:
     *parents, last = key.split(".")
     node: Any = raw
+    if parents[:1] == ["data"] and isinstance(raw.get("data"), list) and not key.split(".")[1].isdigit():
+        for position in range(len(raw["data"])):  # It is for each of the sources.
+            _assign(raw, key.replace("data", f"data.{position}", 1), value)
+        return
     for depth, name in enumerate([*parents, last]):
         place = _place(node, name, key)
         if depth == len(parents):
@@ -96,7 +106,7 @@ def _place(node: Any, name: str, key: str) -> Any:
     raise ZooError(f"{key}: the recipe has no '{name}' there to set.")
 
 
-def _overrides(overrides: Overrides) -> Raw:
+def parse_overrides(overrides: Overrides) -> Raw:
     if isinstance(overrides, Mapping):
         return dict(overrides)
     values = {}
@@ -110,15 +120,34 @@ def _overrides(overrides: Overrides) -> Raw:
     return values
 
 
+def _standing_in(data: Any, objects: dict[str, Any]) -> Any:
+    """`data` with a name in place of each Python object, which goes to `objects`."""
+    if isinstance(data, list | tuple):
+        return [_standing_in(source, objects) for source in data]
+    if is_dataframe(data):  # As a table in the working folder, whose labels may be corrected and run again.
+        name = str(Path("DataFrame" + f" {len(objects) + 1}" * bool(objects)).absolute())
+        objects[name] = data
+        return {"path": name}
+    if hasattr(data, "column_names"):  # A datasets.Dataset or DatasetDict.
+        objects[name := name_in_memory(data)] = data
+        return {"hub": name}
+    if isinstance(data, Mapping) and is_dataframe(data.get("path")):
+        return {**data, **_standing_in(data["path"], objects)}
+    return data
+
+
 def read_grid(recipe: Any, overrides: Overrides = (), settings: Raw | None = None) -> Grid:
-    """`recipe` is a path, a shipped recipe's name, or a mapping."""
-    changes, objects = (settings or {}) | _overrides(overrides), {}
+    """`recipe` is a path, a shipped recipe's name, a mapping, or data for the defaults."""
+    changes, objects = (settings or {}) | parse_overrides(overrides), dict[str, Any]()
+    if not isinstance(recipe, str | os.PathLike | Mapping) or hasattr(recipe, "column_names"):
+        recipe = {"data": recipe}
     given = dict(recipe) if isinstance(recipe, Mapping) else {}
     for holder in (given, changes):
-        if hasattr(holder.get("data"), "column_names"):  # A datasets.Dataset or DatasetDict.
-            stand_in = name_in_memory(holder["data"])
-            objects[stand_in], holder["data"] = holder["data"], {"hub": stand_in}
+        holder |= {"data": _standing_in(holder["data"], objects)} if "data" in holder else {}
     raw, name = (extended(given, Path()), "recipe") if isinstance(recipe, Mapping) else read_recipe(os.fspath(recipe))
+    is_data = not isinstance(recipe, Mapping) and raw == {"data": {"path": str(Path(recipe).resolve())}}
+    if is_data and changes.keys() & {"data", "data.path"}:
+        raise ZooError(f"{recipe} is data, and so is the override. For both, write data=[first, second].")
     changes = {key: anchored(key, value, Path()) for key, value in changes.items()}
     axes = changes.pop("grid", raw.pop("grid", None)) or {}
     if not isinstance(axes, dict):
@@ -142,6 +171,14 @@ def read_grid(recipe: Any, overrides: Overrides = (), settings: Raw | None = Non
     return Grid(name, recipes, points, objects)
 
 
+def _resolved_data(data: Any) -> Any:
+    if not isinstance(data, str | dict | list):
+        raise ZooError(f"data: give a path, a dataset's name, or a list of them, not {type(data).__name__}.")
+    data = {"name": "concat", "of": data} if isinstance(data, list) else data
+    data = datasets.resolve({"name": "hub" if "hub" in data else "files"} | data if isinstance(data, dict) else data)
+    return data | {"of": list(map(_resolved_data, data["of"]))} if data["name"] == "concat" else data
+
+
 def _checked(raw: Raw) -> Recipe:
     raw = {key: value for key, value in raw.items() if value is not None}
     if isinstance(raw.get("split"), str):
@@ -156,10 +193,7 @@ def _checked(raw: Raw) -> Recipe:
             raw[key] = [] if raw[key] == "none" else [raw[key]]
     for key in raw.keys() & TrainSettings.model_fields.keys():
         raise ZooError(f"{key}: unknown key. Did you mean 'train.{key}'?")
-    recipe = validated(Recipe, raw)
-    if isinstance(recipe.data, dict) and "name" not in recipe.data:
-        recipe.data = {"name": "hub" if "hub" in recipe.data else "files", **recipe.data}
-    recipe.data = datasets.resolve(recipe.data)
+    recipe = validated(Recipe, raw | ({"data": _resolved_data(raw["data"])} if "data" in raw else {}))
     # A backbone or head may have options and no name, since the default's is known only with the task.
     backbone, head = ({"name": spec} if isinstance(spec, str) else spec for spec in (recipe.backbone, recipe.head))
     backbones.known({"name": "auto"} | backbone)

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
@@ -15,7 +16,9 @@ from zoo.audio.listing import AUDIO_SUFFIXES
 from zoo.data.table import is_table
 from zoo.errors import ZooError, suggest
 from zoo.registry import datasets
+from zoo.store.catalogue import TAGGERS, ready_models
 from zoo.store.places import shipped
+from zoo.store.saved import MODEL_FILES, saved_model
 from zoo.store.text import read_text
 
 MAX_BYTES, MAX_DEPTH, MAX_VALUES, MAX_EXTENDS = 1 << 20, 20, 20_000, 10
@@ -76,12 +79,24 @@ def _find(name: str, folder: Path) -> Path:
     if short not in known:
         nearby = [f"{one.name}{'/' * one.is_dir()}" for one in islice(folder.glob("[!.]*"), 1000)]
         hint = suggest(short, [*known, *nearby], otherwise="`zoo list recipes` shows the shipped ones.")
+        hint += " To score a model from the Hub, use `zoo evaluate MODEL DATA`." * (name.strip("/").count("/") == 1)
         raise ZooError(f"There is no recipe, folder or table '{name}'. {hint}")
     return known[short]
 
 
+def _refuse_model(name: str, folder: Path) -> None:
+    path = folder / Path(name).expanduser()
+    catalogued = name in (*TAGGERS, *ready_models()) and not path.exists()
+    if catalogued or path.suffix.lower() == ".onnx" or saved_model(path.parent if path.name in MODEL_FILES else path):
+        raise ZooError(
+            f"{name} is a model, and this takes a recipe or data. `zoo evaluate MODEL DATA` scores a model as it is, "
+            "and `zoo run DATA backbone.weights=MODEL` trains on from a saved one."
+        )
+
+
 def read_recipe(name: str, folder: Path = Path(), depth: int = 0) -> tuple[Raw, str]:
     """A recipe's settings, with absolute paths, and a name for its run. A folder or table is data for the defaults."""
+    _refuse_model(name, folder)
     path = _find(name, folder)
     if path.is_dir() or is_table(path):
         return {"data": {"path": str(path.resolve())}}, path.resolve().stem
@@ -151,7 +166,7 @@ def _merged(base: Any, own: Any) -> Any:
 
 def anchored(key: str, value: Any, folder: Path) -> Any:
     """`value`, which stands at the dotted `key`, with each relative path in it made to start at `folder`."""
-    key = key.removeprefix("grid.")
+    key = re.sub(r"^data(\.of|\.\d+)+", "data", key.removeprefix("grid."))
     if isinstance(value, dict):
         return {name: anchored(f"{key}.{name}".lstrip("."), inner, folder) for name, inner in value.items()}
     if isinstance(value, list | tuple | range):
@@ -169,7 +184,9 @@ def anchored(key: str, value: Any, folder: Path) -> Any:
     maybe_path = key in ("data.hub", "metrics", "metrics.name") or (
         key.endswith(".weights") and value not in NAMED_WEIGHTS
     )
-    if key in ("data.path", "data.audio") or (maybe_path and (value.startswith((".", "~")) or _exists(folder, value))):
+    if re.fullmatch(r"data\.audio|(data|augment|conditions)(\.\w+)?(?<!\.columns)\.path", key) or (
+        maybe_path and (value.startswith((".", "~")) or _exists(folder, value))
+    ):
         return _absolute(folder, value)
     return value
 

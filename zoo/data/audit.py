@@ -58,6 +58,13 @@ class Corpus:
         return self.relatives.numbers
 
     @cached_property
+    def group_names(self) -> list[str]:
+        """Each clip's given group, or else the file of the first clip in its inferred one."""
+        firsts: dict[int, str] = {}
+        pairs = zip(self.dataset.clips, self.groups.tolist(), strict=True)
+        return [clip.group or firsts.setdefault(number, clip.path) for clip, number in pairs]
+
+    @cached_property
     def digest(self) -> str:
         clips = [(c.path, c.labels, c.fold, c.split, c.group, c.start, c.end, c.events) for c in self.dataset.clips]
         return digest(clips, [facts.digest for facts in self.facts], self.dataset.multi_label, self.groups.tolist())
@@ -71,7 +78,7 @@ def _repeats(keys: Iterable[Hashable]) -> list[list[int]]:
     return [same for same in rows.values() if len(same) > 1]
 
 
-def audit(dataset: Dataset, started: Scan | None = None) -> Corpus:
+def audit(dataset: Dataset, started: Scan | None = None, training: bool = True) -> Corpus:
     """The usable clips, with warnings added to the dataset. Unusable ones are an error unless it says to skip them."""
     if len(dataset.labels) > MAX_CLASSES:
         raise ZooError(f"{dataset.name} has {len(dataset.labels):,} classes, and the limit is {MAX_CLASSES:,}.")
@@ -89,12 +96,16 @@ def audit(dataset: Dataset, started: Scan | None = None) -> Corpus:
     if faults := _faults(dataset, problems):
         raise ZooError("\n".join([*faults, *(f"Also: {warning}" for warning in usable.warnings)]))
     usable.warnings += finding("Unusable clips were skipped", problems)
-    if usable.task == "detect" and not usable.labels:
+    if not (training or usable.clips):
+        raise ZooError(f"{dataset.name} has no usable audio.")
+    if training and usable.task == "detect" and not usable.labels:
         raise ZooError(f"{dataset.name} has no events to learn from.")
-    if len(usable.labels) < (1 if usable.multi_label else 2):
+    if training and len(usable.labels) < (1 if usable.multi_label else 2):
         raise ZooError(f"Classifying needs two classes or more, and {dataset.name} has {len(usable.labels)}.")
     corpus = Corpus(usable, known, scan.scratch, find_groups(usable, known))
-    usable.warnings += corpus.relatives.warnings + ([] if dataset.curated else shortcuts(usable, corpus.facts))
+    usable.warnings += corpus.relatives.warnings + (
+        shortcuts(usable, known) if training and not dataset.curated else []
+    )
     return corpus
 
 

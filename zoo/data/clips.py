@@ -55,7 +55,7 @@ class Event(NamedTuple):
 class Clip:
     """`path` starts at the dataset's root. `group` is the speaker or source recording; `row` the place in a table.
 
-    For detection it is a recording, its `labels` are those of its `events`, and all its other time is background.
+    For detection it is a recording or a stretch of one, with its `events`' labels, and the rest is background.
     """
 
     path: str
@@ -67,6 +67,7 @@ class Clip:
     end: float | None = None
     row: int | str | None = None
     events: tuple[Event, ...] = ()
+    reviewed: tuple[float, float] | None = None  # For a table's row of one event: the stretch that is labelled.
 
     def holding(self, events: Iterable[Event]) -> Self:
         ordered = tuple(sorted(events))
@@ -157,6 +158,7 @@ class Loaded:
     warnings: list[str] = field(default_factory=list)
     roles: set[str] = field(default_factory=set)
     faulty: set[str] = field(default_factory=set)  # The files of the rows that were unusable.
+    untestable: str = ""
 
     @property
     def labelled(self) -> bool:
@@ -180,7 +182,9 @@ class Loaded:
         if clips and not self.clips:
             raise ZooError(f"data.group_from: {pattern} matches no file's name, such as {clips[0].path}.")
 
-    def dataset(self, name: str, **options: Any) -> Dataset:
+    def dataset(self, name: str, alone: bool = True, **options: Any) -> Dataset:
+        if self.untestable and alone:
+            raise ZooError(self.untestable)
         if {clip.split for clip in self.clips} == {"validation", "test"}:  # The "dev" and "eval" of DCASE and FSD50K.
             self.clips = [replace(clip, split="test" if clip.split == "test" else "train") for clip in self.clips]
             self.warnings.append("The data has no training part, so its development part is trained on.")

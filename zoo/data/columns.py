@@ -53,6 +53,7 @@ FLAGS = {
     for name in names.split()
     for spelling in (name, name.upper(), name.title())
 }
+REVIEWED = "reviewed_from", "reviewed_to"  # The stretch around an event in which all the events are marked.
 OFFSET = f"{_ANY}offset{_TIME}"  # The start beside a duration, and the end beside a start.
 UNITS = {"ms|msecs?|milliseconds?": 0.001, "mins?|minutes?": 60.0, "samples?": None}
 
@@ -75,6 +76,7 @@ class Roles:
 
     places: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    untestable: str = ""  # Why no classifier could be trained and tested on this table alone.
 
 
 def _squeezed(name: Any) -> str:
@@ -162,7 +164,7 @@ def _settle_group(table: Table, roles: Roles) -> None:
     labels = table.texts(roles.places["label"]) if "label" in roles.places else []
     pairs = set(zip(labels, values[place], strict=False))
     if 1 < len(pairs) == len(set(labels)) < len(labels) and not roles.places.keys() & {"split", "fold"}:
-        raise ZooError(
+        roles.untestable = (
             f"The column '{name}' looks like a group, and each class has only one, so no model could be tested on a "
             f"new '{name}'. data.columns.group=null leaves it out."
         )
@@ -225,6 +227,7 @@ def find_roles(table: Table, columns: Columns) -> Roles:
         if found:
             places[role] = _only(role, found, table)
     _settle_offset(table, columns, places)
+    places |= {role: place for role in REVIEWED for place in _matching(words(role), header)}
     if "duration" in places and ("end" in places or not ("start" in places or columns.get("duration"))):
         del places["duration"]  # Without a start it is the file's length.
     if "group" not in columns:

@@ -1,11 +1,12 @@
 """From a table's rows, each an event, to the recordings that hold them."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 
 from zoo.data.cells import is_number, text, words
 from zoo.data.clips import UNNAMED, Clip, Event, Loaded
-from zoo.data.columns import Columns, Table, candidates, find_roles
+from zoo.data.columns import REVIEWED, Columns, Table, candidates, find_roles
 from zoo.errors import ZooError, examples, finding
 
 DEFAULT_CLASS = "event"
@@ -17,6 +18,8 @@ OVERRUN_S = 0.05  # Times are rounded, and codecs trim a little.
 def lists_events(table: Table, columns: Columns) -> bool:
     """Whether it can mean nothing but detection: as in DCASE's tables, some row is a recording without events."""
     places = find_roles(table, {"group": None, **columns}).places
+    if REVIEWED[0] in places:
+        return True
     roles = [places[role] for role in ("start", "end", "duration", "label") if role in places]
     if "start" not in places or len(roles) < 2:
         return False
@@ -52,7 +55,17 @@ def _name_for_unnamed(rows: list[Clip], given: str | None) -> str:
     return given or DEFAULT_CLASS
 
 
-def _recording(rows: list[Clip], unnamed: str, point_s: float) -> Clip:
+def _merged(stretches: Iterable[tuple[float, float]]) -> list[tuple[float, float]]:
+    merged: list[tuple[float, float]] = []
+    for start, end in sorted(stretches):
+        if merged and start <= merged[-1][1]:
+            start, end = merged[-1][0], max(merged.pop()[1], end)
+        merged.append((start, end))
+    return merged
+
+
+def _labelled_time(rows: list[Clip], unnamed: str, point_s: float) -> list[Clip]:
+    """One file's recording, or those stretches of it that its rows call reviewed."""
     places = {role: {getattr(row, role) for row in rows} - {None} for role in ("fold", "split", "group")}
     for role, values in places.items():
         if len(values) > 1:
@@ -67,7 +80,15 @@ def _recording(rows: list[Clip], unnamed: str, point_s: float) -> Clip:
         for label in row.labels
     }
     fold, split, group = (min(own, default=None) for own in places.values())
-    return Clip(rows[0].path, (), fold, split, group).holding(events)
+    whole = Clip(rows[0].path, (), fold, split, group).holding(events)
+    if not (stretches := _merged(row.reviewed for row in rows if row.reviewed)):
+        return [whole]
+    if outside := [one for one in whole.events if not any(a < one.end and one.start < b for a, b in stretches)]:
+        raise ZooError(
+            f"The {outside[0].label} at {outside[0].start:g} s of {whole.path} is in none of that file's reviewed "
+            "stretches. Give its row a reviewed_from and a reviewed_to."
+        )
+    return [replace(whole, start=start, end=end).holding(whole.between(start, end)) for start, end in stretches]
 
 
 def join_events(loaded: Loaded, unnamed: str | None, point_s: float) -> None:
@@ -78,11 +99,12 @@ def join_events(loaded: Loaded, unnamed: str | None, point_s: float) -> None:
             rows_of[row.path].append(row)
     points = [row for row in loaded.clips if row.start is not None and row.end in (None, row.start)]
     loaded.warnings += finding(f"Point labels, each taken to start an event of {point_s:g} s (data.point_s)", points, 3)
-    loaded.clips = [_recording(rows, name, point_s) for rows in rows_of.values()]
+    loaded.clips = [clip for rows in rows_of.values() for clip in _labelled_time(rows, name, point_s)]
 
 
 def within_length(clip: Clip, seconds: float) -> tuple[Clip, str, str]:
     """The recording with its events cut at its end; a problem if any starts after that; and a doubt if any was cut."""
+    seconds += clip.start or 0
     if all(event.end <= seconds for event in clip.events):
         return clip, "", ""
     if late := [event for event in clip.events if event.start >= seconds]:

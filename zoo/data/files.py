@@ -12,6 +12,7 @@ from zoo.audio.listing import Listing, audio_files, list_folder, unused
 from zoo.data.class_folders import from_class_folders, tables_in
 from zoo.data.clips import Dataset, LetterCase, Loaded, TaskName, split_named
 from zoo.data.columns import Columns, Table, candidates
+from zoo.data.dataframe import table_of
 from zoo.data.events import join_events, lists_events, with_label_column
 from zoo.data.folders import label_by_folder
 from zoo.data.label_files import SUFFIXES, from_label_files, is_of_one_recording, read_label_file, recordings_of
@@ -26,6 +27,8 @@ UNLABELLED = "Recordings without labels, which are not used (an empty label file
 
 def files(
     task: TaskName | None = None,
+    frame: Any = None,
+    alone: bool = True,
     *,
     path: str,
     audio: str | None = None,
@@ -43,9 +46,12 @@ def files(
     unnamed: str | None = None,
     point_s: PositiveFloat = 0.2,
 ) -> Dataset:
-    """Without a `task` it is for detection if it can mean nothing else."""
+    """Without a `task` it is for detection if it can mean nothing else.
+
+    A pandas `frame` stands for a table at `path`. Data that is to be trained on `alone` needs two classes.
+    """
     place, columns = Path(path).expanduser(), dict(columns or {})
-    if not place.exists():
+    if frame is None and not place.exists():
         raise ZooError(f"There is no folder or table at {place}.")
     if audio and (place.is_dir() or not Path(audio).expanduser().is_dir()):
         raise ZooError(f"data.audio is the folder of a table's files, and {audio} with {place} is not that.")
@@ -54,10 +60,13 @@ def files(
     columns |= {"group": None} if group_from else {}
     columns |= {"label": None} if labels_from == "folders" else {}
     reader = _Reader(columns, label_separator, task or ("classify" if labels_from == "folders" else None))
-    if place.is_dir():
+    folder = Path(audio).expanduser() if audio else None
+    if frame is not None:
+        loaded = reader.table(table_of(frame, columns, reader.needs_labels), place, folder)
+    elif place.is_dir():
         loaded = reader.folder(place)
     else:
-        loaded = reader.file(place, Path(audio).expanduser() if audio else None, None if sheet is None else str(sheet))
+        loaded = reader.file(place, folder, None if sheet is None else str(sheet))
     if reader.task == "detect":
         join_events(loaded, unnamed, point_s)
         take_splits_from_paths(loaded, columns)
@@ -67,14 +76,14 @@ def files(
         loaded.group_by(group_from)
     if not loaded.labelled and reader.task != "detect":
         label_by_folder(loaded, class_level, label_separator)
-        if len({clip.labels for clip in loaded.clips}) < 2:
+        if len({clip.labels for clip in loaded.clips}) < 1 + alone:
             raise ZooError(
                 f"{place} does not have a folder for each of two or more classes (folders such as fold1, train and "
                 "test are not class names). Sort the clips into class folders, or give a table of paths and labels."
             )
     options: dict[str, Any] = {"infer_groups": infer_groups, "channel": channel, "letter_case": letter_case}
     options |= {"multi_label": True, "task": "detect"} if reader.task == "detect" else {"multi_label": multi_label}
-    return loaded.dataset(place.resolve().name, skip_bad=skip_bad, **options)
+    return loaded.dataset(place.resolve().name, alone, skip_bad=skip_bad, **options)
 
 
 @dataclass
@@ -91,23 +100,32 @@ class _Reader:
         self.task = "detect"
         return from_table(table, with_label_column(table, self.columns), self.separator, locator, place, events=True)
 
+    @property
+    def needs_labels(self) -> bool:
+        return self.task != "detect" and self.columns.get("label", True) is not None
+
     def file(self, place: Path, audio: Path | None, sheet: str | None) -> Loaded:
-        locator = Locator(audio or place.parent, beside=not audio)
-        labelled = self.task != "detect" and self.columns.get("label", True) is not None
         try:
-            table, warnings = read_table(place, self.columns, sheet, labelled)
+            table, warnings = read_table(place, self.columns, sheet, self.needs_labels)
         except NoHeaderError:
+            locator = Locator(audio or place.parent, beside=not audio)
             owners = recordings_of([place], audio_files(locator.root)) if self.task != "classify" else {}
             tables = self._label_files([place]) if self.task != "classify" else {}
             if not (tables and (owners or is_of_one_recording(tables[place]))):
                 raise
             self.task = "detect"
             return from_label_files(tables, owners, self.columns, self.separator, locator)
+        loaded = self.table(table, place, audio)
+        loaded.warnings += warnings
+        return loaded
+
+    def table(self, table: Table, place: Path, audio: Path | None) -> Loaded:
+        locator = Locator(audio or place.parent, beside=not audio)
         if self.task == "detect" or (not self.task and lists_events(table, self.columns)):
             loaded = self._events(table, locator, place)
         else:
             loaded = from_table(table, self.columns, self.separator, locator, place)
-        loaded.warnings += warnings + unlisted(loaded, audio_files(audio) if audio else neighbours(loaded))
+        loaded.warnings += unlisted(loaded, audio_files(audio) if audio else neighbours(loaded))
         return loaded
 
     def _label_files(self, files: Iterable[Path]) -> dict[Path, Table]:
@@ -120,7 +138,7 @@ class _Reader:
         ravens = [file for file in listing.others if file.name.lower().endswith(".selections.txt")]
         tables = self._label_files([*owners, *ravens])
         tables = {f: t for f, t in tables.items() if f in owners or candidates("path", t.header, self.columns)}
-        if any(table.rows for table in tables.values()):
+        if any(table.rows or self.task for table in tables.values()):
             loaded = from_label_files(tables, owners, self.columns, self.separator, Locator(root))
             if self.task or not _sorted_into_classes(loaded, listing):
                 return loaded, list(tables)

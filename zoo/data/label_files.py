@@ -48,7 +48,7 @@ def recordings_of(files: list[Path], audio: list[Path]) -> dict[Path, list[Path]
 def _cells(line: str) -> list[str]:
     """A start, an end and a label, if the line begins with two times. Parted by spaces, they must have decimals."""
     for sign in ("\t", ";", ",", None):
-        cells = line.split(sign, 2)
+        cells = [re.sub(r'^"(.*)"$', r"\1", cell) for cell in line.split(sign, 2)]
         if len(cells) > 1 and all(is_number(cell) and (sign or "." in cell) for cell in cells[:2]):
             return cells
     return []

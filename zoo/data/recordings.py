@@ -38,15 +38,15 @@ def _parts(corpus: Corpus, owners: Sequence[int], clips: list[Clip], groups: Gro
 def _edges(clip: Clip, seconds: float, count: int) -> list[float]:
     """Of `count` blocks of about one length. Each falls between events, if there is a gap near by."""
     starts, ends = np.sort(np.array([event[:2] for event in clip.events]).reshape(-1, 2), axis=0).T
-    edges = [0.0]
+    edges = [origin := clip.start or 0.0]
     for even in np.arange(1, count) * seconds / count:
         reach = int(seconds / count / 3 / FRAME_S)
-        times = (round(even / FRAME_S) + np.arange(-reach, reach + 1)) * FRAME_S
-        costs = np.abs(times - even)
+        times = origin + (round(even / FRAME_S) + np.arange(-reach, reach + 1)) * FRAME_S
+        costs = np.abs(times - origin - even)
         for margin in (0, CLEARANCE_S):
             costs += seconds * (np.searchsorted(starts, times + margin) > np.searchsorted(ends, times - margin))
         edges.append(round(float(times[costs.argmin()]), 6))
-    return [*edges, seconds]
+    return [*edges, origin + seconds]
 
 
 def _in_blocks(corpus: Corpus, count: int) -> Corpus:

@@ -13,7 +13,7 @@ from zoo.audio import decode
 from zoo.audio.sources import Segment
 from zoo.data.cells import identifier, listed, number, text, words
 from zoo.data.clips import UNNAMED, Clip, Loaded, fold_named, split_named
-from zoo.data.columns import FLAGS, Columns, Table, find_roles, seconds_per_unit
+from zoo.data.columns import FLAGS, REVIEWED, Columns, Table, find_roles, seconds_per_unit
 from zoo.data.labels import Written, classes_of
 from zoo.errors import AudioError, ZooError
 
@@ -50,6 +50,15 @@ def _times(
         raise ZooError(f"the segment ends at {end:g} s, which is not after its start")
     if "file_offset" in times:
         return times["file_offset"], end and times["file_offset"] + (end - (start or 0))
+    return start, end
+
+
+def _reviewed(cells: Mapping[str, Any]) -> tuple[float, float] | None:
+    start, end = (number(cells.get(role), role) for role in REVIEWED)
+    if start is None and end is None:
+        return None
+    if start is None or end is None or end <= start:
+        raise ZooError("reviewed_from and reviewed_to go together, and in that order")
     return start, end
 
 
@@ -99,7 +108,7 @@ def clips_from(
         if ditto := [names[role] for role, cell in cells.items() if re.fullmatch(DITTO, text(cell))]:
             raise ZooError(f"'{ditto[0]}' holds a ditto mark. Write the value out")
         path = file_of(cells["path"])
-        if _written(cells.get("label", [])) == "" and not events:
+        if _written(cells.get("label", [])) == "" and (not events or REVIEWED[0] in cells):
             raise ZooError(f"{path} has no label (a lone | marks a clip with none of the sounds)")
         own = classes[_written(cells["label"])] if "label" in cells else ()
         fold = fold_named(text(cells.get("fold"))) or identifier(cells.get("fold"))
@@ -109,9 +118,11 @@ def clips_from(
             raise ZooError(f"the event in {path} has no start")
         if events and times[0] is not None and _written(cells.get("label")) == "":
             own = (UNNAMED,)
-        return Clip(path, own, fold, split, identifier(cells.get("group")), *times, row=row)
+        return Clip(path, own, fold, split, identifier(cells.get("group")), *times, row, reviewed=_reviewed(cells))
 
-    loaded = Loaded(root, warnings=roles.warnings + warnings, roles=set(names))
+    loaded = Loaded(
+        root, warnings=roles.warnings + warnings, roles=set(names), untestable=roles.untestable * (not events)
+    )
     for row, cells in table.rows:
         by_role = {role: cells[place] if place < len(cells) else None for role, place in roles.places.items()}
         try:

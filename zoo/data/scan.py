@@ -26,6 +26,7 @@ from zoo.progress import progress
 from zoo.store.atomic import DAMAGED_ARRAYS, write_arrays
 from zoo.store.digest import digest, file_digest, package_digest
 from zoo.store.places import cache_dir
+from zoo.store.training_clips import NO_PEAKS, Identity
 
 MAX_CLIP_S = 3600
 SEARCHED_S = 600  # Relatives of a recording with events are looked for in about this much of it.
@@ -60,6 +61,13 @@ class AudioInfo:
     @property
     def silent(self) -> bool:
         return self.peak < SILENCE
+
+    @property
+    def identity(self) -> Identity:
+        """Silence is the same everywhere, and is no evidence of a common source."""
+        return Identity(
+            "" if self.silent else self.digest, self.file, self.fingerprint.peaks if self.fingerprint else NO_PEAKS
+        )
 
 
 class Scratch:

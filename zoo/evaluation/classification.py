@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from zoo.evaluation.balance import equal_class_weights, is_unbalanced
 from zoo.evaluation.calibration import Floats, Truth, calibration_error
 from zoo.evaluation.extras import Extra, Scores
-from zoo.evaluation.held_out import CsvRows, HeldOut, Predictions
+from zoo.evaluation.held_out import CsvRows, HeldOut, Predictions, Suspect
 from zoo.evaluation.metrics import counts_from_top, weighted_scores
 from zoo.evaluation.uncertainty import wilson
 
 
-def decide(probabilities: NDArray[np.float32], thresholds: list[float] | None) -> NDArray[np.bool_]:
+def decide(probabilities: Floats, thresholds: list[float] | None) -> NDArray[np.bool_]:
     """The top class, or with thresholds every class that reaches its own."""
     if thresholds is not None:
         return probabilities >= np.array(thresholds)
@@ -102,10 +102,33 @@ class HeldOutClips(HeldOut):
                 credit[true] += (peers / (peers + negatives))[:, 0] / max(true.sum(), 1)
         return credit / len(self.seeds) / max(self.truth.any(axis=0).sum(), 1)
 
-    def _place(self, row: int) -> list[Any]:
+    def _true_labels(self) -> list[str]:
+        return ["|".join(sorted(self.labels[row])) for row in self.truth]
+
+    def _of_groups(self, member: NDArray[np.intp]) -> tuple[Floats, dict[str, Floats]]:
+        clips: Any = np.bincount(member)
+        accuracy = np.bincount(member, (self.truth == self.decisions).all(axis=2).mean(axis=0)) / clips
+        low, high = wilson(accuracy, clips)
+        return high + (accuracy == 1), {
+            "clips": clips,
+            "accuracy": accuracy,
+            "accuracy_low": low,
+            "accuracy_high": high,
+        }
+
+    def suspects(self) -> list[Suspect]:
+        """The score is the probability against the label, over all seeds; for several labels, against the weakest."""
+        probabilities = self.probabilities.mean(axis=0, dtype=float)
+        said = self.decisions.mean(axis=0) >= 0.5 if self.multi_label else decide(probabilities, None)
+        wrong = said != self.truth
+        support = np.where(self.truth, probabilities, 1 - probabilities if self.multi_label else 1)
+        support = np.where(wrong, support, 1).min(axis=1)
+        rows = np.flatnonzero(wrong.any(axis=1))
         return [
-            self.paths[row],
-            *("" if np.isnan(time) else float(time) for time in (self.starts[row], self.ends[row])),
+            Suspect(
+                row, *self.times(row), self.names(self.truth[row]), self.names(said[row]), round(1 - support[row], 4)
+            )
+            for row in rows[np.argsort(support[rows], kind="stable")].tolist()
         ]
 
     def _predictions(self) -> CsvRows:
@@ -113,7 +136,7 @@ class HeldOutClips(HeldOut):
         for seed, probabilities, decisions in zip(self.seeds, self.probabilities, self.decisions, strict=True):
             for row, fold in enumerate(self.folds):
                 names = self.names(self.truth[row]), self.names(decisions[row])
-                yield [*self._place(row), seed, fold, *names, *probabilities[row]]
+                yield [self.paths[row], *self.times(row), seed, fold, *names, *probabilities[row]]
 
     def tables(self) -> dict[str, CsvRows]:
-        return {"predictions.csv": self._predictions()}
+        return {"predictions.csv": self._predictions(), **super().tables()}

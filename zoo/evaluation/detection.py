@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from zoo.audio.postprocessing import EventFinder, FrameScores, Postprocessing
 from zoo.evaluation.calibration import Floats
-from zoo.evaluation.held_out import CsvRows, HeldOut, Predictions, averaged
+from zoo.evaluation.held_out import CsvRows, HeldOut, Predictions, Suspect, averaged
 from zoo.evaluation.matching import Times, match, overlapping
 from zoo.evaluation.uncertainty import intervals, wilson
 
@@ -234,10 +234,55 @@ class HeldOutEvents(HeldOut):
         ]
         return {"events": len(self.truth), "hours": float(self.seconds.sum() / 3600), "classes": classes}
 
+    def _true_labels(self) -> list[str]:
+        events = [list[tuple[float, float, str]]() for _ in self.paths]
+        for clip, start, end, label in self.truth[["clip", "start", "end", "label"]].tolist():
+            events[clip].append((start, end, str(self.labels[label])))
+        return [str(sorted(own)) for own in events]
+
+    def _of_groups(self, member: NDArray[np.intp]) -> tuple[Floats, dict[str, Floats]]:
+        true, calls, hits = (np.bincount(member, own) for own in self._counts[:, :3].sum(axis=2).mean(axis=0))
+        f1, hours = 2 * hits / (true + calls), np.bincount(member, self.seconds) / 3600
+        figures = {"event_f1": f1, "event_recall": hits / true, "false_alarms_per_hour": (calls - hits) / hours}
+        return wilson(f1, (true + calls) / 2)[1] + (f1 == 1), {"events": true.astype(int), "hours": hours, **figures}
+
+    def _overlapped(self, events: Events, others: Events) -> Iterator[Events]:
+        """For each of the `events`, the `others` that it shares time with."""
+        by_clip = {clip: others[places] for (clip,), places in _places(others, "clip").items()}
+        for event in events:
+            near = by_clip.get(int(event["clip"]), others[:0])
+            yield near[(near["start"] < event["end"]) & (event["start"] < near["end"])]
+
+    def doubted(self) -> tuple[Events, Events]:
+        """The first seed's detections in unmarked time, and the marked events that it found nothing of.
+
+        The score of such an event is how little the detector made of it, times how seldom it overlooks its class.
+        """
+        first = self.found["seed"] == 0
+        touched, labels = self.touched(first & self.found["kept"]), self.truth["label"]
+        missed, reliability = self.truth[~touched], np.bincount(labels, touched) / np.maximum(np.bincount(labels), 1)
+        for event, near in zip(missed, self._overlapped(missed, self.found[first]), strict=True):
+            best = near["score"][near["label"] == event["label"]].max(initial=0)
+            event["score"] = round((1 - best) * reliability[event["label"]], 4)
+        stray = self.found[first & self.found["kept"] & self.stray]
+        return stray[np.argsort(-stray["score"], kind="stable")], missed[np.argsort(-missed["score"], kind="stable")]
+
+    def suspects(self) -> list[Suspect]:
+        """A marked event in which only another class was found is one row, with both classes."""
+        (stray, missed), rows, used = self.doubted(), [], set[Any]()
+        for event, near in zip(missed.tolist(), self._overlapped(missed, stray), strict=True):
+            _, clip, label, start, end, score, _ = event
+            used.update(near[:1].tolist())
+            other, score = (self.labels[near[0]["label"]], max(score, near[0]["score"])) if len(near) else ("", score)
+            rows.append(Suspect(clip, start, end, self.labels[label], other, score))
+        for _, clip, label, start, end, score, _ in (event for event in stray.tolist() if event not in used):
+            rows.append(Suspect(clip, start, end, "", self.labels[label], score))
+        return sorted(rows, key=lambda row: -row.score)
+
     def _events(self) -> CsvRows:
         yield ["path", "start", "end", "label", "score", *["seed"] * (len(self.seeds) > 1)]
         for seed, clip, label, start, end, score, _ in self.found[self.found["kept"]].tolist():
             yield [self.paths[clip], start, end, self.labels[label], score, *[self.seeds[seed]] * (len(self.seeds) > 1)]
 
     def tables(self) -> dict[str, CsvRows]:
-        return {"events.csv": self._events()}
+        return {"events.csv": self._events(), **super().tables()}

@@ -1,10 +1,12 @@
 """A combination's predictions on audio that it did not learn from: all that scores and reports are made of."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar, Self
+from dataclasses import MISSING, dataclass, field, fields, replace
+from itertools import chain
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from zoo.evaluation.calibration import Floats
@@ -12,6 +14,17 @@ from zoo.evaluation.extras import Extra, Scores
 
 Predictions = Mapping[str, NDArray[Any]]  # Of one seed and fold, with the truth. Each task has its own arrays.
 CsvRows = Iterator[Sequence[Any]]
+
+
+class Suspect(NamedTuple):
+    """`row` is its clip's."""
+
+    row: int
+    start: float | None
+    end: float | None
+    label: str
+    predicted: str
+    score: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +41,9 @@ class HeldOut:
     folds: NDArray[np.str_]
     groups: NDArray[np.intp]
     truth: NDArray[Any]
+    # Each clip's whole file's digest, and its group's name. Both are empty in a run of release 0.2.0.
+    files: NDArray[np.str_] = field(default_factory=lambda: np.zeros(0, str))
+    group_names: NDArray[np.str_] = field(default_factory=lambda: np.zeros(0, str))
 
     with_intervals: ClassVar[Sequence[str]]
 
@@ -38,7 +54,9 @@ class HeldOut:
 
     @classmethod
     def stored(cls, arrays: Mapping[str, Any]) -> Self:
-        values: dict[str, Any] = {own.name: arrays[own.name] for own in fields(cls)}
+        values: dict[str, Any] = {
+            own.name: arrays[own.name] for own in fields(cls) if own.name in arrays or own.default_factory is MISSING
+        }
         return cls(multi_label=bool(values.pop("multi_label")), **values)
 
     def arrays(self) -> dict[str, Any]:
@@ -49,12 +67,21 @@ class HeldOut:
 
     def where(self, chosen: NDArray[Any]) -> Self:
         rows = np.arange(len(self.paths))[chosen]
-        shared = {name: getattr(self, name)[rows] for name in ("paths", "starts", "ends", "digests", "folds", "groups")}
+        names = "paths", "starts", "ends", "digests", "folds", "groups", "files", "group_names"
+        shared = {name: values[rows] for name in names if len(values := getattr(self, name))}
         return replace(self, **shared, **self._own_where(rows))
 
-    def same_clips(self, other: "HeldOut") -> bool:
-        names = "digests", "folds", "labels", "truth"
-        return type(self) is type(other) and all(np.array_equal(getattr(self, n), getattr(other, n)) for n in names)
+    def times(self, row: int) -> tuple[float | None, float | None]:
+        start, end = (None if np.isnan(time) else float(time) for time in (self.starts[row], self.ends[row]))
+        return start, end
+
+    def _true_labels(self) -> list[str]:
+        raise NotImplementedError
+
+    def keys(self) -> NDArray[np.str_]:
+        """Equal for clips with the same audio and the same truth, whatever other classes a model has."""
+        pairs = zip(self.digests.tolist(), self._true_labels(), strict=True)
+        return np.array([xxhash.xxh3_64_hexdigest(ascii(pair).encode()) for pair in pairs])
 
     @property
     def ranked_by(self) -> str:
@@ -92,9 +119,33 @@ class HeldOut:
         """Further entries of results.json."""
         return {}
 
+    def _of_groups(self, member: NDArray[np.intp]) -> tuple[Floats, dict[str, Floats]]:
+        """The most that each group's score could be, and its figures by name."""
+        raise NotImplementedError
+
+    def by_group(self) -> list[dict[str, Any]]:
+        """The surest to be bad come first, so that one wrong clip does not head the list."""
+        names, member = np.unique(self.group_names, return_inverse=True)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            ceilings, columns = self._of_groups(member)
+        return [
+            {"group": str(names[i])}
+            | {key: None if np.isnan(own[i]) else own[i].item() for key, own in columns.items()}
+            for i in np.argsort(ceilings, kind="stable")
+        ]
+
+    def suspects(self) -> list[Suspect]:
+        """Labels that the model disagrees with, the likeliest to be wrong first."""
+        raise NotImplementedError
+
     def tables(self) -> dict[str, CsvRows]:
         """By file name."""
-        raise NotImplementedError
+        suspects = ([self.paths[row], *rest] for row, *rest in self.suspects())
+        groups = self.by_group()
+        return {
+            "suspects.csv": chain([["path", *Suspect._fields[1:]]], suspects),
+            "groups.csv": chain([list(groups[0])], (list(group.values()) for group in groups)),
+        }
 
 
 def averaged(each: Sequence[Scores]) -> Scores:

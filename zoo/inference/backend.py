@@ -1,7 +1,7 @@
 """What runs a model's network, as the rest of inference sees it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from zoo.audio.decode import Recording
 from zoo.audio.postprocessing import FrameScores
 from zoo.audio.sources import Samples, Wave
 from zoo.audio.windows import spans
-from zoo.errors import AudioError
+from zoo.errors import AudioError, ZooError
 from zoo.parallel import Item, Result, paired
 from zoo.store.saved import ModelConfig
 
@@ -44,12 +44,17 @@ def stretches(waves: Iterable[Wave], rate: int, size: int, hop: int) -> Iterator
 class Backend:
     config: ModelConfig
     timeline_hop_s: float
+    device = "cpu"
+    accelerator: Any = None  # torch.cuda or torch.mps.
     # The size and hop of the backbone's own windows, if it can score many of those at once, from one spectrogram.
     own_windows: tuple[int, int] | None = None
 
     def across_cores(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """`map(work, items)`, where `work` runs the network."""
         raise NotImplementedError
+
+    def module(self) -> Any:
+        raise ZooError("An .onnx file has no torch module. Load the model that it was exported from.")
 
     def window(self, wave: Wave) -> WindowOutput:
         """A detector's outputs for one window. A shorter wave is repeated to fill it."""

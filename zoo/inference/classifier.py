@@ -8,19 +8,20 @@ from typing import Any
 import numpy as np
 
 from zoo.audio.decode import Recording
-from zoo.audio.sources import SILENCE, Source, peak
+from zoo.audio.sources import SILENCE, Segment, Source, peak
 from zoo.errors import AudioError, ZooError
 from zoo.inference.backend import Output, Vector
-from zoo.inference.model import Model
+from zoo.inference.model import Model, is_several
 from zoo.parallel import paired
 from zoo.progress import warn
+from zoo.tabular import Tabular
 
 # One in twenty of a model's own clips is less familiar than this.
 KNOWN_FROM = 0.05
 
 
 @dataclass(frozen=True)
-class Prediction:
+class Prediction(Tabular):
     """`label` is the likeliest class. `labels` is `[label]`, or for a multi-label model all that reach their threshold.
 
     `probabilities` follow `classes`, the model's labels. `familiarity` is the share of the model's own clips that are
@@ -35,6 +36,7 @@ class Prediction:
     error: str | None = None
     classes: list[str] = field(default_factory=list, repr=False)
     probabilities: Vector = field(default_factory=lambda: np.zeros(0, np.float32), repr=False, compare=False)
+    path: str | None = field(default=None, repr=False)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Prediction) and (repr(self), self.scores) == (repr(other), other.scores)
@@ -56,15 +58,31 @@ class Prediction:
         """Every class's probability, the likeliest first."""
         return self.top(None)
 
+    def records(self) -> list[dict[str, Any]]:
+        times = {} if self.start_s is None else {"start_s": self.start_s, "end_s": self.end_s}
+        if self.error:
+            return [{"path": self.path, "error": self.error}]
+        answer = {"label": self.label, "score": self.probability(self.label), "labels": "|".join(self.labels)}
+        scores = {f"p_{name}": p for name, p in zip(self.classes, self.probabilities.tolist(), strict=True)}
+        return [{"path": self.path, **times, **answer, "known": self.known, "familiarity": self.familiarity, **scores}]
+
+
+class Predictions(list[Prediction], Tabular):
+    columns = "path", "label", "score"
+
+    def records(self) -> list[dict[str, Any]]:
+        return [record for prediction in self for record in prediction.records()]
+
 
 class ClassifierModel(Model):
     @cached_property
     def _thresholds(self) -> Any:
         return np.array(self.config.thresholds or 0.5)
 
-    def _prediction(self, output: Output | AudioError, loudest: float, *times: float) -> Prediction:
+    def _prediction(self, output: Output | AudioError, source: Source, loudest: float, *times: float) -> Prediction:
+        path = str(source) if isinstance(source, Segment) else None
         if isinstance(output, AudioError):
-            return Prediction(error=str(output))
+            return Prediction(error=str(output), path=path)
         names, scores = self.config.labels, output.probabilities
         if not np.isfinite(scores).all():
             raise ZooError("The model's scores are not finite, so its weights are damaged.")
@@ -73,17 +91,17 @@ class ClassifierModel(Model):
         labels = [names[i] for i in sorted(present, key=lambda i: -scores[i])]
         familiarity = round(output.familiarity, 3) if loudest >= max(SILENCE, self.config.silent_below) else 0.0
         start_s, end_s = times or (None, None)
-        return Prediction(names[top], labels, familiarity, start_s, end_s, None, names, scores)
+        return Prediction(names[top], labels, familiarity, start_s, end_s, None, names, scores, path)
 
     def predict_each(self, clips: Iterable[Any], sample_rate: int | None = None) -> Iterator[Prediction]:
         """Predictions as they are ready, for any number of clips."""
         results = paired((Recording(self.source(clip, sample_rate), warn) for clip in clips), self.backend.infer)
-        return (self._prediction(output, recording.peak) for recording, output in results)
+        return (self._prediction(output, recording.source, recording.peak) for recording, output in results)
 
     def predict(self, audio: Any, sample_rate: Any = None) -> Any:
         """A `Prediction`, or a list of them for a list of clips, whose `sample_rate` may be a list too."""
-        if isinstance(audio, list | tuple):
-            return list(self.predict_each(self._sources(audio, sample_rate)))
+        if is_several(audio):
+            return Predictions(self.predict_each(self._sources(audio, sample_rate)))
         [prediction] = self.predict_each([audio], sample_rate)
         if prediction.error:
             raise AudioError(prediction.error)
@@ -108,9 +126,9 @@ class ClassifierModel(Model):
         """A prediction for each window, as it is ready."""
         rate, recording = self.config.sample_rate, Recording(self.source(audio, sample_rate), warn)
         for first, wave, output in self.backend.windows(recording.waves(rate), *self.window_and_hop(window_s, hop_s)):
-            yield self._prediction(output, peak(wave), first / rate, (first + len(wave)) / rate)
+            yield self._prediction(output, recording.source, peak(wave), first / rate, (first + len(wave)) / rate)
 
     def timeline(
         self, audio: Any, sample_rate: int | None = None, window_s: float | None = None, hop_s: float | None = None
-    ) -> list[Prediction]:
-        return list(self.stream_timeline(audio, sample_rate, window_s, hop_s))
+    ) -> Predictions:
+        return Predictions(self.stream_timeline(audio, sample_rate, window_s, hop_s))

@@ -20,7 +20,7 @@ from zoo.inference.backend import WindowOutput
 from zoo.inference.event_files import Format, check_destination, write_events
 from zoo.inference.events import Detections, Event, Findings
 from zoo.inference.journal import Journal
-from zoo.inference.model import Model
+from zoo.inference.model import Model, is_several
 from zoo.parallel import chunks
 from zoo.progress import progress, say, silenced, warn
 
@@ -49,8 +49,13 @@ class DetectorModel(Model):
         frames = round(len(wave) / self.config.sample_rate / self.config.frame_s)
         return Scored(first, output._replace(scores=output.scores[:frames]))
 
-    def each_recording(self, sources: Iterable[Source]) -> Iterator[Iterator[Scored]]:
-        """Each source's windows, which raise its AudioError if it has one. Long and short ones keep all cores busy."""
+    def each_recording(
+        self, sources: Iterable[Source], change: Callable[[int, Wave], Wave] = lambda _, wave: wave
+    ) -> Iterator[Iterator[Scored]]:
+        """Each source's windows, which raise its AudioError if it has one. Long and short ones keep all cores busy.
+
+        `change` is given a source's number and each of its windows, and what it returns is scored.
+        """
 
         def windows() -> Iterator[tuple[int, Any]]:
             for number, source in enumerate(sources):
@@ -64,7 +69,10 @@ class DetectorModel(Model):
                     yield number, error
 
         def scored(item: tuple[int, Any]) -> tuple[int, Any]:
-            return item if isinstance(item[1], AudioError) else (item[0], self.score(*item[1]))
+            number, window = item
+            return (
+                item if isinstance(window, AudioError) else (number, self.score(window[0], change(number, window[1])))
+            )
 
         def raising(items: Iterable[tuple[int, Any]]) -> Iterator[Scored]:
             for _, one in items:
@@ -142,7 +150,7 @@ class DetectorModel(Model):
         A recording that cannot be read is in the result's `errors`, where alone it raises. `out` is a file, or for the
         formats raven and audacity a folder; with it, an interrupted call resumes. `threshold` replaces the model's own.
         """
-        several = isinstance(audio, list | tuple)
+        several = is_several(audio)
         with silenced(quiet):
             given = self._sources(audio if several else [audio], sample_rate)
             sources = [one for source in given for one in self._below(source)]

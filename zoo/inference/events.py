@@ -1,8 +1,10 @@
 """What a detector finds."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+from zoo.tabular import Tabular
 
 
 @dataclass(frozen=True)
@@ -25,10 +27,15 @@ class Findings(NamedTuple):
     error: str | None = None
 
 
-class Detections(list[Event]):
+class Detections(list[Event], Tabular):
     """The events of some recordings. `errors` has a message for each recording that could not be read."""
+
+    columns = tuple(own.name for own in fields(Event))
 
     def __init__(self, findings: Iterable[Findings] = ()) -> None:
         findings = list(findings)
         super().__init__(event for one in findings for event in one.events)
         self.errors = [one.error for one in findings if one.error]
+
+    def records(self) -> list[dict[str, Any]]:
+        return list(map(vars, self))

@@ -9,7 +9,7 @@ from typing import Self
 from zoo.audio.sources import Segment, Source
 from zoo.inference.events import Event, Findings
 from zoo.inference.model import Model
-from zoo.store.digest import digest, file_digest, package_digest
+from zoo.store.digest import digest, package_digest
 
 VERSION = 1
 
@@ -20,9 +20,8 @@ class Journal:
     def __init__(self, out: Path, model: Model, threshold: float | None) -> None:
         out = out.resolve()
         self._path = out.with_name(f".{out.name}.progress")
-        weights = model.origin and file_digest(model.folder / "model.safetensors" if model.folder else model.origin)
         code = package_digest("audio", "inference")
-        self._job = digest(VERSION, weights, model.config.model_dump(exclude={"about"}), threshold, code)
+        self._job = digest(VERSION, model.checksum, model.config.model_dump(exclude={"about"}), threshold, code)
         self._done, self._keys = dict[str, Findings](), dict[Source, str | None]()
         for line in self._path.read_bytes().splitlines() if self._path.exists() else ():
             with suppress(ValueError, TypeError):  # A kill may have cut it short.

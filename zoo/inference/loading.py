@@ -31,17 +31,31 @@ def load_model(
     `channel`, counted from 1, is taken in place of the mix of a recording's channels.
     """
     located = locate(os.fspath(model), revision)
+    backend = _backend(located, device, trust_remote_code, threads)
+    loaded = model_on(backend, located if isinstance(located, Path) else None, channel)
+    loaded.name = _short_name(os.fspath(model))
+    return loaded
+
+
+def _backend(located: Path | dict[str, Any], device: str, trust_remote_code: bool, threads: int | None) -> Backend:
     if isinstance(located, Path) and located.is_file():
         from zoo.inference.onnx_backend import OnnxBackend
 
         if device not in ("auto", "cpu"):
             raise ZooError(f"An .onnx file runs on the CPU here, not on '{device}'.")
-        return model_on(OnnxBackend(located, threads), located, channel)
+        return OnnxBackend(located, threads)
     require("torch", "A model that is not an .onnx file", "Make one with `zoo export`, where sound-zoo is installed.")
     from zoo.inference.torch_backend import TorchBackend, predictor_at
 
-    backend = TorchBackend(predictor_at(located, trust_remote_code), device)
-    return model_on(backend, located if isinstance(located, Path) else None, channel)
+    return TorchBackend(predictor_at(located, trust_remote_code), device)
+
+
+def _short_name(name: str) -> str:
+    """Without the rest of its path. A run's `best` and `model` go by the folder above them."""
+    if not (path := Path(name).expanduser()).exists():
+        return name
+    path = path.resolve()
+    return {"best": f"{path.parent.name}-best", "model": path.parent.name}.get(path.name, path.name)
 
 
 def model_on(backend: Backend, origin: Path | None = None, channel: int | None = None) -> Model:

@@ -1,6 +1,7 @@
 """A loaded model, whatever its task and whatever runs its network."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -9,6 +10,7 @@ import numpy as np
 from zoo.audio.sources import Source, as_source
 from zoo.errors import AudioError, ZooError
 from zoo.inference.backend import Backend, Vector
+from zoo.store.digest import digest, file_digest
 from zoo.store.saved import ModelConfig
 
 USES = {
@@ -16,6 +18,11 @@ USES = {
     "`zoo predict --timeline` labels each window of a recording, and `zoo run` with task=detect trains a detector.",
     "detect": "This model is a detector. `zoo detect`, or `model.detect`, gives its events.",
 }
+
+
+def is_several(audio: Any) -> bool:
+    """A list of recordings, or a column or array of their paths."""
+    return isinstance(audio, list | tuple) or getattr(getattr(audio, "dtype", None), "kind", "") in ("O", "U", "T")
 
 
 class Model:
@@ -27,6 +34,7 @@ class Model:
     def __init__(self, backend: Backend, origin: Path | None = None, channel: int | None = None) -> None:
         self.backend, self.origin = backend, origin
         self.config: ModelConfig = backend.config
+        self.name = str(backend.config.backbone["name"])
         self.channel = backend.config.channel if channel is None else channel
 
     @property
@@ -36,6 +44,17 @@ class Model:
     @property
     def folder(self) -> Path | None:
         return self.origin if self.origin and self.origin.is_dir() else None
+
+    @cached_property
+    def checksum(self) -> str:
+        """Of its weights. A tagger's are known by their name."""
+        if not self.origin:
+            return digest(self.config.backbone)
+        return file_digest(self.origin / "model.safetensors" if self.folder else self.origin)
+
+    def module(self) -> Any:
+        """A copy as a `torch.nn.Module` from waveforms at `config.sample_rate` to logits, for your own loop."""
+        return self.backend.module()
 
     def source(self, audio: Any, sample_rate: int | None = None) -> Source:
         return as_source(audio, sample_rate, self.channel)
@@ -61,7 +80,7 @@ class Model:
 
     def embed(self, audio: Any, sample_rate: Any = None) -> Vector:
         """The mean over time of the backbone's last layer: [width], or [clips, width] for a list."""
-        several = isinstance(audio, list | tuple)
+        several = is_several(audio)
         vectors = []
         for result in self.embed_each(self._sources(audio if several else [audio], sample_rate)):
             if isinstance(result, AudioError):

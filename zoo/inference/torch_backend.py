@@ -16,6 +16,7 @@ from zoo.models.device import across_cores, pick_device
 from zoo.models.extraction import Features, clips_per_group, extract, inputs_of, run_windows
 from zoo.models.head import columns
 from zoo.models.loading import load_predictor, tagger
+from zoo.models.module import ClassifierModule, DetectorModule
 from zoo.models.predictor import Predictor
 from zoo.parallel import Item, Result, chunks
 
@@ -27,7 +28,10 @@ def predictor_at(model: Path | dict[str, Any], trust_remote_code: bool = False) 
 
 class TorchBackend(Backend):
     def __init__(self, predictor: Predictor, device: str = "auto") -> None:
-        self.predictor: Any = predictor.to(pick_device(device))
+        self.predictor: Any = predictor.to(place := pick_device(device))
+        if place.type != "cpu":
+            self.accelerator = getattr(torch, place.type)
+            self.device = torch.cuda.get_device_name(place) if place.type == "cuda" else place.type
         self.config = predictor.config
         front = predictor.backbone.front
         self.timeline_hop_s = front.hop / front.rate if predictor.head.needs == "windows" else self.config.clip_s
@@ -36,6 +40,9 @@ class TorchBackend(Backend):
 
     def across_cores(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         return across_cores(work, items, self.predictor.backbone.device)
+
+    def module(self) -> Any:
+        return (DetectorModule if self.config.shape.depths else ClassifierModule)(self.predictor)
 
     @torch.no_grad()
     def window(self, wave: Wave) -> WindowOutput:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -20,7 +21,7 @@ from zoo.models.frontends import FrontEnd
 from zoo.pooling import Pooling
 from zoo.registry import backbones
 from zoo.store.digest import digest
-from zoo.store.saved import Shape
+from zoo.store.saved import Shape, read_config, read_weights, saved_weights
 
 Unfreeze = Literal["none", "all"] | int
 Bands = Annotated[int, Field(ge=1, le=16)] | None
@@ -188,6 +189,13 @@ class Backbone(nn.Module):
     def pool(self, statistics: Tensor) -> Tensor:
         return self.pooling(statistics)(statistics.flatten(1), xp=torch)
 
+    def clip_features(self, output: Any, depths: list[Tensor], counts: list[int], needs: str) -> list[Tensor]:
+        """What a head `needs` of each clip, with gradients, from `forward` over clips of `counts` windows."""
+        if needs == "pooled":
+            return [self.pool(clip) for clip in torch.cat(depths, dim=2).split(counts)]
+        steps = self.sequence(output).float() if needs == "sequence" else depths[-1][:, :1]
+        return [clip.flatten(0, 1) for clip in steps.split(counts)]
+
     def shape(self) -> Shape:
         # A backbone with no fixed window is measured on a clip of a common length.
         silence = torch.zeros(max(self.front.least, min(self.front.size, 4 * self.front.rate)))
@@ -244,13 +252,30 @@ def within(weights: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
 def build_backbone(spec: str | Mapping[str, Any], seed: int = 0) -> Backbone:
     """A frozen backbone from its name and options. `seed` decides any weights that start at random."""
     options = backbones.resolve(spec)
+    saved = saved_weights(options)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        backbone: Backbone = backbones.create(options)
+        backbone: Backbone = backbones.create(options | {"weights": "none"} if saved else options)
     if "weights" in options:
         backbone.pretrained, options["weights"] = options["weights"] != "none", "none"
     kernels = [p for p in backbone.parameters() if p.ndim > 1]
     if kernels and not any(kernel.any() for kernel in kernels):
         raise ZooError(f"The weights of {options['name']} are all zero, so their file is damaged.")
     backbone.blueprint = {k: v for k, v in (options | backbone.blueprint).items() if (k, v) != ("bands", None)}
+    if saved:
+        _take_weights(backbone, saved)
     return backbone.eval().requires_grad_(False)
+
+
+def _take_weights(backbone: Backbone, folder: Path) -> None:
+    """Those of a saved model's backbone, or of the one among several that is most like this one."""
+    config, stored = read_config(folder), read_weights(folder / "model.safetensors")
+    weights = within({name: torch.from_numpy(value) for name, value in stored.items()}, "backbone")
+    if parts := config.backbone.get("of"):
+        likeness = [sum(part.get(key) == value for key, value in backbone.blueprint.items()) for part in parts]
+        weights = within(weights, str(np.argmax(likeness)))
+    try:
+        backbone.load_stored(weights)
+    except (RuntimeError, KeyError) as error:
+        raise ZooError(f"The weights in {folder} do not fit {backbone.blueprint['name']}: {str(error)[:300]}") from None
+    backbone.licence = config.about.get("backbone_licence")

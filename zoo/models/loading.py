@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from zoo.audio.cleanup import Cleanup
 from zoo.errors import ZooError
 from zoo.models.backbone import Backbone, build_backbone, within
 from zoo.models.classifier import Classifier
@@ -83,6 +84,24 @@ def load_predictor(folder: Path, trust_remote_code: bool = False) -> Predictor:
     except RuntimeError as error:
         raise ZooError(f"The weights in {folder} do not fit its config.json: {str(error)[:300]}") from None
     return predictor
+
+
+def backbone_to_go_on_from(folder: Path, asked: dict[str, Any]) -> tuple[dict[str, Any], Cleanup]:
+    """A saved model's backbone with the options that are `asked` for, and its clean-up. A name picks one of several."""
+    config = read_config(folder)
+    _check_source(config.backbone, config, bool(asked.get("trust_remote_code")))
+    whole, name = _as_saved(config.backbone), asked.get("name", "auto")
+    parts = [
+        part | {"weights": str(folder)} if config.stores_backbone and "weights" in part else part
+        for part in whole.get("of", [whole])
+    ]
+    if name not in ("auto", whole["name"]):
+        if not (chosen := [part for part in parts if part["name"] == name]):
+            names = " and ".join(part["name"] for part in parts)
+            raise ZooError(f"The model in {folder} is built on {names}, not {name}. Give backbone.weights alone.")
+        parts = chosen[:1]
+    options = {key: value for key, value in asked.items() if key not in ("name", "weights")}
+    return (parts[0] if len(parts) == 1 else {"name": "concat", "of": parts}) | options, config.cleaning
 
 
 def tagger(spec: dict[str, Any]) -> Classifier:

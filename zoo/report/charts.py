@@ -14,7 +14,7 @@ from zoo.report.wording import METRIC_NAMES
 
 LEFT, RIGHT, TOP, BOTTOM = 52, 428, 12, 252  # The plotting area, in a picture of 440 by 296.
 COLOURS = ["#2563eb", "#ea580c", "#059669", "#c026d3", "#ca8a04", "#0891b2", "#dc2626", "#7c3aed", "#65a30d", "#78716c"]
-GREY = "#cbd5e1"
+GREY = "#94a3b880"
 MAX_MATRIX_CLASSES, MAX_CURVE_POINTS = 60, 80
 
 
@@ -117,19 +117,3 @@ def learning(run: Run, measure: str) -> Chart | None:
     for ys, side, colour in series:
         chart.line(range(1, len(ys) + 1), ys, colour, side)
     return chart
-
-
-def confusion(held: HeldOutClips) -> dict[str, Any]:
-    """How often each true class (a row) came with each predicted one, for the first seed."""
-    counts = held.truth.T.astype(np.float32) @ held.decisions[0].astype(np.float32)
-    shares = counts / np.maximum(held.truth.sum(axis=0), 1)[:, None]
-    shown = np.sort(np.argsort(shares.diagonal(), kind="stable")[:MAX_MATRIX_CLASSES])
-    counts, shares = counts[np.ix_(shown, shown)], shares[np.ix_(shown, shown)]
-    names = [name if len(name) <= 22 else f"{name[:21]}…" for name in map(str, held.labels[shown])]
-    return {
-        "names": names,
-        "cells": [(row, column, int(counts[row, column]), shares[row, column]) for row, column in np.argwhere(counts)],
-        "side": min(90, max(17, 330 // len(shown))),
-        "margin": 28 + 6.6 * max(map(len, names)),
-        "left_out": len(held.labels) - len(shown),
-    }

@@ -1,14 +1,13 @@
 """What the page shows of one detector: recall against false alarms, timelines, and its worst errors."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from zoo.evaluation.detection import Events, HeldOutEvents
 from zoo.report.charts import BOTTOM, COLOURS, LEFT, RIGHT, TOP, Axis, Chart
-from zoo.report.excerpts import Passage, segment_of
+from zoo.report.excerpts import WIDTH, Passage, passage_of
 from zoo.report.results import Run
 
 TIMELINES, TIMELINE_S, TIMELINE_WIDTH, ERROR_S, MAX_LANES = 2, 20.0, 960, 6.0, 6
@@ -28,16 +27,16 @@ class Timeline:
 class _Timelines:
     """Of the first seed."""
 
-    def __init__(self, held: HeldOutEvents, root: Path) -> None:
-        self.held, self.root = held, root
+    def __init__(self, held: HeldOutEvents, run: Run) -> None:
+        self.held, self.run, (self.stray, self.unfound) = held, run, held.doubted()
         self.kept = held.found["kept"] & (held.found["seed"] == 0)
         self.found, self.right = held.found[self.kept], held.partners[self.kept] >= 0
         self.matched = np.isin(np.arange(len(held.truth)), held.partners[self.kept])
 
-    def around(self, event: Any, seconds: float, **size: int) -> Timeline:
+    def around(self, event: Any, seconds: float, width: int = WIDTH) -> Timeline:
         held, row = self.held, event["clip"]
-        whole = segment_of(held, self.root, row)
-        first, seconds = whole.start or 0, min(seconds, held.seconds[row])
+        whole = passage_of(self.run, held, row)
+        first, seconds = whole.segment.start or 0, min(seconds, held.seconds[row])
         early = max(event["start"] - 1, (event["start"] + event["end"] - seconds) / 2)
         start = float(np.clip(min(early, event["start"] - seconds / 4), first, first + held.seconds[row] - seconds))
         lanes: dict[str, list[list[tuple[float, float, bool]]]] = {str(held.labels[event["label"]]): [[], []]}
@@ -47,19 +46,18 @@ class _Timelines:
                 left, right = np.clip((np.array([one["start"], one["end"]]) - start) / seconds * 100, 0, 100).round(2)
                 lane = lanes.setdefault(str(held.labels[one["label"]]), [[], []])
                 lane[side].append((left, round(right - left, 2), bool(matched)))
-        passage = Passage(replace(whole, start=start, end=start + seconds), float(seconds), **size)
+        passage = whole.part(start, float(seconds), width)
         name, shown = f"{held.paths[row]}, {start:.1f} to {start + seconds:.1f} s", [*lanes.items()][:MAX_LANES]
         return Timeline(name, passage, dict(shown), shown[0][0], float(event["score"]))
 
     def false_alarms(self) -> Events:
         """The surest first, and those in background before those that are only badly timed."""
-        wrong = self.found[~self.right]
-        return wrong[np.lexsort((-wrong["score"], ~self.held.stray[self.kept][~self.right]))]
+        mistimed = self.found[~self.right & ~self.held.stray[self.kept]]
+        return np.concatenate([self.stray, mistimed[np.argsort(-mistimed["score"], kind="stable")]])
 
     def misses(self) -> Events:
-        """Those that nothing was detected in first, then the longest."""
-        missed, touched = self.held.truth[~self.matched], self.held.touched(self.kept)[~self.matched]
-        return missed[np.lexsort((missed["start"] - missed["end"], touched))]
+        """Those that nothing was detected in come first, as among the suspects."""
+        return np.concatenate([self.unfound, self.held.truth[~self.matched & self.held.touched(self.kept)]])
 
     def typical(self, count: int) -> Events:
         """Spread evenly over the true events, whether they were found or not."""
@@ -88,7 +86,7 @@ def _recall_against_false_alarms(held: HeldOutEvents) -> Chart:
 
 
 def detail(run: Run, held: HeldOutEvents, count: int) -> dict[str, Any]:
-    of = _Timelines(held, Path(run["data_root"]))
+    of = _Timelines(held, run)
     errors = {"false alarms": of.false_alarms(), "misses": of.misses()}
     worst = {
         kind: [of.around(event, ERROR_S) for event in events[: (count + 1) // 2]] for kind, events in errors.items()

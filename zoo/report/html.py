@@ -1,9 +1,17 @@
 """Templates in which every value is escaped."""
 
+import re
+
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+
+# Unless it is isolated, a name in Arabic or Hebrew swaps places with the names and numbers beside it.
+_LETTERS = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]+"
+RIGHT_TO_LEFT = re.compile(f"{_LETTERS}(?:[ _…-]+{_LETTERS})*")
 
 
 def templates(package: str) -> Environment:
     """A package's own, which may include the report's style."""
     loader = ChoiceLoader([PackageLoader(package), PackageLoader("zoo.report")])
-    return Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    own = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    own.filters["isolated"] = lambda text: RIGHT_TO_LEFT.sub("\u2068\\g<0>\u2069", text)
+    return own

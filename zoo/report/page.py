@@ -1,6 +1,7 @@
 """report.html: one file, with no script and nothing to fetch."""
 
 from collections.abc import Mapping
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,10 @@ from zoo.evaluation.held_out import HeldOut
 from zoo.parallel import cores, thread_map
 from zoo.report import charts, classification, detection, html, wording
 from zoo.report.excerpts import excerpt
+from zoo.report.privacy import without_places
 from zoo.report.results import Results, Run, main_metric
 from zoo.store.atomic import write_text
+from zoo.store.digest import file_digest
 
 MAX_DETAILED, MAX_EXCERPTS = 100, 100
 DETAILS: dict[str, Any] = {"classify": classification.detail, "detect": detection.detail}
@@ -27,20 +30,23 @@ def _comparison(runs: list[Run]) -> dict[str, Any]:
         "runs": runs,
         "axis": charts.score_axis(runs, 12, 188),
         "costs": [charts.against_cost(runs, k, title) for k, title in costs.items() if any(r["cost"][k] for r in runs)],
-        "warnings": list(dict.fromkeys(warning for run in runs for warning in run["warnings"])),
+        "warnings": wording.warnings(runs),
     }
 
 
 def write_report(
     results: Results, held_out: Mapping[str, HeldOut], path: Path, title: str, audio: bool = True, mistakes: int = 6
 ) -> None:
+    """With `audio`, the page holds that of the runs that allow it."""
     detailed = results.finished[:MAX_DETAILED]
     each = min(mistakes, MAX_EXCERPTS // max(len(detailed), 1))
-    details = [_detail(run, held_out[run["id"]], each) for run in detailed]
+    details = [_detail(run | {"audio": audio and run["audio"]}, held_out[run["id"]], each) for run in detailed]
     passages = list({passage: None for detail in details for passage in detail["passages"]})
-    excerpts = dict(zip(passages, thread_map(lambda one: excerpt(one, audio), passages, cores()), strict=True))
+    made = thread_map(partial(excerpt, digest_of=cache(file_digest)), passages, cores())
+    excerpts = dict(zip(passages, made, strict=True))
     templates = html.templates("zoo.report")
     templates.filters |= {"percent": wording.percent, "decimal": wording.decimal, "figure": wording.figure}
+    templates.filters |= {"public": without_places, "leak": wording.leak, "deployment": wording.deployment}
     templates.globals |= {"wording": wording, "main_metric": main_metric, "score_range": charts.score_range}
     page = templates.get_template("report.html").render(
         title=title,
@@ -50,5 +56,6 @@ def write_report(
         details=details,
         undetailed=len(results.finished) - len(detailed),
         excerpts=excerpts,
+        sounds=sum(bool(one.sound) for one in excerpts.values()),
     )
     write_text(path, page)

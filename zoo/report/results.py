@@ -1,6 +1,6 @@
 """A run's results: their ranking, and their files."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -8,20 +8,19 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, create_model
 
-from zoo.errors import ZooError
+from zoo.errors import ZooError, suggest
 from zoo.evaluation.classification import HeldOutClips
 from zoo.evaluation.detection import HeldOutEvents
 from zoo.evaluation.held_out import HeldOut
-from zoo.evaluation.uncertainty import largest_gap, p_against_first
 from zoo.registry import validated
 from zoo.store.atomic import DAMAGED_ARRAYS, write_json
 from zoo.store.saved import read_versioned
 from zoo.store.text import write_csv
+from zoo.tabular import Tabular, as_rows, dataframe
 
 RESULTS_VERSION = 2
 HELD_OUT: dict[str, type[HeldOut]] = {"classify": HeldOutClips, "detect": HeldOutEvents}
 HELD_OUT_FILE = "held_out.npz"
-SIGNIFICANT = 0.05
 SMALL_GAP = 0.05
 TIE, UNDECIDED = "not distinguishable", "too few groups to tell"
 Run = dict[str, Any]
@@ -61,7 +60,7 @@ def _stored(runs: list[Run]) -> dict[str, Any]:
 
 
 @dataclass
-class Results(Sequence[Run]):
+class Results(Sequence[Run], Tabular):
     """The entries of results.json, the best first. `results["runs"]` reads as in that file."""
 
     folder: Path
@@ -84,6 +83,33 @@ class Results(Sequence[Run]):
             raise ZooError("No combination finished.")
         return self.folder / self.finished[0]["id"] / "model"
 
+    def records(self) -> list[dict[str, Any]]:
+        return list(map(_record, self.runs))
+
+    def _shown(self) -> list[dict[str, Any]]:
+        from zoo.report import wording
+
+        return [
+            {"Model": run["id"], **(wording.cells(run) if "verdict" in run else {"Verdict": run.get("error", "")})}
+            | {"Tested on": wording.title(run), "Warnings": wording.leak(run) or len(run["warnings"])}
+            for run in self.runs
+        ]
+
+    def predictions(self, id: str | None = None) -> Any:
+        """A combination's held-out predictions or events, as a DataFrame. The default is the best one's."""
+        return self._stored_table(id, 0)
+
+    def suspects(self, id: str | None = None) -> Any:
+        """Its labels that are probably wrong, as a DataFrame."""
+        return self._stored_table(id, 1)
+
+    def _stored_table(self, id: str | None, place: int) -> Any:
+        runs = {run["id"]: run for run in self.finished}
+        if (run := runs.get(id or next(iter(runs), ""))) is None:
+            raise ZooError(f"No combination '{id}' finished. {suggest(id or '', runs)}")
+        header, *rows = list(read_held_out(self.folder, run).tables().values())[place]
+        return dataframe(rows, header)
+
     def comparisons(self) -> list[list[Run]]:
         """The finished runs, in lists that were tested on the same clips."""
         numbers = dict.fromkeys(run.get("comparison") for run in self.finished)
@@ -99,42 +125,15 @@ def beats_baseline(run: Run) -> bool:
     return bool(interval and interval[0] > run["baseline"] + 1e-6)
 
 
-def ranked(runs: Sequence[Run], held_out: Mapping[str, HeldOut]) -> list[Run]:
-    """Runs in order, each compared with the best on the same clips. Leaking and failed ones come last."""
-
-    def merit(run: Run) -> tuple[float, ...]:
-        return run["leak"] > 0, -(run["metrics"][main_metric(run)] or 0), -(run["metrics"]["auc"] or 0)
-
-    finished = sorted((run for run in runs if run["status"] == "ok"), key=merit)
-    comparisons: list[list[Run]] = []
-    for run in finished if held_out else ():
-        peers = next((c for c in comparisons if held_out[c[0]["id"]].same_clips(held_out[run["id"]])), None)
-        peers.append(run) if peers else comparisons.append([run])
-    for number, peers in enumerate(comparisons, start=1):
-        p_values = p_against_first([held_out[run["id"]] for run in peers]) if len(peers) > 1 else [1.0]
-        for rank, (run, p) in enumerate(zip(peers, p_values, strict=True), start=1):
-            verdict = "best" if rank == 1 else "worse" if p < SIGNIFICANT else UNDECIDED
-            if verdict == UNDECIDED and largest_gap(held_out[peers[0]["id"]], held_out[run["id"]]) < SMALL_GAP:
-                verdict = TIE
-            run |= {"comparison": number, "rank": rank, "p_vs_best": None if rank == 1 else p, "verdict": verdict}
-    finished.sort(key=lambda run: run.get("comparison", 0))
-    return finished + [run for run in runs if run["status"] != "ok"]
-
-
-def _table(runs: Sequence[Run]) -> Iterator[Sequence[Any]]:
-    rows = []
-    for run in runs:
-        plain = ("id", "status", "task", "backbone", "head", "unfreeze", "data", "protocol", "clips", "leak")
-        row = {key: run[key] for key in plain} | {key: run.get(key) for key in ("groups", "ranked_by", "baseline")}
-        row |= {"augment": "|".join(run["augment"]), **run.get("metrics", {})}
-        for name, (low, high) in run.get("intervals", {}).items():
-            row |= {f"{name}_low": low, f"{name}_high": high}
-        row |= run.get("cost", {}) | {key: run.get(key) for key in ("rank", "p_vs_best", "verdict", "error")}
-        row |= {f"deployed_{name}": value for name, value in run.get("deployment", {}).items()}
-        rows.append(row | {"warnings": " ".join(run["warnings"])})
-    header = list(dict.fromkeys(key for row in rows for key in row))
-    yield header
-    yield from ([row.get(key) for key in header] for row in rows)
+def _record(run: Run) -> dict[str, Any]:
+    plain = ("id", "status", "task", "backbone", "head", "unfreeze", "data", "protocol", "clips", "leak")
+    row = {key: run[key] for key in plain} | {key: run.get(key) for key in ("groups", "ranked_by", "baseline")}
+    row |= {"augment": "|".join(run["augment"]), **run.get("metrics", {})}
+    for name, (low, high) in run.get("intervals", {}).items():
+        row |= {f"{name}_low": low, f"{name}_high": high}
+    row |= run.get("cost", {}) | {key: run.get(key) for key in ("rank", "p_vs_best", "verdict", "error")}
+    row |= {f"deployed_{name}": value for name, value in run.get("deployment", {}).items()}
+    return row | {"warnings": " ".join(run["warnings"])}
 
 
 def write_results(results: Results, keep: Sequence[str] = ()) -> None:
@@ -143,7 +142,7 @@ def write_results(results: Results, keep: Sequence[str] = ()) -> None:
     earlier = read_results(results.folder).runs if keep and path.exists() else []
     runs = results.runs + [run for run in earlier if run["id"] in keep]
     write_json(path, _stored(runs))
-    write_csv(results.folder / "results.csv", _table(runs))
+    write_csv(results.folder / "results.csv", as_rows(map(_record, runs)))
 
 
 def read_results(folder: Path) -> Results:
@@ -160,25 +159,10 @@ def read_results(folder: Path) -> Results:
     return Results(folder, [{"task": "classify"} | run for run in stored["runs"]])
 
 
-def _read_held_out(path: Path, task: str) -> HeldOut:
+def read_held_out(folder: Path, run: Run) -> HeldOut:
+    path = folder / run["id"] / HELD_OUT_FILE
     try:
         with np.load(path) as stored:
-            return HELD_OUT[task].stored(stored)
+            return HELD_OUT[run["task"]].stored(stored)
     except DAMAGED_ARRAYS:
         raise ZooError(f"{path} is missing or damaged. Running its recipe again writes it anew.") from None
-
-
-def compare(folders: Sequence[Path]) -> tuple[Results, dict[str, HeldOut]]:
-    """Several runs as one ranking. Each id starts with enough of its folder's path to tell it apart."""
-    folders = list({folder.resolve(): folder for folder in folders}.values())
-    names = [folder.resolve().name for folder in folders]
-    runs, held_out = [], {}
-    for folder, name in zip(folders, names, strict=True):
-        prefix = "" if len(folders) == 1 else f"{name if names.count(name) == 1 else folder.as_posix()}/"
-        for run in read_results(folder):
-            if run["status"] == "ok":
-                held = held_out[prefix + run["id"]] = _read_held_out(folder / run["id"] / HELD_OUT_FILE, run["task"])
-                run["metrics"].setdefault(held.ranked_by, None)
-                run |= {"ranked_by": held.ranked_by, "baseline": held.baseline}
-            runs.append(run | {"id": prefix + run["id"]})
-    return Results(folders[0], ranked(runs, held_out)), held_out

@@ -10,6 +10,8 @@ from zoo.progress import printable
 from zoo.report import wording
 from zoo.report.results import Results, beats_baseline
 
+SHOWN_GROUPS = 10
+
 
 def _console() -> Console:
     console = Console(markup=False, emoji=False, highlight=False)
@@ -28,12 +30,18 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], numbers: b
     _console().print(table)
 
 
+def _print_rows(rows: Sequence[dict[str, str]]) -> None:
+    print_table(list(rows[0]), [list(row.values()) for row in rows], numbers=True)
+
+
 def print_ranking(results: Results) -> None:
     console = _console()
-    for runs in results.comparisons():
+    for number, runs in enumerate(tables := results.comparisons()):
         console.print(printable(f"\n{wording.title(runs[0])}"), style="bold")
-        if leak := wording.leak(runs[0]):
-            console.print(leak, style="bold red")
+        if number:
+            console.print(wording.apart(runs[0], [own[0] for own in tables[:number]]), style="dim")
+        for leak in filter(None, dict.fromkeys(map(wording.leak, runs))):
+            console.print(printable(leak), style="bold red")
         rows = [[f"{run['id']} {wording.settings(run)}".strip(), *wording.cells(run).values()] for run in runs]
         print_table(["Model", *wording.cells(runs[0])], rows, numbers=True)
         for run in (run for run in runs if "reason" in run):
@@ -41,10 +49,18 @@ def print_ranking(results: Results) -> None:
         console.print(printable(wording.baseline(runs[0])), style="dim" if beats_baseline(runs[0]) else "bold red")
     if deployed := [run for run in results.finished if "deployment" in run]:
         console.print(f"\n{wording.DEPLOYMENT_TITLE}", style="bold")
-        rows = [[run["id"], *wording.deployment(run).values()] for run in deployed]
-        print_table(["Model", *wording.deployment(deployed[0])], rows, numbers=True)
+        _print_rows(list(map(wording.deployment, deployed)))
     for note in wording.notes(results.finished):
         console.print(note, style="dim")
     for run in results:
         if run["status"] != "ok":
             console.print(printable(f"{run['id']} failed: {run['error']}"), style="red")
+
+
+def print_evaluation(results: Results) -> None:
+    print_ranking(results)
+    groups = wording.groups(results[0])[:SHOWN_GROUPS]
+    for title, rows in (("By group, the worst first", groups), ("By condition", wording.conditions(results[0]))):
+        if rows:
+            _console().print(f"\n{title}", style="bold")
+            _print_rows(rows)

@@ -2,9 +2,10 @@
 
 import json
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
+from zoo.errors import examples
 from zoo.progress import duration
 from zoo.report.results import SMALL_GAP, TIE, UNDECIDED, Run, beats_baseline, main_metric
 
@@ -46,6 +47,10 @@ def percent(value: float | None) -> str:
     return "–" if value is None else f"{100 * round(value, 3):.1f}"
 
 
+def interval(ends: Sequence[float] | None) -> str:
+    return "–".join(map(percent, ends)) if ends else "–"
+
+
 def decimal(value: float | None) -> str:
     return "–" if value is None or math.isnan(value) else f"{value:.3f}"
 
@@ -59,19 +64,26 @@ def figure(value: float | None, name: str) -> str:
 
 
 def title(run: Run) -> str:
-    tested = f"{run['clips']:,} held-out clips"
+    held = "" if "model" in run else "held-out "
+    tested = f"{run['clips']:,} {held}clips"
     if "events" in run:
-        tested = f"{run['events']:,} held-out events in {duration(3600 * run['hours'])}"
+        tested = f"{run['events']:,} {held}events in {duration(3600 * run['hours'])}"
     return f"{run['data']}: {run['protocol']}, {tested}"
 
 
 def leak(run: Run) -> str | None:
+    if run["leak"] and "model" in run:
+        new = [fold["metrics"][main_metric(run)] for fold in run["folds"] if fold["fold"] == "new"]
+        rest = f" On the others it scores {percent(new[0])}%." if new else ""
+        return f"Not held out: {run['id']} was trained on {run['leak']:.1%} of these clips.{rest}"
     return f"Leaking split: {run['leak']:.1%} of the test clips have a relative in training." if run["leak"] else None
 
 
 def baseline(run: Run) -> str:
     """What to read a score against, and whether it is clearly better."""
     score = f"{percent(run['baseline'])}%"
+    if main_metric(run) not in run["intervals"]:
+        return "With one group or no events, the score has no interval." + f" {MATCH_NOTE}" * (run["task"] == "detect")
     if run["task"] == "detect":
         return MATCH_NOTE if beats_baseline(run) else f"{run['id']} is not shown to find any events. {MATCH_NOTE}"
     if beats_baseline(run):
@@ -105,11 +117,10 @@ COLUMNS: dict[str, list[tuple[str, str, Callable[[float | None], str]]]] = {
 def cells(run: Run) -> dict[str, str]:
     """A row of the ranking, by column heading."""
     metric, cost = main_metric(run), run["cost"]
-    interval = run["intervals"].get(metric)
     verdict = "tie" if run["verdict"] == TIE else run["verdict"]
     return {
         METRIC_NAMES[metric]: percent(run["metrics"][metric]),
-        "95% interval": "–".join(map(percent, interval)) if interval else "–",
+        "95% interval": interval(run["intervals"].get(metric)),
         **({"Accuracy": percent(run["metrics"]["accuracy"])} if metric == "uar" else {}),
         **{heading: shown(run["metrics"][name]) for name, heading, shown in COLUMNS[run["task"]]},
         "GPU MiB": "–" if cost["peak_gpu_mib"] is None else f"{cost['peak_gpu_mib']:,.0f}",
@@ -123,6 +134,7 @@ def deployment(run: Run) -> dict[str, str]:
     """A row of the exported models' costs, by column heading."""
     cost = run["deployment"]
     return {
+        "Model": run["id"],
         "Precision": cost["precision"],
         "Parameters": f"{cost['parameters']:,}",
         "File MB": f"{cost['file_mb']:,.1f}",
@@ -131,6 +143,62 @@ def deployment(run: Run) -> dict[str, str]:
         "RAM MiB": f"{cost['peak_ram_mib']:,.0f}",
         "Agrees with torch": f"{percent(cost['agreement'])}% of {cost['clips']}",
     }
+
+
+def groups(run: Run) -> list[dict[str, str]]:
+    """The rows of the table by group, the worst first. Tiny groups say no more than the mistakes do."""
+    found = run.get("by_group", [])
+    if len(found) < 2 or all(row.get("clips", 9) < (2 if "model" in run else 5) for row in found):
+        return []
+    if run["task"] == "classify":
+        return [
+            {"Group": row["group"], "Clips": f"{row['clips']:,}", "Accuracy": percent(row["accuracy"])}
+            | {"95% interval": interval([row["accuracy_low"], row["accuracy_high"]])}
+            for row in found
+        ]
+    return [
+        {"Group": row["group"], "Events": f"{row['events']:,}", "Audio": duration(3600 * row["hours"])}
+        | {METRIC_NAMES[name]: percent(row[name]) for name in ("event_f1", "event_recall")}
+        | {"False alarms/h": rate(row["false_alarms_per_hour"])}
+        for row in found
+    ]
+
+
+def conditions(run: Run) -> list[dict[str, str]]:
+    """The rows of the table of conditions, after that of the audio as it is."""
+    metric, changed = main_metric(run), run.get("conditions", [])
+    return [
+        {"Condition": one.get("name", "As recorded"), METRIC_NAMES[metric]: percent(one["metrics"][metric])}
+        | {"95% interval": interval(one["intervals"].get(metric))}
+        | {"Change": f"{100 * ((one['metrics'][metric] or 0) - (run['metrics'][metric] or 0)):+.1f}" * (one is not run)}
+        | {heading: shown(one["metrics"][name]) for name, heading, shown in COLUMNS[run["task"]]}
+        for one in ([run, *changed] if changed else [])
+    ]
+
+
+def warnings(runs: Sequence[Run]) -> list[tuple[str, str]]:
+    """Each distinct warning, after the runs that it concerns."""
+    concerned = defaultdict(list)
+    for run in runs:
+        for warning in dict.fromkeys(run["warnings"]):
+            concerned[warning].append(run["id"])
+    everyone = f"All {len(runs)} models"
+    return [
+        (everyone if 1 < len(ids) == len(runs) else examples(ids, 8, ", "), text) for text, ids in concerned.items()
+    ]
+
+
+def apart(run: Run, earlier: Sequence[Run]) -> str:
+    """Why a table is not one with the most similar of those above it, whose best runs are `earlier`."""
+    if any(other["tested_on"] == run["tested_on"] for other in earlier):
+        honest = any(other["tested_on"] == run["tested_on"] and not other["leak"] for other in earlier)
+        why = "these scores leak, and are too high" if run["leak"] and honest else "its folds are different"
+        reason = f"it has the same clips, but {why}"
+    elif any(other["tested_on"]["audio"] == run["tested_on"]["audio"] for other in earlier):
+        reason = "it has the same audio, but other labels"
+    else:
+        reason = "it was tested on other audio"
+    return f"This table stands apart because {reason}. Scores compare only within a table."
 
 
 def notes(runs: Sequence[Run]) -> list[str]:
@@ -147,4 +215,6 @@ def summary(runs: Sequence[Run]) -> str:
     for verdict, sentence in ((TIE, "It ties with {}."), (UNDECIDED, "There are too few groups to tell it from {}.")):
         if ids := [run["id"] for run in runs if run["verdict"] == verdict]:
             sentences.append(sentence.format(ids[0] if len(ids) == 1 else f"{len(ids)} of the others"))
+    if best["leak"]:
+        return f"{sentences[0]} That is not what new audio will score."
     return " ".join(sentences + ["It is reliably better than the rest."] * (len(runs) > 1 and len(sentences) == 2))

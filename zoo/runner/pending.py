@@ -58,7 +58,8 @@ def _fits(experiment: Experiment, seed: int, fingerprint: str, work: Path, model
         earlier = tuple(fit.result for fit in fits if index == tested)
         saved = model if seed == seeds[0] and index == len(folds) - 1 else None
         result = work / f"{index if index < tested else 'final'}.npz"
-        fits.append(FitFold(experiment.id, seed, fingerprint, fold, result, frozenset(), title, saved, earlier))
+        track = tuple(experiment.combination.track)
+        fits.append(FitFold(experiment.id, seed, fingerprint, fold, result, frozenset(), title, saved, earlier, track))
     return fits
 
 

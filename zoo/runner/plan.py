@@ -1,8 +1,9 @@
 """All that is settled before any training: the combinations, their audited data and their splits."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,18 @@ from zoo.config.combination import Combination, combinations
 from zoo.config.recipe import Grid, Recipe
 from zoo.config.task import TASKS, LearningTask
 from zoo.data.audit import Corpus, audit, out_of_range
+from zoo.data.backgrounds import Backgrounds, audit_backgrounds
 from zoo.data.clips import Dataset
-from zoo.data.hub import from_hugging_face
 from zoo.data.scan import Scan
+from zoo.data.sources import load_dataset
 from zoo.data.splits import NO_ROWS, Fold, Protocol
-from zoo.errors import ZooError
 from zoo.evaluation.extras import load_extra
 from zoo.progress import warn
 from zoo.registry import backbones, datasets, named
+from zoo.runner.lineage import going_on
 from zoo.store.digest import digest
 from zoo.store.places import provided
+from zoo.store.training_clips import TrainingClip
 from zoo.store.weights import local_weights
 
 
@@ -33,6 +36,8 @@ class Experiment:
     corpus: Corpus
     protocol: Protocol
     examples: Corpus
+    backgrounds: dict[str, Backgrounds] = field(default_factory=dict)  # By their folders.
+    inherited: list[TrainingClip] = field(default_factory=list)  # What a saved model's backbone has learnt from.
 
     @property
     def id(self) -> str:
@@ -54,25 +59,18 @@ class Experiment:
         backbone, slow_down = self.combination.parts["backbone"], self.combination.parts["cleanup"]["slow_down"]
         highest_hz = backbones.component(backbone["name"]).range_hz(backbone)
         too_high = out_of_range(self.corpus, backbone["name"], highest_hz, slow_down)
-        return [*self.protocol.warnings, *self.corpus.dataset.warnings, *too_high]
+        of_backgrounds = [warning for found in self.backgrounds.values() for warning in found.warnings]
+        return [*self.protocol.warnings, *self.corpus.dataset.warnings, *too_high, *of_backgrounds]
 
 
 def _load(recipe: Recipe, grid: Grid) -> Dataset:
-    spec = named(recipe.data, "data")
-    if spec["name"] == "files":
-        return datasets.create(spec, recipe.task)
-    if spec.get("hub") in grid.objects:
-        options = {key: value for key, value in spec.items() if key not in ("name", "hub", "config", "revision")}
-        dataset = from_hugging_face(grid.objects[spec["hub"]], spec["hub"], **options)
-    else:
-        dataset = datasets.create(spec)
-    if recipe.task not in (None, dataset.task):
-        raise ZooError(f"{dataset.name} is not data for task: {recipe.task}. Events come from a folder or a table.")
-    return dataset
+    return load_dataset(named(recipe.data, "data"), recipe.task, grid.objects)
 
 
 def _at_hand(spec: dict[str, Any]) -> bool:
     """Whether it needs no download. A dataset that the user has registered may be for either task."""
+    if spec["name"] == "concat":
+        return all(map(_at_hand, spec["of"]))
     return bool(spec.get("path") or provided("ZOO_DATA_DIR", spec["name"]) or not datasets.is_built_in(spec["name"]))
 
 
@@ -105,13 +103,21 @@ def plan(grid: Grid) -> list[Experiment]:
     audited |= {key: audit(loaded.get(key) or _load(one, grid)) for key, one in sources.items() if key not in audited}
     corpora = {digest(sources[key].data, corpus.dataset.task): corpus for key, corpus in audited.items()}
     protocols, examples, planned = dict[str, tuple[Corpus, Protocol]](), dict[str, Corpus](), []
+    backgrounds: dict[tuple[str, str], Backgrounds] = {}
     for one in resolved:
         task, key = TASKS[one.task], digest(one.data, one.task, one.split.model_dump())
         if key not in protocols:
             protocols[key] = task.split(corpora[digest(one.data, one.task)], one.split)
         if (cleaned := digest(key, one.parts["cleanup"])) not in examples:
             examples[cleaned] = task.examples(protocols[key][0], Cleanup(**one.parts["cleanup"]))
-        planned.append(Experiment(one, *protocols[key], examples[cleaned]))
+        (corpus, protocol), folders = (
+            protocols[key],
+            [s["path"] for s in one.parts["augment"] if s["name"] == "background"],
+        )
+        backgrounds |= {(key, f): audit_backgrounds(Path(f), corpus) for f in folders if (key, f) not in backgrounds}
+        protocol, inherited = going_on(one.parts["backbone"], corpus, protocol)
+        own = {folder: backgrounds[key, folder] for folder in folders}
+        planned.append(Experiment(one, corpus, protocol, examples[cleaned], own, inherited))
     for warning in dict.fromkeys(warning for experiment in planned for warning in experiment.warnings):
         warn(warning)
     return planned

@@ -6,28 +6,30 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-
 from zoo.config.combination import NESTED_ID
 from zoo.config.recipe import Grid
 from zoo.config.recipe_files import dump
 from zoo.errors import EXAMPLES, ZooError
 from zoo.evaluation.extras import Extra, load_extra
-from zoo.evaluation.held_out import HeldOut, averaged
-from zoo.evaluation.uncertainty import intervals
+from zoo.evaluation.held_out import HeldOut
 from zoo.progress import duration, say, warn
 from zoo.report.page import write_report
-from zoo.report.results import HELD_OUT, HELD_OUT_FILE, Results, Run, beats_baseline, main_metric, ranked, write_results
+from zoo.report.ranking import ranked
+from zoo.report.results import Results, Run, beats_baseline, main_metric, write_results
 from zoo.report.wording import METRIC_NAMES, UNITS, baseline, percent
+from zoo.runner.entries import held_out_of, of_data, scores_of, write_held_out
 from zoo.runner.executors import End
 from zoo.runner.folder import BEST, copy_model, set_aside
+from zoo.runner.lineage import learnt_from
 from zoo.runner.plan import Experiment
 from zoo.runner.selection import Trained, select
 from zoo.runner.tasks import FoldResult
-from zoo.store.atomic import write_arrays, write_text
+from zoo.runner.tracking import track_result
+from zoo.store.atomic import write_text
+from zoo.store.digest import digest
 from zoo.store.places import cache_dir
 from zoo.store.saved import describe_model
-from zoo.store.text import write_csv
+from zoo.store.training_clips import write_training_clips
 from zoo.store.weights import hub_id
 from zoo.training.cache import DiskCache
 from zoo.training.data import MAX_STEP_S
@@ -37,47 +39,21 @@ SUMMED_NOTES = "cache_hit", "shared_s", "device", "origin", "warnings"  # These 
 
 def heading(experiment: Experiment, status: str) -> Run:
     """What is known of a combination whether or not it ran."""
-    combination, dataset = experiment.combination, experiment.corpus.dataset
+    combination = experiment.combination
     return {
         "id": combination.id,
         "status": status,
-        "task": combination.task,
         "backbone": combination.parts["backbone"]["name"],
         "head": combination.parts["head"]["name"],
         "augment": [spec["name"] for spec in combination.parts["augment"]],
         "unfreeze": combination.train.unfreeze,
         "varied": combination.varied,
-        "data": dataset.name + " (synthetic)" * dataset.synthetic + " (partial)" * dataset.partial,
-        "data_root": str(dataset.root.resolve()),
+        **of_data(experiment.corpus),
         "protocol": experiment.protocol.name,
-        "groups": experiment.corpus.relatives.origin,
         "leak": experiment.protocol.leak,
         "clips": len(experiment.protocol.tested),
-        "multi_label": dataset.multi_label,
         "warnings": experiment.warnings,
     }
-
-
-def _held_out(experiment: Experiment, seeds: list[list[FoldResult]]) -> HeldOut:
-    corpus, folds = experiment.corpus, experiment.protocol.folds
-    rows = np.concatenate([fold.test for fold in folds])
-    clips = [corpus.dataset.clips[row] for row in rows]
-    return (
-        HELD_OUT[experiment.combination.task]
-        .joined(
-            [[one.predictions for one in own] for own in seeds],
-            labels=np.array(corpus.dataset.labels),
-            seeds=np.array(experiment.combination.seeds),
-            multi_label=corpus.dataset.multi_label,
-            paths=np.array([clip.path for clip in clips]),
-            starts=np.array([clip.start for clip in clips], float),
-            ends=np.array([clip.end for clip in clips], float),
-            digests=np.array([corpus.facts[row].digest for row in rows]),
-            folds=np.repeat([fold.name for fold in folds], [len(fold.test) for fold in folds]),
-            groups=corpus.groups[rows],
-        )
-        .where(np.argsort(rows))
-    )
 
 
 def _training_warnings(experiment: Experiment, seeds: list[list[FoldResult]]) -> Iterator[str]:
@@ -92,16 +68,17 @@ def _training_warnings(experiment: Experiment, seeds: list[list[FoldResult]]) ->
 def record(trained: Trained, extras: Sequence[Extra], folder: Path, method: str = "") -> tuple[Run, HeldOut]:
     """`method` is anything that the model's card should add to the protocol."""
     experiment, seeds = trained.experiment, trained.seeds
-    held, dataset, folds = _held_out(experiment, seeds), experiment.corpus.dataset, experiment.protocol.folds
-    each_seed = held.score_seeds(extras)
-    run: Run = heading(experiment, "ok") | {"metrics": averaged(each_seed), "intervals": intervals(held)}
-    run |= {"ranked_by": held.ranked_by, "baseline": held.baseline, **held.summary()}
+    corpus, dataset, folds = experiment.corpus, experiment.corpus.dataset, experiment.protocol.folds
+    predictions = ([one.predictions for one in own] for own in seeds)
+    held = held_out_of(corpus, folds, dataset.labels, dict(zip(experiment.combination.seeds, predictions, strict=True)))
+    run: Run = heading(experiment, "ok") | scores_of(held, extras)
+    run |= {"inherited": len(experiment.inherited)} if experiment.inherited else {}
+    run["trained_on"] = digest(sorted(digest(sorted(corpus.facts[row].digest for row in f.train)) for f in folds))
     run["warnings"] += [] if beats_baseline(run) else [baseline(run)]
     run |= {key: trained.final[key] for key in ("chosen", "reason") if key in trained.final}
     told = [*(one.notes for own in seeds for one in own), trained.final]
     run["warnings"] += trained.warnings + list(dict.fromkeys(w for notes in told for w in notes.get("warnings", ())))
     run["warnings"] += _training_warnings(experiment, seeds)
-    run["seeds"] = [{"seed": int(seed), "metrics": scores} for seed, scores in zip(held.seeds, each_seed, strict=True)]
     run["folds"] = []
     for index, fold in enumerate(folds):
         for seed, own, scores in zip(held.seeds, seeds, held.where(held.folds == fold.name).score_seeds(), strict=True):
@@ -113,9 +90,9 @@ def record(trained: Trained, extras: Sequence[Extra], folder: Path, method: str 
     devices = dict.fromkeys(one.notes["device"] for own in seeds for one in own)
     run["cost"] |= {"cache_hit": trained.cache_hit, "device": " and ".join(devices)}
     write_text(folder / "recipe.yaml", dump(experiment.combination.resolved))
-    for name, rows in held.tables().items():
-        write_csv(folder / name, rows)
-    write_arrays(folder / HELD_OUT_FILE, held.arrays())
+    write_held_out(folder, held)
+    learnt = learnt_from(corpus, experiment.protocol, not experiment.combination.train.frozen)
+    write_training_clips(folder, learnt + experiment.inherited)
     about = {
         key: run[key] for key in ("data", "protocol", "leak", "clips", "metrics", "intervals", "ranked_by", "baseline")
     }
@@ -169,6 +146,8 @@ class ResultsWriter:
         run, self._held_out[name] = record(trained, extras, self._folder / name, method)
         (self._folder / f"{name}.log").unlink(missing_ok=True)  # That of an earlier failure.
         self._runs[name], metric = run, main_metric(run)
+        run["audio"] = self._grid.recipes[0].report.has_audio
+        track_result(trained.experiment.combination.track, self._folder, run)
         score = f"{METRIC_NAMES[metric]} {percent(run['metrics'][metric])}%"
         say(f"  {name}: {score} in {duration(run['cost']['wall_s'])}")
         return run
@@ -205,7 +184,7 @@ class ResultsWriter:
         elif (self._folder / BEST).exists():
             say(f"This run has no winner. The earlier one is now in {set_aside(self._folder / BEST)}.")
         page = self._folder / "report.html"
-        write_report(results, self._held_out, page, self._grid.name, **dict(self._grid.recipes[0].report))
+        write_report(results, self._held_out, page, self._grid.name, mistakes=self._grid.recipes[0].report.mistakes)
         return results
 
 

@@ -13,6 +13,7 @@ from zoo.progress import say, silenced
 from zoo.report.results import Results
 from zoo.runner.folder import claim
 from zoo.runner.plan import Experiment, plan
+from zoo.runner.tracking import check_trackers
 
 if TYPE_CHECKING:
     from zoo.runner.executors import Executor
@@ -28,10 +29,10 @@ def run(
     quiet: bool = False,
     **settings: Any,
 ) -> Results:
-    """Trains and evaluates every combination of `recipe`: a path, a shipped recipe's name, or a mapping.
+    """Trains and evaluates every combination of `recipe`: a path, a shipped recipe's name, a mapping, or data.
 
     `overrides` are "key=value" strings or a mapping of dotted keys; further keywords set top-level keys, such as
-    `data=` a `datasets.Dataset`. A combination that fails has the status "failed" in the results, and the others go on.
+    `data=` a DataFrame. A combination that fails has the status "failed" in the results, and the others go on.
     `ray` is the address of a Ray cluster to spread the work over, or "local" to start one. `quiet` prints nothing.
     """
     with preserved(), silenced(quiet):
@@ -86,6 +87,7 @@ def _run_launched(recipe: Any, overrides: Overrides, settings: dict[str, Any], o
 
 
 def _check_ahead(grid: Grid, ray: str | None) -> None:
+    check_trackers(grid.recipes[0].track)
     if ray:
         require("ray", "A run on a cluster", 'Run: pip install "sound-zoo[ray]"')
     if target := grid.recipes[0].push:

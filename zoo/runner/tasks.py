@@ -18,6 +18,7 @@ from zoo.data.splits import Fold, Rows
 from zoo.evaluation.cost import Cost
 from zoo.evaluation.held_out import Predictions
 from zoo.progress import duration, say
+from zoo.runner.tracking import tracked
 from zoo.runner.workspace import Workspace
 from zoo.store.atomic import DAMAGED_ARRAYS, write_arrays, write_json
 from zoo.store.saved import is_whole, read_json
@@ -62,6 +63,7 @@ class FitFold(Task):
     title: str
     model: Path | None
     calibrated_by: tuple[Path, ...] = ()
+    track: tuple[str, ...] = ()
     shards: tuple[ShardUse, ...] = ()
     cache_hit: bool = False  # Whether it uses features from an earlier run.
     estimate: tuple[int, int] | None = None  # The examples that the experiment has left, and the experiments after it.
@@ -113,8 +115,10 @@ def fit_fold(task: FitFold, workspace: Workspace) -> None:
         _estimate(task, trainer, *task.estimate)
     chosen = {"chosen": " + ".join(choice.names), "reason": choice.reason} if choice else {}
     alike = [one for one in map(FoldResult.read, task.calibrated_by) if one.notes.get("chosen") == chosen.get("chosen")]
-    with workspace.meter.measuring() as cost:
-        fitted = trainer.fit(task.fold, checkpoints, task.title, [one.notes for one in alike])
+    curves = f"{task.experiment}/seed {task.seed}, fold {task.result.stem}"
+    trackers = task.track if trainer.processes.is_main else ()
+    with workspace.meter.measuring() as cost, tracked(trackers, task.result.parents[4], curves) as log:
+        fitted = trainer.fit(task.fold, checkpoints, task.title, [one.notes for one in alike], log)
         predictions = trainer.predict(fitted.model, task.fold.test) if len(task.fold.test) else {}
         if task.model:
             trainer.complete(fitted.model, task.fold.train)

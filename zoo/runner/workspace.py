@@ -65,7 +65,7 @@ class Workspace:
             accelerator.empty_cache()
         self.meter = Meter(max(0, settled_ram_mib() - self._idle_mib), accelerator)
         with self.meter.measuring() as self.building:
-            store = FeatureStore(experiment.examples, combination.parts, settings, seed)
+            store = FeatureStore(experiment.examples, combination.parts, settings, seed, experiment.backgrounds)
             self.trainer = resolve_name(experiment.task.trainer)(store, combination.parts["head"], self.processes)
         networks = [part for backbone in store.backbone.parts for part in (backbone, backbone.front)]
         components = code_digest(*networks, self.trainer.head_class, *store.pipeline.steps)
@@ -77,4 +77,7 @@ class Workspace:
                 own.fit_window(fold.train)
                 cuts.append(own.cut)
         code = __version__, package_digest(*TRAINING_CODE), components
-        self.fingerprint = digest(combination.key, experiment.corpus.digest, store.backbone.weights_digest, code, cuts)
+        backgrounds = [one.digest for found in experiment.backgrounds.values() for one in found.recordings]
+        self.fingerprint = digest(
+            combination.key, experiment.corpus.digest, backgrounds, store.backbone.weights_digest, code, cuts
+        )

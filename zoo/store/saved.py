@@ -1,10 +1,11 @@
 """The saved-model format: `config.json`, `model.safetensors` and a card. Nothing in it is pickled or executed."""
 
 import json
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
@@ -20,6 +21,7 @@ from zoo.store.atomic import replacing, write_json, write_text
 from zoo.store.card import card
 
 FORMAT_VERSION = 3
+MODEL_FILES = "config.json", "model.safetensors"
 Weights = Mapping[str, NDArray[Any]]
 
 
@@ -70,7 +72,7 @@ class ModelConfig(Strict):
         return self
 
     @property
-    def task(self) -> str:
+    def task(self) -> Literal["classify", "detect"]:
         return "classify" if self.postprocessing is None else "detect"
 
     @property
@@ -115,7 +117,19 @@ def write_model(folder: Path, config: ModelConfig, weights: Weights) -> None:
 
 
 def is_whole(folder: Path) -> bool:
-    return (folder / "config.json").exists() and (folder / "model.safetensors").exists()
+    return all(os.path.isfile(folder / name) for name in MODEL_FILES)  # noqa: PTH113 (false for a name too long)
+
+
+def saved_model(place: Path) -> Path | None:
+    """The model that is in `place`, or that is its combination's or its run's."""
+    folders = (folder for folder in (place, place / "model", place / "best") if is_whole(folder))
+    return next((folder for folder in folders if "format_version" in read_json(folder / "config.json")), None)
+
+
+def saved_weights(backbone: Mapping[str, Any]) -> Path | None:
+    """The saved model that a backbone's options name as its weights, if they do."""
+    weights = backbone.get("weights")
+    return saved_model(Path(weights)) if isinstance(weights, str) and Path(weights).is_absolute() else None
 
 
 def describe_model(folder: Path, about: dict[str, Any]) -> None:

@@ -11,8 +11,10 @@ from torch import Tensor
 
 from zoo.audio import decode
 from zoo.audio.cleanup import Cleanup
+from zoo.augment.background import Background
 from zoo.augment.pipeline import Pipeline
 from zoo.data.audit import Corpus
+from zoo.data.backgrounds import Backgrounds
 from zoo.data.recordings import Windows
 from zoo.data.splits import NO_ROWS, Fold, Rows, sample
 from zoo.errors import AudioError, ZooError
@@ -54,7 +56,15 @@ class FeatureStore:
     cut: int
     views: int
 
-    def __init__(self, corpus: Corpus, parts: dict[str, Any], settings: TrainSettings, seed: int) -> None:
+    def __init__(
+        self,
+        corpus: Corpus,
+        parts: dict[str, Any],
+        settings: TrainSettings,
+        seed: int,
+        backgrounds: Mapping[str, Backgrounds] | None = None,
+    ) -> None:
+        self._backgrounds = backgrounds or {}
         self.corpus, self.settings, self.seed, self.cache = corpus, settings, seed, DiskCache()
         self.device, self.pipeline = pick_device(settings.device), Pipeline(parts["augment"])
         self.backbone = build_backbone(parts["backbone"], seed).to(self.device)
@@ -76,7 +86,9 @@ class FeatureStore:
         return isinstance(self.backbone, Auto)
 
     def fit_window(self, train: Rows) -> None:
-        """Folds that agree on the window share their features."""
+        """Folds that agree on the window share their features, and with the same backgrounds their views too."""
+        code = package_digest("augment"), code_digest(*self.pipeline.steps)
+        self._augmented = digest(self.pipeline.specs, code, self.seed, [*self._allow(train)])
         windows = self.backbone.fit_window(self.corpus.seconds[train])
         if windows == self._windows:
             return
@@ -85,9 +97,14 @@ class FeatureStore:
         cached = (self.settings.frozen or self.cut > 0) and not self.is_auto
         self.views = self.settings.views * (self.pipeline.changes_input and cached)
         self._clean = list(map(self._identity, self.backbone.parts))
-        self._augmented = digest(
-            self.pipeline.specs, package_digest("augment"), code_digest(*self.pipeline.steps), self.seed
-        )
+
+    def _allow(self, train: Rows) -> Iterator[list[str]]:
+        """Gives each `background` step the recordings that it may add to these clips, and yields their digests."""
+        for step in self.pipeline.steps:
+            if isinstance(step, Background):
+                allowed = (found := self._backgrounds[step.path]).for_training(self.corpus, train)
+                step.use(found.files(allowed), self.backbone.front.cleanup.slow_down)
+                yield [one.digest for one in allowed]
 
     @staticmethod
     def _identity(backbone: Backbone) -> str:

@@ -99,6 +99,7 @@ class Loop:
             roomy = 2 if self.device.type == "cpu" else ACCELERATOR_BATCHES
             self.micro_batch = roomy * trainable.backbone.batch
         self.resumed_s = 0.0
+        self.on_epoch: Callable[[dict[str, float]], None] = lambda _: None
         # A pretrained backbone comes with a fitted head. That is epoch zero, which a later one has to beat.
         self.starts_fitted = bool(trainable.backbone and trainable.backbone.pretrained)
         self.keeps_best = self.starts_fitted or bool(settings.patience)
@@ -258,6 +259,7 @@ class Loop:
                 state.history.append(
                     record | (self._judge(state, examples, validation, number) if len(validation) else {})
                 )
+                self.on_epoch(state.history[-1])
                 if self.processes.is_main and time.monotonic() - saved >= SAVE_EVERY_S:
                     state.seconds = self.resumed_s + time.monotonic() - started
                     self._save(checkpoint, state)

@@ -42,10 +42,8 @@ class Trainable(nn.Module):
         counts, device = [len(example["x"]) for example in examples], backbone.device
         x = torch.cat([example["x"] for example in examples]).to(device)
         output, depths = backbone(x, start=self.start, sequence=self.head.needs == "sequence")
-        if self.head.needs == "sequence":
-            return [clip.flatten(0, 1) for clip in backbone.sequence(output).float().split(counts)]
         earlier = [torch.cat([example["summary"] for example in examples]).to(device)] if self.start else []
-        return [backbone.pool(clip) for clip in torch.cat(earlier + depths, dim=2).split(counts)]
+        return backbone.clip_features(output, earlier + depths, counts, self.head.needs)
 
     def forward(self, examples: Sequence[Example]) -> Tensor:
         if self.backbone is None:

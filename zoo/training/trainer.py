@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -127,8 +127,15 @@ class Trainer(Generic[Model]):
         examples = chunks((self.store.get((int(row), 0), head.needs) for row in rows), 64)
         head.standardise_on(torch.cat([x.reshape(-1, x.shape[-1]) for x in some]) for some in examples)
 
-    def fit(self, fold: Fold, checkpoints: Path, title: str, folds: Sequence[Calibration] = ()) -> Fitted[Model]:
-        """A final model is calibrated by the `folds`."""
+    def fit(
+        self,
+        fold: Fold,
+        checkpoints: Path,
+        title: str,
+        folds: Sequence[Calibration] = (),
+        log: Callable[[dict[str, float], int], None] = lambda *_: None,
+    ) -> Fitted[Model]:
+        """A final model is calibrated by the `folds`. `log` gets each epoch's figures and its number."""
         backbone, frozen, head = self.store.backbone, self.settings.frozen, self._new_head()
         train, validation = fold.train, fold.validation
         if self.settings.validation and not (len(validation) or folds):
@@ -138,6 +145,9 @@ class Trainer(Generic[Model]):
 
         def train_with(trainable: Trainable, settings: TrainSettings, stage: str, processes: ProcessGroup) -> None:
             loop, examples = self._loop(trainable, settings, train, processes)
+            loop.on_epoch = lambda own: log(
+                {f"{stage}/{k}": v for k, v in own.items() if k != "epoch"}, int(own["epoch"])
+            )
             last = round(epoch) if epoch is not None and loop.keeps_best else None
             state = loop.run(examples, train, validation, checkpoints / f"{stage}.pt", title, last)
             fitted.history, fitted.calibration["best_epoch"] = state.history, state.best_epoch if state.best else None

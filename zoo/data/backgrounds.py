@@ -1,0 +1,74 @@
+"""The recordings that `background` adds to clips, and which of them a split allows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from zoo.audio.listing import list_folder, unused
+from zoo.data.audit import Corpus
+from zoo.data.clips import Clip, Dataset
+from zoo.data.folders import with_splits
+from zoo.data.overlap import shared_audio
+from zoo.data.scan import AudioInfo, Scan
+from zoo.data.splits import Rows
+from zoo.errors import ZooError, examples, finding
+
+
+@dataclass(frozen=True)
+class Recording:
+    """`groups` are those of the corpus that it shares audio with."""
+
+    clip: Clip
+    seconds: float
+    digest: str
+    groups: frozenset[int]
+
+
+@dataclass
+class Backgrounds:
+    folder: Path
+    recordings: list[Recording]
+    warnings: list[str]
+
+    def for_training(self, examples: Corpus, train: Rows) -> list[Recording]:
+        """None that is related to a held-out clip, or lies in a folder such as `test` or a held-out fold's."""
+        held_out = np.setdiff1d(np.arange(len(examples.facts)), train)
+        groups, folds = set(examples.groups[held_out].tolist()), {examples.dataset.clips[row].fold for row in held_out}
+        allowed = [
+            one
+            for one in self.recordings
+            if not one.groups & groups and one.clip.split in (None, "train") and one.clip.fold not in folds - {None}
+        ]
+        if not allowed:
+            raise ZooError(f"All the audio in {self.folder} is held out by the split, so none can be a background.")
+        return allowed
+
+    def for_testing(self) -> list[Recording]:
+        return [one for one in self.recordings if one.clip.split == "test"] or self.recordings
+
+    def files(self, recordings: list[Recording]) -> list[tuple[Path, float]]:
+        return [(self.folder / one.clip.path, one.seconds) for one in recordings]
+
+
+def audit_backgrounds(folder: Path, corpus: Corpus) -> Backgrounds:
+    listing = list_folder(folder)
+    if not listing.audio:
+        raise ZooError(f"augment.background.path: {folder} is not a folder with audio files.")
+    clips = with_splits([Clip(file.relative_to(folder).as_posix(), ()) for file in listing.audio])[0]
+    scanned = Scan(Dataset("backgrounds", folder, clips, task="detect")).results()
+    if faults := [f"{clip}: {facts}" for clip, facts in zip(clips, scanned, strict=True) if isinstance(facts, str)]:
+        raise ZooError(f"{folder} has backgrounds that cannot be used ({len(faults):,}): {examples(faults, 20)}.")
+    known = {clip: facts for clip, facts in zip(clips, scanned, strict=True) if isinstance(facts, AudioInfo)}
+    if not (audible := {clip: facts for clip, facts in known.items() if not facts.silent}):
+        raise ZooError(f"The backgrounds in {folder} are all silent.")
+    relatives = shared_audio([one.identity for one in audible.values()], [one.identity for one in corpus.facts])
+    recordings = [
+        Recording(clip, facts.seconds, facts.digest, frozenset(corpus.groups[rows].tolist()))
+        for (clip, facts), rows in zip(audible.items(), relatives, strict=True)
+    ]
+    related = [one.clip for one in recordings if one.groups or one.clip.split not in (None, "train")]
+    warnings = unused(listing.others, folder, "Files among the backgrounds that are not used")
+    warnings += finding("Silent backgrounds, which are not used", [clip for clip in known if clip not in audible])
+    warnings += finding("Backgrounds that are used only where the split puts them in training", related)
+    return Backgrounds(folder, recordings, warnings)

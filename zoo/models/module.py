@@ -1,0 +1,94 @@
+"""A model as one torch module, from waveforms to logits."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from zoo.audio.decode import read
+from zoo.audio.frames import FRAME_S, frame_windows, stitched
+from zoo.audio.sources import Samples
+from zoo.audio.windows import filled, spans
+from zoo.errors import ZooError
+from zoo.models.backbone import Backbone
+from zoo.models.frontends import FrontEnd
+from zoo.models.predictor import Predictor
+
+
+def _prepared(wave: Tensor, rate: int, front: FrontEnd) -> Tensor:
+    """Resampling and clean-up run in NumPy, so no gradient passes them."""
+    if rate == front.input_rate and not front.cleanup.changes_samples:
+        return wave
+    blocks = [read(Samples(wave.detach().numpy(), rate), front.input_rate)]
+    return torch.from_numpy(
+        np.concatenate([*(front.cleanup(blocks, front.rate) if front.cleanup.changes_samples else blocks)])
+    )
+
+
+def _places(wave: Tensor) -> Any:
+    """Its samples' numbers, from 1. They are cut and filled as audio is, and 0 then stands for silence."""
+    return np.arange(1, len(wave) + 1)
+
+
+def _windows(wave: Tensor, rate: int, front: FrontEnd) -> Tensor:
+    wave = _prepared(wave, rate, front)
+    padded, cut = nn.functional.pad(wave, (1, 0)), spans([_places(wave)], front.rate, front.size, front.hop, 1 << 30)
+    return torch.cat([front(padded[torch.from_numpy(filled(places, front.least, front.fill))]) for _, places in cut])
+
+
+class _WaveformModule(nn.Module):
+    """It starts in evaluation mode, with every weight trainable. Front ends run on the CPU."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        super().__init__()
+        self.backbone, self.head = copy.deepcopy((predictor.backbone, predictor.head))
+        self.labels, self.sample_rate = list(predictor.config.labels), predictor.config.sample_rate
+        self.temperature = predictor.config.temperature
+        self.requires_grad_().eval()
+
+    def _features(self, part: Backbone, waves: Sequence[Tensor]) -> Iterator[Tensor]:
+        needs, inputs = self.head.needs, (_windows(wave, self.sample_rate, part.front) for wave in waves)
+        for _, run in groupby(inputs, key=lambda x: x.shape[1:]):
+            counts = list(map(len, alike := list(run)))
+            output, depths = part(torch.cat(alike).to(self.head.mean.device), sequence=needs == "sequence")
+            yield from part.clip_features(output, depths, counts, needs)
+
+    def _logits(self, waves: Sequence[Tensor]) -> Tensor:
+        parts = zip(*(self._features(part, waves) for part in self.backbone.parts), strict=True)
+        return self.head.of_clips([torch.cat(own) for own in parts])
+
+    def _of_clips(self, waves: Sequence[Tensor]) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, waveform: Tensor, lengths: Tensor | Sequence[int] | None = None) -> Tensor:
+        """`waveform` is [batch, samples] at `sample_rate`, and `lengths` are each clip's if the batch is padded."""
+        if waveform.ndim != 2 or not waveform.is_floating_point() or not waveform.numel():
+            raise ZooError(f"A waveform is floats of [batch, samples], not {waveform.dtype} of {list(waveform.shape)}.")
+        lengths = [waveform.shape[1]] * len(waveform) if lengths is None else lengths
+        return self._of_clips([wave[:length] for wave, length in zip(waveform.float().cpu(), lengths, strict=True)])
+
+
+class ClassifierModule(_WaveformModule):
+    """Gives [batch, classes], whose softmax, or for multi-label data whose sigmoid, is what `predict` gives."""
+
+    def _of_clips(self, waves: Sequence[Tensor]) -> Tensor:
+        return self._logits(waves) / self.temperature
+
+
+class DetectorModule(_WaveformModule):
+    """Gives [batch, frames, classes, 2], for each sound and its onset. Frames past a clip's end are zero."""
+
+    def _of_clips(self, waves: Sequence[Tensor]) -> Tensor:
+        rate, each = self.backbone.front.rate, []
+        for wave in waves:
+            if not (cut := dict(frame_windows([_places(wave)], rate))):
+                raise ZooError("A waveform is shorter than one frame.")
+            logits = self._logits([wave[torch.from_numpy(places - 1)] for places in cut.values()])[
+                :, : len(wave) // round(FRAME_S * rate)
+            ]
+            each.append(torch.cat(list(stitched(zip(cut, logits, strict=True)))))
+        return nn.utils.rnn.pad_sequence(each, batch_first=True)

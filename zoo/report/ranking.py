@@ -1,0 +1,135 @@
+"""Which results can be compared, and how each stands to the best of those."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zoo.evaluation.held_out import HeldOut
+from zoo.evaluation.uncertainty import intervals, largest_gap, p_against_first
+from zoo.report.results import SMALL_GAP, TIE, UNDECIDED, Results, Run, main_metric, read_held_out, read_results
+from zoo.store.digest import digest
+
+SIGNIFICANT = 0.05
+Numbers = NDArray[np.intp]
+
+
+def _merit(run: Run) -> tuple[float, ...]:
+    return run["leak"] > 0, -(run["metrics"][main_metric(run)] or 0), -(run["metrics"]["auc"] or 0)
+
+
+def _partition(values: NDArray[np.generic]) -> Numbers:
+    """Equal for arrays that put the same clips together, whatever they call the parts."""
+    _, first, member = np.unique(values, return_index=True, return_inverse=True)
+    return first[member]
+
+
+def _joined(groupings: Sequence[Numbers]) -> Numbers:
+    """Clips that any of the `groupings` puts together."""
+    firsts = list(map(_partition, groupings))
+    if all(np.array_equal(own, firsts[0]) for own in firsts):
+        return firsts[0]
+    from scipy.sparse import coo_array, csgraph
+
+    clips, partners = len(firsts[0]), np.concatenate(firsts)
+    links = coo_array((np.ones(len(partners)), (np.arange(len(partners)) % clips, partners)), (clips, clips))
+    return _partition(csgraph.connected_components(links, directed=False)[1])
+
+
+def _same_folds(one: HeldOut, other: HeldOut) -> bool:
+    return np.array_equal(_partition(one.folds), _partition(other.folds))
+
+
+def _share_leaks(runs: Sequence[Run], held_out: Mapping[str, HeldOut]) -> None:
+    """A leak belongs to the clips and folds, so what one of the `runs` on these clips knows holds for the others."""
+    trained = [run for run in runs if "model" not in run]
+    knowing = [(other, other["leak"] * (not other.get("inherited"))) for other in trained]
+    for run in (run for run in trained if not run["leak"]):
+        held = held_out[run["id"]]
+        for other, leak in knowing:
+            theirs = held_out[other["id"]]
+            if len({run.get("trained_on"), other.get("trained_on")} - {None}) > 1 or not _same_folds(held, theirs):
+                crossing = theirs.groups[held.folds != held.folds[_partition(theirs.groups)]]
+                leak = float(np.isin(theirs.groups, crossing).mean()) if other.get("groups") == "given" else 0
+            if leak > run["leak"]:
+                run["leak"], informer = leak, other["id"]
+        if run["leak"]:
+            run["warnings"] = [
+                f"This split leaks, so its scores are too high: by the groups that {informer} has for the same clips, "
+                f"{run['leak']:.1%} of the test clips have a relative in training.",
+                *run["warnings"],
+            ]
+
+
+def _comparable(one: Run, other: Run, held_out: Mapping[str, HeldOut]) -> bool:
+    """A finished model has no folds. An honest score is never set against one that leaks."""
+    folds_agree = "model" in one or "model" in other or _same_folds(held_out[one["id"]], held_out[other["id"]])
+    return folds_agree and bool(one["leak"]) == bool(other["leak"]) and main_metric(one) == main_metric(other)
+
+
+def _judge(peers: Sequence[Run], held_out: Mapping[str, HeldOut]) -> None:
+    """Sets each one's verdict against the first, over the groups that any of them was given, or else inferred."""
+    own = [held_out[run["id"]] for run in peers]
+    given = [held for run, held in zip(peers, own, strict=True) if run.get("groups") == "given"]
+    groups = _joined([held.groups for held in given or own])
+    each = [replace(held, groups=groups) for held in own]
+    p_values = p_against_first(each) if len(peers) > 1 else [1.0]
+    for rank, (run, before, held, p) in enumerate(zip(peers, own, each, p_values, strict=True), start=1):
+        verdict = "best" if rank == 1 else "worse" if p < SIGNIFICANT else UNDECIDED
+        if verdict == UNDECIDED and largest_gap(each[0], held) < SMALL_GAP:
+            verdict = TIE
+        run |= {"rank": rank, "p_vs_best": None if rank == 1 else p, "verdict": verdict}
+        if not np.array_equal(_partition(before.groups), groups):
+            run["intervals"] = intervals(held)
+
+
+def ranked(runs: Sequence[Run], held_out: Mapping[str, HeldOut]) -> list[Run]:
+    """Runs in order, each compared with the best on the same clips. Leaking and failed ones come last."""
+    finished = [run for run in runs if run["status"] == "ok"]
+    in_order, on_same_clips = dict(held_out), defaultdict[str, list[Run]](list)
+    for run in finished if held_out else ():
+        held, keys = held_out[run["id"]], held_out[run["id"]].keys()
+        run["tested_on"] = {"audio": digest(sorted(held.digests.tolist())), "labels": digest(sorted(keys.tolist()))}
+        on_same_clips[run["tested_on"]["labels"]].append(run)
+        if len(finished) > 1:  # Another table may list the clips in another order.
+            in_order[run["id"]] = held.where(np.argsort(keys, kind="stable"))
+    comparisons: list[list[Run]] = []
+    for same in on_same_clips.values():
+        _share_leaks(same, in_order)
+        own: list[list[Run]] = []
+        for run in sorted(same, key=_merit):
+            peers = next((c for c in own if all(_comparable(run, other, in_order) for other in c)), None)
+            peers.append(run) if peers else own.append([run])
+        comparisons += own
+    for number, peers in enumerate(sorted(comparisons, key=lambda peers: _merit(peers[0])), start=1):
+        _judge(peers, in_order)
+        for run in peers:
+            run["comparison"] = number
+    finished.sort(key=lambda run: (run.get("comparison", 0), _merit(run)))
+    return finished + [run for run in runs if run["status"] != "ok"]
+
+
+def _had_audio(folder: Path) -> bool:
+    """Release 0.2.0 did not record the setting, which its page shows."""
+    return (page := folder / "report.html").exists() and b'src="data:audio' in page.read_bytes()
+
+
+def compare(folders: Sequence[Path]) -> tuple[Results, dict[str, HeldOut]]:
+    """Several runs as one ranking. Each id starts with enough of its folder's path to tell it apart."""
+    places = {folder.resolve(): folder for folder in folders}
+    runs, held_out = [], {}
+    for place, folder in places.items():
+        common = os.path.commonpath([other.parent for other in places if other.name == place.name])
+        prefix = "" if len(places) == 1 else f"{place.relative_to(common).as_posix()}/"
+        for run in read_results(folder):
+            if run["status"] == "ok":
+                held = held_out[prefix + run["id"]] = read_held_out(folder, run)
+                run["metrics"].setdefault(held.ranked_by, None)
+                run |= {"ranked_by": held.ranked_by, "baseline": held.baseline}
+                run["audio"] = run["audio"] if "audio" in run else _had_audio(folder)
+            runs.append(run | {"id": prefix + run["id"]})
+    return Results(folders[0], ranked(runs, held_out)), held_out

@@ -1,0 +1,225 @@
+"""`evaluate`: a finished model's scores on labelled audio, in a folder like a run's."""
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo.audio.sources import Wave
+from zoo.augment.background import Background
+from zoo.augment.conditions import conditions_of
+from zoo.augment.pipeline import Pipeline
+from zoo.augment.recording import recorded
+from zoo.config.recipe import Grid, Overrides, parse_overrides, read_grid
+from zoo.config.recipe_files import anchored
+from zoo.data.audit import Corpus, audit
+from zoo.data.backgrounds import audit_backgrounds
+from zoo.data.cells import identifier
+from zoo.data.clips import Dataset
+from zoo.data.sources import load_dataset
+from zoo.data.splits import NO_ROWS, Fold, SplitSettings
+from zoo.errors import EXAMPLES, ZooError, examples
+from zoo.evaluation.cost import Meter
+from zoo.evaluation.extras import load_extra
+from zoo.evaluation.held_out import HeldOut
+from zoo.evaluation.uncertainty import intervals
+from zoo.inference.loading import load_model
+from zoo.inference.model import Model
+from zoo.process_state import preserved
+from zoo.progress import progress, say, silenced, warn
+from zoo.registry import datasets, named
+from zoo.report.page import write_report
+from zoo.report.ranking import ranked
+from zoo.report.results import Results, Run, read_results, write_results
+from zoo.runner.entries import held_out_of, of_data, scores_of, write_held_out
+from zoo.runner.folder import set_aside
+from zoo.runner.lineage import namesakes, seen_before
+from zoo.runner.scoring import SCORERS, Change, Scorer
+from zoo.store.digest import digest
+from zoo.store.training_clips import training_clips
+
+SETTINGS = "data", "split", "metrics", "report", "conditions"
+
+
+def evaluate(
+    model: str | os.PathLike[str] | Model,
+    data: Any,
+    overrides: Overrides = (),
+    *,
+    out: str | os.PathLike[str] | None = None,
+    quiet: bool = False,
+    **settings: Any,
+) -> Results:
+    """Scores `model`, as it is, on any `data` that `run` takes: its test part if it has one, and otherwise all of it.
+
+    `overrides` and further keywords set `data`, `split`, `metrics` and `report` as in a recipe. `conditions`, such as
+    "all" or ["noise", "reverb"], also scores it on audio that is changed in those ways.
+    """
+    with preserved(), silenced(quiet):
+        grid, conditions = _read(data, settings | parse_overrides(overrides))
+        recipe, loaded = grid.recipes[0], model if isinstance(model, Model) else load_model(model)
+        extras, corpus = (
+            list(map(load_extra, (named(spec, "metric") for spec in recipe.metrics))),
+            _corpus(grid, loaded),
+        )
+        scorer, (folds, warnings) = SCORERS[loaded.config.task](loaded, corpus), _by_novelty(loaded, corpus)
+        changes = {title: _change(title, spec, loaded, corpus) for title, spec in conditions.items()}
+        key = digest(loaded.checksum, corpus.digest)
+        folder = _folder(out, _safe(f"{loaded.name}-on-{Path(corpus.dataset.name).stem}"), key)
+        with Meter(0, loaded.backend.accelerator).measuring() as cost:
+            held = _held_out(scorer, folds, "Evaluating", None)
+        run: Run = _heading(loaded, corpus, folds, key) | scores_of(held, extras) | {"audio": recipe.report.has_audio}
+        run["folds"] = [_fold(held, fold) for fold in folds]
+        run["warnings"] = warnings + scorer.explanations(held) + corpus.dataset.warnings
+        run["cost"] = {name: value and round(value, 2) for name, value in vars(cost).items()}
+        run["cost"] |= {"cache_hit": False, "device": loaded.backend.device}
+        for warning in run["warnings"]:
+            warn(warning)
+        changed = ((title, _held_out(scorer, folds, title, change)) for title, change in changes.items())
+        run["conditions"] = [{"name": n, "metrics": one.scores(0), "intervals": intervals(one)} for n, one in changed]
+        return _write(folder, run, held, recipe.report.mistakes)
+
+
+def _read(data: Any, settings: dict[str, Any]) -> tuple[Grid, dict[str, Any]]:
+    for key in settings:
+        if key.partition(".")[0] not in SETTINGS:
+            hint = " `conditions` changes the audio." * key.startswith("augment")
+            raise ZooError(f"{key}: evaluate takes a model as it is, with settings for {', '.join(SETTINGS)}.{hint}")
+    conditions = conditions_of(anchored("conditions", settings.pop("conditions", None), Path()))
+    is_source = isinstance(data, Mapping) and "data" not in data
+    is_name = isinstance(data, str) and data in datasets.entries and not Path(data).exists()
+    grid = read_grid({"data": data} if is_source or is_name else data, settings)
+    if len({digest(recipe.data) for recipe in grid.recipes}) > 1:
+        raise ZooError("That recipe's grid has several datasets. Evaluate on one at a time.")
+    return grid, conditions
+
+
+def _test_part(dataset: Dataset, split: SplitSettings) -> Dataset:
+    if isinstance(split.test, float):
+        raise ZooError("evaluate scores all the clips, the data's test part, or a list of folds: split.test=[5].")
+    if split.test:
+        wanted, part = set(map(identifier, split.test)), f"fold {', '.join(map(str, split.test))}"
+        clips = [clip for clip in dataset.clips if identifier(clip.fold) in wanted]
+    else:
+        clips, part = [c for c in dataset.clips if c.split == "test" and split.name == "auto"], "test part"
+    if split.test and not clips:
+        raise ZooError(f"split: the data has no {part}.")
+    if len(clips) in (0, len(dataset.clips)):
+        return replace(dataset, protocol="all of it")
+    note = f"Only the data's {part} is scored: {len(clips):,} of {len(dataset.clips):,}. split=groups scores all."
+    return replace(dataset, clips=clips, protocol=f"its {part}", warnings=[note, *dataset.warnings])
+
+
+def _corpus(grid: Grid, model: Model) -> Corpus:
+    recipe, task = grid.recipes[0], model.config.task
+    dataset = _test_part(load_dataset(named(recipe.data, "data"), task, grid.objects, alone=False), recipe.split)
+    dataset.channel = dataset.channel or model.channel
+    corpus = audit(dataset, training=False)
+    if not corpus.groups.any() and len(corpus.groups) > 1:
+        corpus.relatives.numbers = np.arange(len(corpus.groups))
+        corpus.dataset.warnings.append("All the audio is of one group, so the intervals hold for that source alone.")
+    return corpus
+
+
+def _by_novelty(model: Model, corpus: Corpus) -> tuple[list[Fold], list[str]]:
+    """The clips that are new to the model and those that it was trained on, as two folds; and warnings of that."""
+    rows, about, dataset = np.arange(len(corpus.facts)), model.config.about, corpus.dataset
+    seen, warnings = NO_ROWS, []
+    if learnt := training_clips(model.config, model.origin):
+        seen = seen_before(corpus, rows, learnt)
+        warnings = namesakes(corpus, np.setdiff1d(rows, seen), learnt)
+    elif dataset.curated and str(about.get("data")).split(" (")[0] == dataset.name and "fitted on all" in str(about):
+        seen = rows
+    elif about:
+        warnings = ["The model's run folder is not at hand, so any of these clips that it trained on go unnoticed."]
+    if len(seen):
+        warnings.insert(
+            0,
+            f"The model was trained on {len(seen):,} of these {len(rows):,} clips or their recordings, so its scores "
+            f"are too high.{EXAMPLES}{examples([dataset.clips[row] for row in seen], 3)}.",
+        )
+    folds = Fold("new", NO_ROWS, np.setdiff1d(rows, seen)), Fold("trained on", NO_ROWS, seen)
+    return [fold for fold in folds if len(fold.test)], warnings
+
+
+def _change(title: str, spec: dict[str, Any], model: Model, corpus: Corpus) -> Change:
+    """A clip's room, filter and noise follow from its audio alone, so that every model meets the same ones."""
+    pipeline, slow_down = Pipeline([spec | {"p": 1}]), model.config.cleaning.slow_down
+    [step], rate = pipeline.steps, round(model.config.sample_rate / slow_down)
+    if not pipeline.changes_waveform or (step.moves_sounds and any(clip.events for clip in corpus.dataset.clips)):
+        raise ZooError(f"conditions: {title} is not a change to the waveform that leaves the labels true.")
+    if isinstance(step, Background):
+        found = audit_backgrounds(Path(step.path), corpus)
+        step.use(found.files(found.for_testing()), slow_down)
+
+    def change(row: int, wave: Wave) -> Wave:
+        return recorded(pipeline.waveform(wave, rate, np.random.default_rng(int(corpus.facts[row].digest, 16))))
+
+    return change
+
+
+def _held_out(scorer: Scorer, folds: list[Fold], title: str, change: Change) -> HeldOut:
+    with progress(title, scorer.corpus.seconds.sum()) as advance:
+        predictions = [scorer.predictions(fold.test, change, advance) for fold in folds]
+    return held_out_of(scorer.corpus, folds, scorer.labels, {0: predictions})
+
+
+def _safe(name: str) -> str:
+    return re.sub(r"[^\w.+-]+", "_", name).strip(".")[:80] or "model"
+
+
+def _heading(model: Model, corpus: Corpus, folds: list[Fold], key: str) -> Run:
+    return {
+        "id": _safe(model.name),
+        "status": "ok",
+        "model": {"name": model.name, "key": key},
+        "backbone": model.config.backbone["name"],
+        "head": model.config.head["name"],
+        "augment": [],
+        "unfreeze": None,
+        "varied": {},
+        **of_data(corpus),
+        "protocol": f"a finished model on {corpus.dataset.protocol}",
+        "leak": sum(len(fold.test) for fold in folds if fold.name != "new") / len(corpus.facts),
+        "clips": len(corpus.facts),
+    }
+
+
+def _fold(held: HeldOut, fold: Fold) -> dict[str, Any]:
+    scores = held.where(held.folds == fold.name).scores(0)
+    return {"fold": fold.name, "seed": 0, "clips": len(fold.test), "metrics": scores, "history": []}
+
+
+def _keys_in(folder: Path) -> set[str | None]:
+    """Those of the evaluations that a folder holds. None stands for any other work that one would write over."""
+    with suppress(ZooError):
+        return {run.get("model", {}).get("key") for run in read_results(folder)}
+    taken = folder.is_file() or any(
+        (folder / name).exists() for name in (".run.json", "results.json", "results.csv", "report.html")
+    )
+    return {None} if taken else set()
+
+
+def _folder(out: str | os.PathLike[str] | None, name: str, key: str) -> Path:
+    if out is None:
+        return Path("runs", name if _keys_in(Path("runs", name)) <= {key} else f"{name}-{key[:6]}")
+    if None in _keys_in(Path(out)):
+        raise ZooError(f"{out} already holds other results. Choose another folder with --out.")
+    return Path(out)
+
+
+def _write(folder: Path, run: Run, held: HeldOut, mistakes: int) -> Results:
+    earlier = read_results(folder).runs if _keys_in(folder) else []
+    kept = {one["id"] for one in earlier if (one["id"], one["model"]) == (run["id"], run["model"])}
+    for name in {run["id"], *(one["id"] for one in earlier)} - kept:
+        if (folder / name).exists():
+            say(f"What was in {folder / name} is now in {set_aside(folder / name)}.")
+    write_held_out(folder / run["id"], held)
+    write_results(results := Results(folder, ranked([run], {run["id"]: held})))
+    write_report(results, {run["id"]: held}, folder / "report.html", folder.resolve().name, mistakes=mistakes)
+    return results
