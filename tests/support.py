@@ -3,9 +3,11 @@
 import csv
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
@@ -139,19 +141,25 @@ def small_backbone(name):
     return spec | ({"weights": "none"} if "weights" in backbones.defaults(name) else {})
 
 
-def wait_until(condition, seconds=120):
+def rows(query, database="events.db"):
+    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(f"file:{database}?mode=ro", uri=True)) as reader:
+        return reader.execute(query).fetchall()
+    return []
+
+
+def wait_until(condition, seconds=40):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "It did not happen in time"
         time.sleep(0.05)
 
 
-def in_chromium(address):
+def in_chromium(address, seconds=20):
     """The page as a headless browser holds it once it has loaded."""
     if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not on PATH")
     quiet = [f"--disable-{name}" for name in ("gpu", "quic", "background-networking", "component-update", "sync")]
     flags = ["--headless", "--no-first-run", *quiet, f"--user-data-dir={Path('profile').resolve()}"]
     flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    flags += ["--allow-file-access-from-files", "--virtual-time-budget=20000", "--dump-dom"]
+    flags += ["--allow-file-access-from-files", f"--virtual-time-budget={seconds}000", "--dump-dom"]
     return subprocess.run([browser, *flags, address], capture_output=True, text=True, timeout=120).stdout

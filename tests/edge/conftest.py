@@ -61,9 +61,11 @@ def spawn():
     """Starts `zoo` as a process that adds its output to a file. Any that are left are killed."""
     processes = []
 
-    def start(log, *arguments):
+    def start(log, *arguments, **options):
         with log.open("ab") as out:
-            processes.append(subprocess.Popen([sys.executable, "-m", "zoo", *map(str, arguments)], stdout=out))
+            processes.append(
+                subprocess.Popen([sys.executable, "-m", "zoo", *map(str, arguments)], stdout=out, **options)
+            )
         return processes[-1]
 
     yield start

@@ -1,25 +1,19 @@
 import json
 import sqlite3
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
 from paho.mqtt.publish import single
 from sounds import noisy, write
-from support import command, wait_until
+from support import command, rows, wait_until
 
 from zoo.edge.link import Link
 from zoo.edge.outbox import Outbox
 
 # A hop longer than the window makes every window an event.
 EACH_WINDOW = ["--window-s", 0.01, "--hop-s", 0.02]
-
-
-def rows(query, database="events.db"):
-    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(f"file:{database}?mode=ro", uri=True)) as reader:
-        return reader.execute(query).fetchall()
-    return []
 
 
 def sound(events):
@@ -161,3 +155,15 @@ def test_the_brokers_receive_maximum_is_kept_to(broker):
         most = max(most, len(sent) - len(acknowledged))
         assert link.client.loop(1) == 0
     assert (most, len(acknowledged)) == (3, 30)
+
+
+def test_the_collector_waits_out_a_lock_and_counts_a_replay_once(broker, spawn, exported, capsys):
+    collector = spawn(Path("c.log"), "collect", "--db", "events.db", "--port", 0, *broker.options)
+    play = ["monitor", exported[1], "--input", sound(10), "--start", "2020-01-01T00:00Z", *broker.options]
+    assert command(capsys, *play, *EACH_WINDOW)[0] == 0
+    with closing(sqlite3.connect("events.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        assert command(capsys, *play, "--window-s", 0.02, "--hop-s", 0.04, "--wait-s", 3)[0] == 1
+        assert collector.poll() is None
+    status, out, _ = command(capsys, *play, "--window-s", 0.02, "--hop-s", 0.04)
+    assert (status, rows("SELECT count(*), sum(replaced) FROM events")) == (0, [(10 + len(out.splitlines()), 10)])

@@ -16,8 +16,9 @@ from support import command, read_rows
 
 from zoo import load_model
 from zoo.audio.level import a_weighted_power, decibels
+from zoo.audio.sources import Samples
 from zoo.edge import capture
-from zoo.edge.monitor import Monitor
+from zoo.edge.monitor import Monitor, Sound
 from zoo.edge.segmenters import segmenter_for
 from zoo.errors import AudioError
 
@@ -99,13 +100,16 @@ def test_no_event_spans_the_time_off_or_over_a_minute(events):
 
 def test_events_do_not_overlap_and_outlive_a_failing_input(exported):
     def failing():
-        yield noisy(LOW, 3)
+        yield Samples(noisy(LOW, 3), RATE)
         raise AudioError("unplugged")
 
     monitor = Monitor(segmenter_for(load_model(exported[1]), 1), "a", "")
     ending = [np.zeros(2 * RATE, "float32"), noisy(LOW, 0.9)]
     monitor.segmenter._labels = lambda wave, _: {"sound" if wave.any() else None: 1.0}
-    assert [one.offset_s for one in monitor.events([capture.Stretch(0, 0, iter(ending))])] == [0, 2]
+    assert [one.offset_s for one in monitor.events([capture.Stretch(0, 0, (Samples(w, RATE) for w in ending))])] == [
+        0,
+        2,
+    ]
     events = monitor.events([capture.Stretch(0, 0, failing())])
     assert next(events).end.timestamp() == 3
     with pytest.raises(AudioError, match="unplugged"):
@@ -130,11 +134,38 @@ def test_silence_and_strange_sounds_are_unknown_to_both_back_ends(exported):
         assert (own.known, [one.known for one in others]) == (True, [False] * 3)
 
 
+def test_a_successor_at_another_rate_takes_over_at_the_very_sample():
+    class Whole:
+        def __init__(self, rate):
+            self.model = SimpleNamespace(title=str(rate), config=SimpleNamespace(sample_rate=rate))
+
+        def __call__(self, waves):
+            yield Sound("all", 0, sum(map(len, waves)) / self.model.config.sample_rate, 1.0, 1.0)
+
+    def blocks():
+        for number in range(10):
+            monitor.successor = Whole(32_000) if number == 3 else monitor.successor
+            yield Samples(tone(seconds=0.5, rate=44_100), 44_100)
+
+    events = (monitor := Monitor(Whole(RATE), "a", "")).events([capture.Stretch(0, 0, blocks())])
+    assert [(one.model, one.start.timestamp(), one.end.timestamp()) for one in events] == [
+        ("16000", 0, 2),
+        ("32000", 2, 5),
+    ]
+
+
+def test_a_log_of_release_0_2_0_goes_on_with_its_columns(events):
+    Path("e.csv").write_text("id,device,place,start,end,offset_s,label,known,confidence,level_db,level_unit\n")
+    for name in ("e.csv", "new.csv"):
+        events("--input", write("a.wav", SCENE), "--csv", name)
+    assert (list(read_rows("e.csv")[0].values())[-1], read_rows("new.csv")[0]["model"][:11]) == ("dBFS", "model.onnx@")
+
+
 def test_memory_is_flat(exported):
     monitor, peaks, second = Monitor(segmenter_for(load_model(exported[1]), 2), "a", ""), [], noisy(LOW)
     for seconds in (120, 1200):
         tracemalloc.start()
-        count = sum(1 for _ in monitor.events([capture.Stretch(0, 0, (second for _ in range(seconds)))]))
+        count = sum(1 for _ in monitor.events([capture.Stretch(0, 0, (Samples(second, RATE) for _ in range(seconds)))]))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert count >= 20 and peaks[1] < 1.3 * peaks[0]
@@ -158,8 +189,8 @@ def test_a_monitor_that_falls_behind_says_how_much_it_missed(monkeypatch):
     monkeypatch.setitem(sys.modules, "sounddevice", driver)
     monkeypatch.setattr(capture, "require", lambda *_: None)
     monkeypatch.setattr(capture, "time", SimpleNamespace(time=lambda: clock[0]))
-    stretches = capture.Microphone(None, missed.append).stretches(RATE)
-    assert len(list(islice(next(stretches).waves, 10))) == 10
+    stretches = capture.Microphone(None, missed.append).stretches()
+    assert len(list(islice(next(stretches).blocks, 10))) == 10
     record(31)
     second = next(stretches)
     assert (second.utc, second.offset_s, missed) == (pytest.approx(1031.1), pytest.approx(31.1), [pytest.approx(30.1)])

@@ -113,7 +113,7 @@ def test_an_interrupted_job_resumes_and_reads_changed_files_again(detector_file,
 @pytest.mark.parametrize("block", [997, 16_000, 10**6])
 def test_the_monitors_events_are_those_of_detect(block, detector_file):
     model, wave = load_model(detector_file), scene(some_events(90, 7), 90)
-    stretch = Stretch(0, 0, iter(np.split(wave, range(block, len(wave), block))))
+    stretch = Stretch(0, 0, (Samples(own, RATE) for own in np.split(wave, range(block, len(wave), block))))
     events = list(Monitor(segmenter_for(model), "a", "").events([stretch]))
     heard = [(one.offset_s, round(datetime.timestamp(one.end), 3), one.label) for one in events]
     assert sorted(heard) == sorted(plain(model.detect(wave, RATE))) and len(heard) > 40

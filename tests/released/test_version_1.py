@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sqlite3
 from contextlib import closing
 from pathlib import Path
 
@@ -13,9 +14,10 @@ from support import command, need_hub, write_classes
 from zoo import load_model, run
 from zoo.config.recipe_files import parse
 from zoo.edge.archive import Archive
+from zoo.edge.filters import read_filters
 from zoo.edge.messages import Event, Status
 from zoo.edge.outbox import Outbox
-from zoo.edge.page import render
+from zoo.edge.overview import render
 from zoo.report.ranking import compare
 from zoo.report.results import read_results
 
@@ -77,6 +79,9 @@ def test_messages_and_an_outbox():
 
 
 def test_an_event_database():
+    sums = "SELECT hour, place, label, events, seconds, round(energy, 6), loudest FROM hourly ORDER BY label"
+    with closing(sqlite3.connect("events.db")) as old:
+        before = old.execute("SELECT * FROM events").fetchall(), old.execute(sums).fetchall()
     archive, events = Archive(Path("events.db")), list(map(Event.model_validate_json, EVENTS))
     assert all(map(archive.add_event, events))  # They are there already, and are the same.
     with closing(archive.reader()) as database:
@@ -84,6 +89,10 @@ def test_an_event_database():
             database.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
             for table in ("events", "devices", "set_aside")
         ]
-        page = render(database, "all", "")
-    assert counts == [2, 1, 1]
+        page = render(database, read_filters("", 2e9), 2e9, None)
+        after = (
+            [tuple(row)[:12] for row in database.execute("SELECT * FROM events")],
+            list(map(tuple, database.execute(sums))),
+        )
+    assert (counts, after, "2 events" in page) == ([2, 1, 1], before, True)
     assert all(event.label in page and event.place in page for event in events)

@@ -17,6 +17,7 @@ from zoo.allocator import reuse_freed_memory
 from zoo.cli import (
     check,
     collect,
+    deploy,
     detect,
     embed,
     evaluate,
@@ -81,6 +82,7 @@ def application() -> typer.Typer:
         suggest.suggest,
         monitor.monitor,
         collect.collect,
+        deploy.deploy,
     ):
         app.command("list" if verb.__name__ == "listing" else None, cls=_Command)(verb)
     return app

@@ -1,4 +1,5 @@
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -17,18 +18,22 @@ def collect(
 ) -> None:
     """Store monitors' events, each exactly once, and serve a page of them."""
     from zoo.edge.archive import Archive
-    from zoo.edge.collector import Collector
+    from zoo.edge.collector import Collector, Patience, Stopped
     from zoo.edge.link import Link
     from zoo.edge.page import Page
     from zoo.edge.stopping import until_signalled
     from zoo.progress import say
 
-    archive = Archive(db)
-    link = Collector(Link(mqtt, archive.client_id, ca_file, plain_password, lasting=True), archive).link
-    with Page(archive, host, port) as page, until_signalled() as stop:
-        link.connect()
-        threading.Thread(target=page.serve_forever, daemon=True).start()
-        say(f"Collecting into {db}. The page is at {page.url}")
-        link.serve(stop)
-        link.client.disconnect()
-        page.shutdown()
+    with until_signalled() as stop, suppress(Stopped):
+        archive = (patiently := Patience(stop))(lambda: Archive(db))
+        link = Link(mqtt, archive.client_id, ca_file, plain_password, lasting=True)
+        collector = Collector(link, archive, patiently)
+        with Page(archive, host, port, collector.problem) as page:
+            patiently(archive.pack)
+            link.connect()
+            threading.Thread(target=page.serve_forever, daemon=True).start()
+            say(f"Collecting into {db}. The page is at {page.url}")
+            with suppress(Stopped):
+                link.serve(stop, collector.tick)
+                link.client.disconnect()
+            page.shutdown()

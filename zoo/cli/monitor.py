@@ -3,7 +3,7 @@ import sys
 import threading
 import time
 from contextlib import ExitStack, closing
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import StrEnum
 from io import FileIO
 from pathlib import Path
@@ -15,6 +15,7 @@ from zoo.cli.arguments import BROKER, CaFile, Channel, Hop, ModelName, PlainPass
 from zoo.errors import ZooError
 
 if TYPE_CHECKING:
+    from zoo.edge.messages import Replay
     from zoo.edge.publisher import Publisher
 
 PATIENCE_WHEN_STOPPED_S = 2
@@ -33,6 +34,15 @@ def _utc(start: str | None) -> float:
     if moment and not (moment.tzinfo and 1970 <= moment.year < 8000 and moment.timestamp() >= 0):
         raise ZooError(f"--start is a time with its zone, such as 2030-05-17T08:00:00Z, not '{start}'.")
     return moment.timestamp() if moment else time.time()
+
+
+def _replay(source: str, utc: float, settings: Any) -> "Replay":
+    """A pipe is known by its start alone."""
+    from zoo.edge.messages import Replay
+    from zoo.store.digest import digest, file_digest
+
+    recording = digest(utc, Path(source).is_file() and file_digest(Path(source)))
+    return Replay(recording=recording[:16], settings=digest(settings)[:16], time=datetime.now(UTC))
 
 
 def _farewell(publisher: "Publisher", wait_s: float, stop: threading.Event, failed: bool) -> None:
@@ -81,6 +91,7 @@ def monitor(
     outbox: Annotated[Path | None, typer.Option(help="Where unconfirmed events wait.")] = None,
     outbox_limit: Annotated[int, typer.Option(min=1, help="Past this many, the oldest are dropped.")] = 1_000_000,
     wait_s: Annotated[float, typer.Option(min=0, help="At the input's end, how long to wait for a confirmation.")] = 30,
+    accept_updates: Annotated[bool, typer.Option("--accept-updates", help="Run what `zoo deploy` sends.")] = False,
     ca_file: CaFile = None,
     plain_password: PlainPassword = False,
     threads: Threads = 1,
@@ -106,46 +117,73 @@ def monitor(
         raise ZooError("--start goes with --input, and --microphone without it.")
     if (on_s is None) != (off_s is None):
         raise ZooError("--on-s and --off-s go together.")
-    if not mqtt and (outbox or ca_file or confirm is Confirmer.broker or (quiet and not csv)):
-        raise ZooError("--outbox, --ca-file and --confirm go with --mqtt, and --quiet with that or --csv.")
+    if not mqtt and (outbox or ca_file or accept_updates or confirm is Confirmer.broker or (quiet and not csv)):
+        raise ZooError(
+            "--outbox, --ca-file, --confirm and --accept-updates go with --mqtt, and --quiet with that or --csv."
+        )
     model = load_model(
         model_name, trust_remote_code=trust_remote_code, revision=revision, threads=threads, channel=channel
     )
-    listener = Monitor(segmenter_for(model, window_s, hop_s, min_confidence), device, place, calibration_db)
-    own_rate = model.config.sample_rate
+    windows: dict[str, Any] = {"window_s": window_s, "hop_s": hop_s, "min_confidence": min_confidence}
+    listener = Monitor(segmenter_for(model, **windows), device, place, calibration_db)
+    if source and start:
+        settings = (
+            model.checksum,
+            model.channel,
+            windows,
+            place,
+            calibration_db,
+            known_only,
+            on_s,
+            off_s,
+            rate,
+            channels,
+        )
+        listener.replay = _replay(source, _utc(start), settings)
     sinks: list[Any] = [CsvLog(csv)] if csv else []
 
     def missed(seconds: float) -> None:
         say(f"Warning: the monitor fell behind, and missed {seconds:.1f} s of audio. Try a longer --hop-s.")
-        if publisher:
-            publisher.missed_s += seconds
+        listener.missed_s += seconds
+
+    def build(content: bytes, title: str, trial: bool) -> Any:
+        from zoo.edge.trial import model_from, try_model
+
+        if trial:
+            try_model(content, threads, **windows)
+        (other := model_from(content, threads)).name = title
+        if not channel and other.channel != model.channel:
+            raise ZooError("It was trained on another channel than this monitor listens to.")
+        return segmenter_for(other, **windows)
 
     if not source:
-        stretches = capture.Microphone(microphone, missed, model.channel).stretches(own_rate)
+        stretches = capture.Microphone(microphone, missed, model.channel).stretches()
     elif source == "-":
         stretches = capture.from_pcm(
-            FileIO(sys.stdin.fileno(), closefd=False), rate, channels, own_rate, _utc(start), model.channel
+            FileIO(sys.stdin.fileno(), closefd=False), rate, channels, _utc(start), model.channel
         )
     else:
-        stretches = capture.from_file(model.source(source), own_rate, _utc(start))
+        stretches = capture.from_file(model.source(source), _utc(start))
     with until_signalled() as stop, ExitStack() as ending:
         if mqtt:
             from zoo.edge.link import Link
+            from zoo.edge.model_store import ModelStore
             from zoo.edge.outbox import Outbox, default_outbox
             from zoo.edge.publisher import Publisher
+            from zoo.edge.updater import Updater
 
             waiting = ending.enter_context(closing(Outbox(outbox or default_outbox(device), device, outbox_limit)))
             link = Link(mqtt, waiting.client_id, ca_file, plain_password, lasting=False)
-            sinks.insert(0, publisher := Publisher(link, waiting, device, place, confirm is Confirmer.broker))
+            models = waiting.path.with_name(f"{waiting.path.name}.models")
+            updater = Updater(link, ModelStore(models), listener, build) if accept_updates else None
+            sinks.insert(0, publisher := Publisher(link, waiting, listener, confirm is Confirmer.broker, updater))
             ending.push(lambda failure, *_: _farewell(publisher, wait_s, stop, bool(failure)))
-        stretches = capture.until(stop, stretches)
-        for event in listener.events(
-            capture.duty_cycled(stretches, own_rate, on_s, off_s) if on_s and off_s else stretches
-        ):
+        stretches = listener.watched(capture.until(stop, stretches))
+        for event in listener.events(capture.duty_cycled(stretches, on_s, off_s) if on_s and off_s else stretches):
             if event.known or not known_only:
                 for sink in sinks:
                     sink.put(event)
                 if not quiet:
-                    print(event.model_dump_json(ensure_ascii=True), flush=True)
+                    print(event.model_dump_json(ensure_ascii=True, exclude={"replay"}), flush=True)
         stopped = stop.is_set()
     raise typer.Exit(bool(publisher and publisher.outbox.waiting and not stopped))

@@ -6,40 +6,26 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from zoo.edge.database import explained, open_database
-from zoo.edge.messages import COLUMNS, MAX_MESSAGE_BYTES, Event, Status, timestamp
+from zoo.edge.messages import COLUMNS, MAX_MESSAGE_BYTES, Event, Replay, Status, timestamp
+from zoo.edge.packed import packed
+from zoo.edge.schema import MIGRATIONS
+from zoo.parallel import chunks
 
-VERSION = 1
-MAX_SET_ASIDE = 10_000
-# `hourly` keeps the page quick however many events there are. Its energy is power times seconds.
-SCHEMA = """
-CREATE TABLE events (
-    id TEXT NOT NULL, device TEXT NOT NULL, place TEXT NOT NULL, start TEXT NOT NULL, "end" TEXT NOT NULL,
-    offset_s REAL NOT NULL, label TEXT NOT NULL, known INTEGER NOT NULL, confidence REAL, level_db REAL NOT NULL,
-    level_unit TEXT NOT NULL, received TEXT NOT NULL, UNIQUE (device, id)
-);
-CREATE INDEX by_start ON events (start);
-CREATE TABLE hourly (
-    hour TEXT, place TEXT, label TEXT, known INTEGER, level_unit TEXT, events INTEGER, seconds REAL, energy REAL,
-    loudest REAL, PRIMARY KEY (hour, place, label, known, level_unit)
-);
-CREATE TABLE devices (
-    device TEXT PRIMARY KEY, place TEXT, online INTEGER, seen TEXT, waiting INTEGER, dropped INTEGER, missed_s REAL
-);
-CREATE TABLE set_aside (digest TEXT UNIQUE, received TEXT, topic TEXT, reason TEXT, bytes INTEGER, payload BLOB);
-CREATE TABLE identity (client_id TEXT);
-INSERT INTO identity VALUES ('zoo-collector-' || lower(hex(randomblob(8))))
-"""
-ADD_TO_HOUR = """
-INSERT INTO hourly VALUES (substr(:start, 1, 13), :place, :label, :known, :level_unit, 1, :seconds, :energy, :level_db)
-ON CONFLICT (hour, place, label, known, level_unit) DO UPDATE SET
-    events = events + 1, seconds = seconds + :seconds, energy = energy + :energy, loudest = max(loudest, :level_db)
-"""
-# A last will is as old as its connection, so it must not take back losses that were reported since.
+MAX_SET_ASIDE, LOCK_WAIT_S = 10_000, 2
+STORED = [*COLUMNS, "received", "recording", "settings", "replaced"]
+ADD_EVENT = f"""INSERT INTO events ("{'", "'.join(STORED)}") VALUES (:{", :".join(STORED)})"""
+# A status says when its device was alive, however long the broker held it. One from a clock that is ahead counts
+# from when it first came. A last will is as old as its connection, so it takes back nothing that was reported since.
 SET_STATUS = """
-INSERT INTO devices VALUES (:device, :place, :online, :seen, :waiting, :dropped, :missed_s)
-ON CONFLICT (device) DO UPDATE SET place = :place, online = :online, seen = max(seen, :seen), waiting = :waiting,
-    dropped = iif(:online, :dropped, max(dropped, :dropped)),
-    missed_s = iif(:online, :missed_s, max(missed_s, :missed_s))
+INSERT INTO devices VALUES (
+    :device, :place, :online, min(:time, :now), :waiting, :dropped, :missed_s, :time, :stalled, :model, :update_error
+)
+ON CONFLICT (device) DO UPDATE SET place = :place, online = :online, stalled = :stalled, time = :time,
+    seen = iif(time IS :time, seen, iif(:online OR :stalled, min(:time, :now), max(seen, min(:time, :now)))),
+    (waiting, dropped, missed_s, model, update_error) = (
+        SELECT :waiting, :dropped, :missed_s, :model, :update_error WHERE :online OR :stalled OR :time >= time
+        UNION ALL SELECT waiting, max(dropped, :dropped), max(missed_s, :missed_s), model, update_error LIMIT 1
+    )
 """
 
 
@@ -51,27 +37,54 @@ class Archive:
     """Each method has committed by the time it returns."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._database = path, open_database(path, b"zevt", VERSION, SCHEMA)
-        [self.client_id] = self._database.execute("SELECT client_id FROM identity").fetchone()
+        self.path, self._database = path, open_database(path, b"zevt", MIGRATIONS, LOCK_WAIT_S)
+        with explained(path):
+            [self.client_id] = self._database.execute("SELECT client_id FROM identity").fetchone()
+
+    def _latest_settings(self, device: str, replay: Replay) -> str:
+        """Of a recording that was played in several ways, only the events of the latest count."""
+        query, row = self._database.execute, replay.model_dump() | {"device": device}
+        same = "device = :device AND recording = :recording"
+        settings, time = query(f"SELECT settings, time FROM replays WHERE {same}", row).fetchone() or ("", "")
+        if row["time"] <= time:
+            return settings
+        query("REPLACE INTO replays VALUES (:device, :recording, :settings, :time)", row)
+        query(f"UPDATE events SET replaced = NOT replaced WHERE {same} AND replaced = (settings = :settings)", row)
+        return replay.settings
 
     def add_event(self, event: Event) -> bool:
         """False if another event of that device has its id. The same one again changes nothing."""
-        row, seconds = event.model_dump(), (event.end - event.start).total_seconds()
-        values = [row[name] for name in COLUMNS]
+        row = dict.fromkeys(STORED) | event.model_dump() | {"received": _now(), "replaced": False}
         with explained(self.path), self._database as database:
-            known = database.execute("SELECT * FROM events WHERE device = :device AND id = :id", row).fetchone()
-            if not known:
-                database.execute(f"INSERT INTO events VALUES ({'?, ' * len(COLUMNS)}?)", [*values, _now()])
+            database.execute("BEGIN IMMEDIATE")
+            if event.replay:
+                row |= event.replay.model_dump()
+                row["replaced"] = event.replay.settings != self._latest_settings(event.device, event.replay)
+            # Up to `received`, which a collector of release 0.2.0 stored too.
+            if known := database.execute("SELECT * FROM events WHERE device = :device AND id = :id", row).fetchone():
+                return all(stored == row[name] for name, stored in zip(COLUMNS[:-1], known, strict=False))
+            if event.id == event.content_id and not row["replaced"]:  # Release 0.2.0 does not name what it replays.
                 database.execute(
-                    ADD_TO_HOUR, row | {"seconds": seconds, "energy": seconds * 10 ** (event.level_db / 10)}
+                    "UPDATE events INDEXED BY by_start SET replaced = 1 WHERE start = :start AND device = :device "
+                    "AND label = :label AND (recording IS NULL OR :recording IS NULL)",
+                    row,
                 )
-        return not known or list(known[:-1]) == values
+            database.execute(ADD_EVENT, row)
+        return True
 
-    def set_status(self, status: Status, retained: bool) -> None:
-        """A status that the broker had kept may be old, so then the device's own time counts."""
-        seen = min(timestamp(status.time), _now()) if retained else _now()
+    def set_status(self, status: Status) -> None:
         with explained(self.path), self._database as database:
-            database.execute(SET_STATUS, status.model_dump() | {"seen": seen})
+            database.execute(SET_STATUS, status.model_dump() | {"now": _now()})
+
+    def pack(self, most: int | None = None) -> None:
+        """Brings up to date the hours whose events have changed. Until then the page reads those more slowly."""
+        with explained(self.path):
+            hours = self._database.execute("SELECT hour FROM hours WHERE packed IS NULL").fetchall()
+            for some in chunks(hours[:most], 50):
+                with self._database as database:
+                    database.execute("BEGIN IMMEDIATE")
+                    for [hour] in some:
+                        database.execute("UPDATE hours SET packed = ? WHERE hour = ?", [packed(database, hour), hour])
 
     def set_aside(self, topic: str, payload: bytes, reason: str) -> bool:
         """Keeps the latest such messages, each cut to the size limit. Returns whether this one is new."""
@@ -87,6 +100,6 @@ class Archive:
 
     def reader(self) -> sqlite3.Connection:
         """A connection that cannot write, for another thread."""
-        connection = sqlite3.connect(f"{self.path.resolve().as_uri()}?mode=ro", uri=True, timeout=30)
+        connection = sqlite3.connect(f"{self.path.resolve().as_uri()}?mode=ro", uri=True, timeout=LOCK_WAIT_S)
         connection.row_factory = sqlite3.Row
         return connection

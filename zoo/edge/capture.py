@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zoo.audio.channels import Mixer
-from zoo.audio.decode import blocks, resampled
+from zoo.audio.decode import blocks
 from zoo.audio.sources import Samples, Source, Wave
 from zoo.errors import ZooError, require
 from zoo.progress import warn
@@ -24,19 +24,19 @@ SILENT_DRIVER_S = 10
 
 
 class Stretch(NamedTuple):
-    """Unbroken audio. It starts at `utc`, which is `offset_s` into the input."""
+    """Unbroken audio, at the input's own rate. It starts at `utc`, which is `offset_s` into the input."""
 
     utc: float
     offset_s: float
-    waves: Iterator[Wave]
+    blocks: Iterator[Samples]
 
 
-def from_file(source: Source, rate: int, utc: float) -> Iterator[Stretch]:
-    yield Stretch(utc, 0, (block.wave for block in blocks(source, rate, warn)))
+def from_file(source: Source, utc: float) -> Iterator[Stretch]:
+    yield Stretch(utc, 0, blocks(source, None, warn))
 
 
 def from_pcm(
-    pipe: RawIOBase, pcm_rate: int, channels: int, rate: int, utc: float, channel: int | None = None
+    pipe: RawIOBase, pcm_rate: int, channels: int, utc: float, channel: int | None = None
 ) -> Iterator[Stretch]:
     """Signed 16-bit little-endian samples. While the pipe is stalled, empty blocks let the monitor be stopped."""
     arrivals: queue.Queue[bytes | None] = queue.Queue(16)
@@ -60,7 +60,7 @@ def from_pcm(
             held = held[frames.nbytes :]
             yield Samples(mix(frames / np.float32(32768)), pcm_rate)
 
-    yield Stretch(utc, 0, (block.wave for block in resampled(read(), rate)))
+    yield Stretch(utc, 0, read())
 
 
 class Microphone:
@@ -105,7 +105,7 @@ class Microphone:
                 self._missed(lost_s)
             yield began, Samples(wave, self._rate)
 
-    def stretches(self, rate: int) -> Iterator[Stretch]:
+    def stretches(self) -> Iterator[Stretch]:
         require("sounddevice", "Listening to a microphone", "Run: pip install sounddevice. Or give a file as --input.")
         try:
             import sounddevice
@@ -125,32 +125,33 @@ class Microphone:
             origin = None
             for began, unbroken in groupby(self._blocks(), key=lambda block: block[0]):
                 origin = origin or began
-                yield Stretch(began, began - origin, (b.wave for b in resampled((b for _, b in unbroken), rate)))
+                yield Stretch(began, began - origin, (block for _, block in unbroken))
 
 
 def until(stop: threading.Event, stretches: Iterable[Stretch]) -> Iterator[Stretch]:
     """The input as if it ended when `stop` is set."""
     for stretch in stretches:
-        yield stretch._replace(waves=takewhile(lambda _: not stop.is_set(), stretch.waves))
+        yield stretch._replace(blocks=takewhile(lambda _: not stop.is_set(), stretch.blocks))
         if stop.is_set():
             return
 
 
-def duty_cycled(stretches: Iterable[Stretch], rate: int, on_s: float, off_s: float) -> Iterator[Stretch]:
+def duty_cycled(stretches: Iterable[Stretch], on_s: float, off_s: float) -> Iterator[Stretch]:
     """The first `on_s` of each cycle, counted from the start of the input."""
-    on, cycle = round(on_s * rate), round((on_s + off_s) * rate)
 
-    def labelled(stretch: Stretch) -> Iterator[tuple[int | None, Wave]]:
-        """Each part of the audio, with the sample at which its time on began, or None while off."""
-        position = first = round(stretch.offset_s * rate)
-        for wave in stretch.waves:
+    def labelled(stretch: Stretch) -> Iterator[tuple[float | None, Samples]]:
+        """Each part of the audio, with the second at which its time on began, or None while off."""
+        done = 0
+        for block in stretch.blocks:
+            wave, rate = block.wave, block.rate
+            on, cycle, first = (round(seconds * rate) for seconds in (on_s, on_s + off_s, stretch.offset_s))
             while len(wave):
-                phase = position % cycle
+                phase = (first + done) % cycle
                 part, wave = np.split(wave, [(on if phase < on else cycle) - phase])
-                yield max(position - phase, first) if phase < on else None, part
-                position += len(part)
+                yield (first + max(done - phase, 0)) / rate if phase < on else None, Samples(part, rate)
+                done += len(part)
 
     for stretch in stretches:
         for start, parts in groupby(labelled(stretch), key=lambda part: part[0]):
             if start is not None:
-                yield Stretch(stretch.utc + start / rate - stretch.offset_s, start / rate, (wave for _, wave in parts))
+                yield Stretch(stretch.utc + start - stretch.offset_s, start, (block for _, block in parts))

@@ -31,6 +31,10 @@ class Refused(ZooError):
     """Trying again will not help until someone changes a setting."""
 
 
+class Unreachable(ZooError):
+    """Trying again may help."""
+
+
 class Link:
     """A `lasting` session is kept by the broker, with its messages, while the client is away."""
 
@@ -60,11 +64,11 @@ class Link:
         elif password and self.host not in LOOPBACK and not plain_password:
             raise ZooError("mqtt:// would send the password in the clear. Use mqtts://, or pass --plain-password.")
         self.subscriptions: list[str] = []
-        self.on_open: Callable[[], None] = lambda: None
+        self.on_open: list[Callable[[], None]] = []
         self.problem: str | None = None
-        self._answers: list[Any] = []
+        self._answers: deque[Any] = deque(maxlen=8)
         self._receive_maximum = 1
-        self._queued: deque[tuple[str, str, bool, Acknowledged]] = deque()
+        self._queued: deque[tuple[str, str | bytes, bool, Acknowledged]] = deque()
         self._in_flight: dict[int, Acknowledged] = {}  # By packet number. After a lost connection paho resends these.
         self.client.on_publish = self._acknowledged
         self.client.on_connect = self._connected
@@ -74,7 +78,9 @@ class Link:
         self._receive_maximum = getattr(properties, "ReceiveMaximum", 0xFFFF)
         self._answers.append([reason])
 
-    def publish(self, topic: str, payload: str, retain: bool = False, then: Acknowledged = lambda _: None) -> None:
+    def publish(
+        self, topic: str, payload: str | bytes, retain: bool = False, then: Acknowledged = lambda _: None
+    ) -> None:
         """At least once, in order, and within the broker's Receive Maximum, which paho ignores."""
         self._queued.append((topic, payload, retain, then))
         self._send()
@@ -118,7 +124,14 @@ class Link:
         self._expect(f"the user name or password in {CREDENTIALS}")
         self.client.subscribe([(name, 1) for name in self.subscriptions])
         self._expect(f"a subscription to {self.prefix}")
-        self.on_open()
+        for callback in self.on_open:
+            callback()
+
+    def open(self) -> None:
+        try:
+            self._open()
+        except OSError as error:
+            raise Unreachable(f"The broker at {self.url} cannot be reached: {error.strerror or error}.") from None
 
     def _note(self, problem: str | None) -> None:
         if problem != self.problem:
@@ -128,9 +141,9 @@ class Link:
     def connect(self, forgiving: bool = False) -> bool:
         """A broker that is away is a warning. One that refuses is an error, unless `forgiving`."""
         try:
-            self._open()
-        except OSError as error:
-            self._note(f"The broker at {self.url} cannot be reached: {error.strerror or error}.")
+            self.open()
+        except Unreachable as error:
+            self._note(str(error))
         except Refused as refusal:
             if not forgiving:
                 raise

@@ -1,5 +1,6 @@
 """What travels between a monitor and a collector, and under which topics."""
 
+import uuid
 from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
 from urllib.parse import quote
@@ -10,7 +11,9 @@ from zoo.registry import Strict
 
 UNKNOWN = "nothing I know"
 MAX_MESSAGE_BYTES = 16_384
-Kind = Literal["events", "status", "receipts"]
+STATUS_EVERY_S = 60
+QUIET_AFTER_S = 3 * STATUS_EVERY_S  # A broker that dies sends no last will, so a quiet device is offline too.
+Kind = Literal["events", "status", "receipts", "deployments"]
 Unit = Literal["dBFS", "dB SPL"]
 
 
@@ -35,6 +38,14 @@ class Message(Strict):
     version: Literal[1] = 1
 
 
+class Replay(Strict):
+    """Of audio that was played with its start given: digests of it and of the monitor's settings, and when that was."""
+
+    recording: Name
+    settings: Name
+    time: Time
+
+
 class Event(Message):
     """A stretch of time with one label. `offset_s` is its start within the monitor's input."""
 
@@ -49,6 +60,14 @@ class Event(Message):
     confidence: Annotated[float, Field(ge=0, le=1)] | None
     level_db: Annotated[float, Field(ge=-400, le=400)]
     level_unit: Unit
+    model: Name | None = Field(default=None, exclude_if=lambda model: model is None)
+    replay: Replay | None = Field(default=None, exclude_if=lambda replay: replay is None)
+
+    @property
+    def content_id(self) -> str:
+        """A monitor's id for it, so that audio that is played again in the same way doubles nothing."""
+        content = self.model_copy(update={"id": "-"}).model_dump_json(exclude={"replay": {"time"}})
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, content))
 
     @model_validator(mode="after")
     def _in_order(self) -> Self:
@@ -57,11 +76,15 @@ class Event(Message):
         return self
 
 
-COLUMNS = [name for name in Event.model_fields if name != "version"]
+COLUMNS = [name for name in Event.model_fields if name not in ("version", "replay")]
 
 
 class Status(Message):
-    """`waiting` events are in the outbox, and `dropped` did not fit in it. `missed_s` of audio was missed."""
+    """`waiting` events are in the outbox, and `dropped` did not fit in it. `missed_s` of audio was missed.
+
+    A monitor whose input has `stalled` is not `online`. `deployment` is the number of the one that it runs, and
+    `failed` that of a later one that it could not take, for the reason in `update_error`.
+    """
 
     device: Name
     place: Name
@@ -70,6 +93,12 @@ class Status(Message):
     waiting: Count
     dropped: Count
     missed_s: float
+    stalled: bool = False
+    model: Name | None = None
+    accepts_updates: bool = False
+    deployment: Count | None = None
+    failed: Count | None = None
+    update_error: Annotated[str, Field(max_length=2000)] | None = None
 
 
 class Receipt(Message):

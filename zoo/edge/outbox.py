@@ -13,7 +13,6 @@ from zoo.errors import ZooError
 from zoo.store.digest import digest
 from zoo.store.places import state_dir
 
-VERSION = 1
 SCHEMA = """
 CREATE TABLE waiting (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, device TEXT NOT NULL, payload TEXT NOT NULL);
 CREATE TABLE sender (client_id TEXT NOT NULL, dropped INTEGER NOT NULL);
@@ -31,7 +30,7 @@ class Outbox:
     def __init__(self, path: Path, device: str, limit: int) -> None:
         self.path, self._limit, self._lock = path, limit, threading.Lock()
         with ExitStack() as opened:
-            self._database = opened.enter_context(closing(open_database(path, b"zout", VERSION, SCHEMA)))
+            self._database = opened.enter_context(closing(open_database(path, b"zout", [SCHEMA])))
             try:
                 opened.enter_context(FileLock(f"{path}.lock").acquire(blocking=False))
             except Timeout:

@@ -12,21 +12,24 @@ from typing import Any
 from pydantic import ValidationError
 
 from zoo.edge.link import POLL_S, Link
-from zoo.edge.messages import Event, Kind, Receipt, Status, topic
+from zoo.edge.messages import STATUS_EVERY_S, Event, Kind, Receipt, Status, topic
+from zoo.edge.monitor import Monitor
 from zoo.edge.outbox import Outbox
+from zoo.edge.updater import Updater
 from zoo.progress import say
 
 IN_FLIGHT = 100
 FIRST_RESEND_S, LAST_RESEND_S = 2.0, 60.0
-STATUS_EVERY_S = 60
 
 
 class Publisher:
     """An event leaves the outbox on the collector's receipt or, with `trust_broker`, on the broker's word."""
 
-    def __init__(self, link: Link, outbox: Outbox, device: str, place: str, trust_broker: bool) -> None:
-        self.link, self.outbox, self.device, self.place, self._trust_broker = link, outbox, device, place, trust_broker
-        self.missed_s = 0.0
+    def __init__(
+        self, link: Link, outbox: Outbox, monitor: Monitor, trust_broker: bool, updater: Updater | None
+    ) -> None:
+        self.link, self.outbox, self._trust_broker = link, outbox, trust_broker
+        self._monitor, self._updater, self._told = monitor, updater, dict[str, Any]()
         self._sent: dict[str, float] = {}  # When each event that awaits confirmation was sent.
         self._last = 0
         self.refusal: str | None = None
@@ -34,7 +37,8 @@ class Publisher:
         self._arrived: set[str] = set()
         self._resend_s, self._status_at, self._warn_at = FIRST_RESEND_S, 0.0, 0.0
         self._ticked, self._stop = 0.0, threading.Event()
-        link.subscriptions, link.on_open = [self._topic("receipts")], self._opened
+        link.subscriptions.append(self._topic("receipts"))
+        link.on_open.append(self._opened)
         link.client.on_message = self._received
         link.client.on_pre_connect = lambda client, _: client.will_set(
             self._topic("status"), self._status(False), 1, True
@@ -43,13 +47,22 @@ class Publisher:
         self._serving = ThreadPoolExecutor(1).submit(link.serve, self._stop, self._tick)
 
     def _topic(self, kind: Kind) -> str:
-        return topic(self.link.prefix, self.device, kind)
+        return topic(self.link.prefix, self._monitor.device, kind)
 
-    def _status(self, online: bool) -> str:
-        counts = {"waiting": self.outbox.waiting, "dropped": self.outbox.dropped, "missed_s": round(self.missed_s, 1)}
-        return Status(
-            device=self.device, place=self.place, online=online, time=datetime.now(UTC), **counts
-        ).model_dump_json()
+    def _state(self) -> dict[str, Any]:
+        """That part of a status whose every change is told at once."""
+        own = {"stalled": self._monitor.stalled, "model": self._monitor.successor.model.title}
+        return own | (self._updater.status() if self._updater else {})
+
+    def _status(self, connected: bool) -> str:
+        monitor, state = self._monitor, self._state()
+        state |= {"online": connected and not state["stalled"], "stalled": connected and state["stalled"]}
+        state |= {
+            "waiting": self.outbox.waiting,
+            "dropped": self.outbox.dropped,
+            "missed_s": round(monitor.missed_s, 1),
+        }
+        return Status(device=monitor.device, place=monitor.place, time=datetime.now(UTC), **state).model_dump_json()
 
     def _opened(self) -> None:
         self._resend_s, self._status_at = FIRST_RESEND_S, 0.0
@@ -74,6 +87,8 @@ class Publisher:
 
     def _tick(self) -> None:
         now = time.monotonic()
+        if self._updater:
+            self._updater.tick()
         if now - self._ticked < POLL_S / 2:  # Receipts are committed several at a time.
             return
         self._ticked = now
@@ -82,7 +97,8 @@ class Publisher:
             self._forget(self._arrived)
             self._arrived.clear()
             self._resend_s = FIRST_RESEND_S
-        if now >= self._status_at:
+        if (state := self._state()) != self._told or now >= self._status_at:
+            self._told = state
             self.link.publish(self._topic("status"), self._status(True), True, partial(self._acknowledged, ""))
             self._status_at = now + STATUS_EVERY_S
         pending = self._unacknowledged

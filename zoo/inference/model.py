@@ -10,6 +10,7 @@ import numpy as np
 from zoo.audio.sources import Source, as_source
 from zoo.errors import AudioError, ZooError
 from zoo.inference.backend import Backend, Vector
+from zoo.progress import printable
 from zoo.store.digest import digest, file_digest
 from zoo.store.saved import ModelConfig
 
@@ -51,6 +52,11 @@ class Model:
         if not self.origin:
             return digest(self.config.backbone)
         return file_digest(self.origin / "model.safetensors" if self.folder else self.origin)
+
+    @property
+    def title(self) -> str:
+        """It tells two models of one name apart."""
+        return f"{printable(self.name)[-150:]}@{self.checksum[:8]}"
 
     def module(self) -> Any:
         """A copy as a `torch.nn.Module` from waveforms at `config.sample_rate` to logits, for your own loop."""

@@ -34,10 +34,12 @@ def open_session(model: Path | bytes, threads: int) -> Any:
 
 
 class OnnxBackend(Backend):
-    def __init__(self, path: Path, threads: int | None = None) -> None:
+    def __init__(self, path: Path | bytes, threads: int | None = None) -> None:
         self._path, self.threads = path, threads or cores()
         self.session = open_session(path, self.threads)
-        self.exported = read_exported(self.session.get_modelmeta().custom_metadata_map, path)
+        self.exported = read_exported(
+            self.session.get_modelmeta().custom_metadata_map, path if isinstance(path, Path) else "The model"
+        )
         self.config, self.parts = self.exported.config, self.exported.parts
         self.timeline_hop_s = self.exported.timeline_hop_s
         self._cleanup = self.config.cleaning

@@ -64,7 +64,7 @@ class Exported(Strict):
         }
 
 
-def read_exported(metadata: Mapping[str, str], path: Path) -> Exported:
+def read_exported(metadata: Mapping[str, str], path: Path | str) -> Exported:
     if KEY not in metadata:
         raise ZooError(f"{path} was not written by `zoo export`.")
     return validated(Exported, versioned(json.loads(metadata[KEY]), FORMAT_VERSION, path), str(path))

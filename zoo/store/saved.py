@@ -151,7 +151,7 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
     return versioned(read_json(path), newest, path)
 
 
-def versioned(value: dict[str, Any], newest: int, path: Path) -> dict[str, Any]:
+def versioned(value: dict[str, Any], newest: int, path: Path | str) -> dict[str, Any]:
     version = value.get("format_version")
     if not isinstance(version, int):
         raise ZooError(f"{path} was not written by sound-zoo: it has no format_version.")
