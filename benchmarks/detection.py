@@ -105,7 +105,7 @@ def speed(work, peers):
     routes = {
         "LiteRT": litert,
         "ONNX": (*ZOO, "detect", model, hour),
-        "torch": (*ZOO, "detect", work / "detector/best", hour),
+        "torch": (*ZOO, "detect", work / "detector/best", hour, "--device", "cpu"),
         "monitor, one thread": (*ZOO, "monitor", model, "--input", hour),
     }
     times = dict(
@@ -119,7 +119,9 @@ def speed(work, peers):
         for _ in range(10):
             file.write(soundfile.read(hour, dtype="int16")[0])
     times["ONNX, 10 h in one file"] = timed(*ZOO, "detect", model, long)
-    times["ONNX, 100 h in ten files"] = timed(*ZOO, "detect", model, *[long] * 10)
+    for link in (links := [work / f"{number}.wav" for number in range(10)]):
+        link.hardlink_to(long)
+    times["ONNX, 100 h in ten files"] = timed(*ZOO, "detect", model, *links)
     return {name: {"seconds": one.seconds, "peak_mib": one.peak_mib} for name, one in times.items()}
 
 

@@ -6,13 +6,12 @@ Usage: python benchmarks/groups.py
 import csv
 import os
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import soundfile
 import soxr
-from harness import ZOO, record, timed
+from harness import record
 
 from zoo import datasets, load_model, run
 from zoo.audio.decode import read
@@ -102,17 +101,6 @@ def copies(work, rows):
     return found
 
 
-def cost(work, rows):
-    """The audit with and without the search, and a whole run, each from an empty cache."""
-    path, seconds = table(work / "timed.csv", rows), {}
-    for search in (False, True):
-        os.environ["ZOO_CACHE_DIR"], started = tempfile.mkdtemp(dir=work), time.perf_counter()
-        audit(files(path=str(path), infer_groups=search))
-        seconds[search] = time.perf_counter() - started
-    whole = timed(*ZOO, "run", path, "--out", tempfile.mkdtemp(dir=work), ZOO_CACHE_DIR=tempfile.mkdtemp(dir=work))
-    return {"search_s": seconds[True] - seconds[False], "run_s": whole.seconds}
-
-
 def main(work):
     os.environ["ZOO_CACHE_DIR"] = str(work / "cache")
     data = {name: rows_of(name) for name in ("slices", "urbansound8k", "emodb", "esc10", "esc50")}
@@ -125,7 +113,6 @@ def main(work):
             "ten recordings of three classes": known(work, small, other, 10),
         },
         "copies": copies(work, data["esc10"]),
-        "cost": {name: cost(work, data[name]) for name in ("esc10", "urbansound8k")},
     }
 
 

@@ -42,10 +42,12 @@ class Row:
     peer: str | None
     peer_s: float | None
     note: str
+    same: str  # What both sides share: the "network", or only the "job".
 
     @classmethod
-    def of(cls, task, through, shown, ours, peer=None, theirs=None, note=""):
-        return cls(task, through, shown, ours.seconds, ours.peak_mib, peer, theirs and theirs.seconds, note)
+    def of(cls, task, through, shown, ours, peer=None, theirs=None, note="", same="network"):
+        seconds = theirs and theirs.seconds
+        return cls(task, through, shown, ours.seconds, ours.peak_mib, peer, seconds, note, same if peer else "")
 
 
 def timed(*command, stdin=None, **environment):
@@ -90,7 +92,9 @@ def commit():
             ["git", *words], cwd=HERE.parent, capture_output=True, text=True, check=True
         ).stdout.strip()
 
-    return git("rev-parse", "--short", "HEAD") + "-changed" * bool(git("status", "--porcelain", "zoo", "recipes"))
+    return git("rev-parse", "--short", "HEAD") + "-changed" * bool(
+        git("status", "--porcelain", "zoo", "recipes", "benchmarks/*.py")
+    )
 
 
 def record(name, results, show=True):

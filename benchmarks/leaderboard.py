@@ -1,7 +1,6 @@
-"""The leaderboard: recipes' results, kept in results/recipes, and the page that is made of them.
+"""Runs recipes into runs/, each from an empty cache, and keeps their results. `pages.py` makes the leaderboard of them.
 
-python benchmarks/leaderboard.py              writes docs/leaderboard.md from the kept results
-python benchmarks/leaderboard.py RECIPE...    first runs those recipes into runs/, each from an empty cache
+Usage: python benchmarks/leaderboard.py RECIPE...
 """
 
 import json
@@ -9,14 +8,9 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections import Counter
 from pathlib import Path
 
 from harness import HERE, ZOO, commit, hardware
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from ruamel.yaml import YAML
-
-from zoo.report import wording
 
 KEPT = "id backbone head augment unfreeze varied data protocol leak clips multi_label metrics intervals cost verdict"
 KEPT += " ranked_by task"
@@ -45,39 +39,6 @@ def measure(recipe):
     keep(recipe, folder)
 
 
-def _backbone(spec):
-    if isinstance(spec, str):
-        return spec
-    return (
-        " & ".join(map(_backbone, spec["of"])) if "of" in spec else spec.get("weights", spec["name"]).rpartition("/")[2]
-    )
-
-
-def describe(run):
-    if run["id"] == "nested-selection":
-        return f"**nested selection among {run['varied']['compared']}**"
-    if run["backbone"] == "auto":
-        counts = Counter(name.replace(" + ", " & ") for name in run["chosen"]).most_common()
-        return "**auto**: " + ", ".join(f"{name} in {count} fold{'s' * (count > 1)}" for name, count in counts)
-    varied = run["varied"]
-    words = [f"{_backbone(varied.get('backbone', run['backbone']))} + {run['head']}", *run["augment"]]
-    words += {"none": [], "all": ["fine-tuned"]}.get(run["unfreeze"], [f"top {run['unfreeze']} fine-tuned"])
-    return ", ".join(words + ["Patchout"] * bool(varied.get("backbone.patchout")))
-
-
-def page():
-    kept = [json.loads(path.read_text()) for path in sorted((HERE / "results/recipes").glob("*.json"))]
-    templates = Environment(loader=FileSystemLoader(HERE), undefined=StrictUndefined, trim_blocks=True)
-    return templates.get_template("leaderboard.md.jinja").render(
-        results={one["recipe"]: one for one in kept},
-        published=YAML(typ="safe").load(HERE / "published.yaml"),
-        cells=lambda run: wording.cells({"ranked_by": "accuracy", "task": "classify"} | run),
-        percent=wording.percent,
-        describe=describe,
-    )
-
-
 if __name__ == "__main__":
     for name in sys.argv[1:]:
         measure(name)
-    (HERE.parent / "docs/leaderboard.md").write_text(page(), encoding="utf-8")

@@ -3,7 +3,7 @@
 unknown: fold 10's clips against sounds of other kinds: speech, ESC-10 without its dogs, and digital silence.
 stream: fold 10's clips of 4 s, with 4 to 8 s of silence between them, so that they fall anywhere among the windows;
 then the same over white noise at -70 dBFS.
-speed: that stream over and over on standard input, on one thread, for one hour and for ten.
+memory: that stream over and over on standard input, for half an hour and for five hours.
 
 Usage: python benchmarks/monitor.py
 """
@@ -76,7 +76,7 @@ def matched(output, truth):
 def main(work):
     urban, model = datasets.create({"name": "urbansound8k"}), work / "float32.onnx"
     tested = [clip for clip in urban.clips if clip.fold == "10"]
-    trained = run("urbansound8k", ["split={train: [1, 2], test: [10]}"], out=work / "run")
+    trained = run("urbansound8k", ["split={train: [1, 2], test: [10]}", "backbone=yamnet"], out=work / "run")
     timed(*ZOO, "export", trained.best_model, "--out", model)
     results = {"clip accuracy": trained[0]["metrics"]["accuracy"], "unknown": unknown(load_model(model), urban, tested)}
     wave, truth = scene(urban, tested)
@@ -86,12 +86,12 @@ def main(work):
     for name, (file, *options) in streams.items():
         output = timed(*ZOO, "monitor", model, "--input", work / f"{file}.wav", "--known-only", *options).output
         results[f"stream, {name}"] = matched(output, truth)
-    for hours in (1, 10):
+    for hours in (0.5, 5):
         with (work / "pcm").open("w+b") as pcm:
-            np.resize(soundfile.read(work / "scene.wav", dtype="int16")[0], hours * 3600 * RATE).tofile(pcm)
+            np.resize(soundfile.read(work / "scene.wav", dtype="int16")[0], round(hours * 3600 * RATE)).tofile(pcm)
             pcm.seek(0)
             process = timed(*ZOO, "monitor", model, "--input", "-", stdin=pcm)
-        results[f"{hours} h"] = {"times_real_time": hours * 3600 / process.seconds, "peak_mib": process.peak_mib}
+        results[f"{hours} h"] = {"peak_mib": process.peak_mib}
     record("monitor", results)
 
 

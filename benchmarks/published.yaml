@@ -19,6 +19,8 @@ systems:
   paper_e/lstm: {paper: E, accuracy: 55, protocol: the same}
   paper_e/dense: {paper: E, accuracy: 79, protocol: the same}
 not_run:
+  esc10_fine_tune: {published: "94.0, –, –", reason: Its five folds take half an hour on two cores}
+  esc10_ast_patchout: {published: "–, –, –", reason: Its 80 test clips could not show whether Patchout costs accuracy}
   paper_a/baseline_esc50: {published: "–, 38.1, –", reason: The original ESC-50 was not available}
   paper_a/cnn_scratch: {published: "89.8, 76.1, 74.2", reason: 70 epochs of 12 combinations take days on two cores}
   paper_a/cnn_imagenet: {published: "94.0, 88.2, 83.3", reason: The same}
@@ -34,10 +36,6 @@ findings: |-
   Our copy of UrbanSound8K has 30% of its clips and nothing above 8 kHz, so only the ESC-10 and EMODB rows share their paper's data.
   Under a random split the test clips' own recordings or speakers are in training, and the rows beside show what that is worth.
 
-  - **Paper E's CNN** is 11 points short under a random split. Most of that is our choice to standardise each MFCC by its own spread,
-    which magnifies the noisy higher ones for a network that memorises its training clips in seven epochs. With
-    `head.scale=shared` it scored 67.0, 74.5 and 69.8 on three other random splits, against 56.6, 67.0 and 61.3 (12 epochs,
-    split seeds 1 to 3). What is left is within the spread of 106 test clips. The recipes keep the choice that was made before any test.
-  - **Paper E's dense network** reaches its published figure only with shared speakers, though the paper's text says that they are separate.
-  - **Paper C's CNN** has the same standardising, whose effect there is unmeasured. **Paper D's CNN** still underfits at 86% of its
-    training clips, after 30% of the updates that the whole dataset would give it.
+  The CNNs of papers C and E standardise each MFCC by its own spread, which magnifies the noisy higher ones; `head.scale=shared` does not.
+  Paper E's text says that its speakers are separate, and its dense network comes near its published figure only where they are shared.
+  Paper D's CNN gets 30% of the updates that the whole dataset would give it.

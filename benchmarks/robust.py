@@ -25,7 +25,7 @@ from zoo.models.extraction import extract, inputs_of
 from zoo.parallel import chunks
 
 RATE = 16_000
-TUNED = {"augment": "robust", "train": {"unfreeze": "all", "epochs": 5, "validation": 0}}
+TUNED = {"augment": "robust", "train": {"unfreeze": "all", "epochs": 3, "validation": 0}}
 
 
 def through_codec(wave, rate, subtype):

@@ -1,4 +1,4 @@
-"""`zoo run` with YAMNet and a linear head on 2,500 and on 25,000 clips, as whole processes from an empty cache.
+"""`zoo run` with its defaults, so with `auto`, on 10,000 and on 100,000 clips, as whole processes from an empty cache.
 
 The clips are distinct stretches of UrbanSound8K's, 1 s to 2 s long, listed by a table. Their scores mean nothing.
 
@@ -6,6 +6,7 @@ Usage: python benchmarks/scaling.py
 """
 
 import csv
+import json
 import tempfile
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from harness import ZOO, record, timed
 from zoo.audio.decode import read
 from zoo.data.urbansound8k import urbansound8k
 
-SIZES, RATE = (2_500, 25_000), 16_000
+SIZES, RATE = (10_000, 100_000), 16_000
 
 
 def write_clips(folder):
@@ -41,14 +42,13 @@ def main():
                 *ZOO,
                 "run",
                 work / f"{size}.csv",
-                "backbone=yamnet",
                 "--out",
                 work / f"run{size}",
                 ZOO_CACHE_DIR=work / f"c{size}",
             )
-            results[f"{size} clips"] = {"seconds": run.seconds, "peak_ram_mib": run.peak_mib}
-    small, large = results.values()
-    record("scaling", results | {"time_ratio": large["seconds"] / small["seconds"]})
+            chosen = json.loads((work / f"run{size}/results.json").read_text())["runs"][0]["chosen"]
+            results[size] = {"seconds": run.seconds, "peak_mib": run.peak_mib, "chosen": chosen}
+    record("scaling", {"clips": results})
 
 
 if __name__ == "__main__":

@@ -24,8 +24,7 @@ ROUNDS = 2
 
 
 def zoo_training(recipe, batch, steps, seconds):
-    recipe |= {"train": {"unfreeze": "all", "batch_size": batch}}
-    [experiment] = plan(read_grid(recipe))
+    [experiment] = plan(read_grid(recipe, {"train.unfreeze": "all", "train.batch_size": batch}))
     corpus, combination = experiment.corpus, experiment.combination
     rows = np.flatnonzero(np.abs(corpus.seconds - seconds) < 0.01)[: batch * steps]
     store = FeatureStore(corpus, combination.parts, combination.train, 0)
@@ -33,11 +32,11 @@ def zoo_training(recipe, batch, steps, seconds):
     return lambda number: loop.epoch(examples, rows, number), len(rows)
 
 
-def transformers_training(frames, batch):
+def transformers_training(frames, batch, **sizes):
     from transformers import ASTConfig, ASTForAudioClassification
 
     device = pick_device()
-    model = ASTForAudioClassification(ASTConfig(max_length=frames, num_labels=10)).to(device).train()
+    model = ASTForAudioClassification(ASTConfig(max_length=frames, num_labels=10, **sizes)).to(device).train()
     optimiser = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
     x, y = torch.randn(batch, frames, 128, device=device), torch.randint(10, (batch,), device=device)
 
@@ -56,8 +55,8 @@ def transformers_training(frames, batch):
 def main(variant):
     batch = 48 if torch.cuda.is_available() else 6
 
-    def ast(patchout):
-        backbone = {"name": "ast", "weights": "imagenet", "patchout": patchout}
+    def ast(**options):
+        backbone = {"name": "ast", "weights": "imagenet", **options}
         recipe = {"data": "urbansound8k", "backbone": backbone, "head": {"name": "linear", "depths": "last"}}
         return zoo_training(recipe, batch, 1, 4)
 
@@ -67,9 +66,9 @@ def main(variant):
     reuse_freed_memory()
     train, clips = {
         "transformers 512": lambda: transformers_training(512, batch),
-        "transformers 1024": lambda: transformers_training(1024, batch),
-        "ast": lambda: ast(0.0),
-        "ast patchout": lambda: ast(0.4),
+        "ast": ast,
+        "ast patchout": lambda: ast(patchout=0.4),
+        "ast stride": lambda: ast(stride=16),
         "resnet50": resnet,
         "resnet50 augmented": lambda: resnet("time_stretch", "pitch_shift"),
     }[variant]()

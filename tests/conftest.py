@@ -12,6 +12,12 @@ settings.load_profile("quick")
 backbones.register("tiny")(Tiny)
 
 
+@pytest.fixture(autouse=True)
+def without_exported_copies(monkeypatch):
+    """Each would take longer to make than its test does."""
+    monkeypatch.setattr("zoo.cli.models.KEPT_COPIES", 0)
+
+
 @pytest.fixture
 def clips(tmp_path):
     """A folder for each of three classes, with eight noisy tones in each."""

@@ -21,7 +21,9 @@ def monitor(inputs):
     theirs = timed(inputs.peers, HERE / "peers/litert.py", inputs.tflite, "timeline", audio, 1)
     for precision, route in (("float32", "ONNX"), ("int8", "ONNX int8")):
         ours = timed(*ZOO, "monitor", inputs.exported(MODEL, precision), "--input", audio / "0.wav")
-        yield Row.of("Monitor, one thread", f"Command, {route}", str(HOUR), ours, "LiteRT", theirs)
+        yield Row.of("Monitor YAMNet, one thread", f"Command, {route}", str(HOUR), ours, "LiteRT", theirs)
+    ours = timed(*ZOO, "monitor", inputs.exported("mn04-esc50", "float32"), "--input", audio / "0.wav")
+    yield Row.of("Monitor mn04, one thread", "Command, ONNX", str(HOUR), ours, "LiteRT", theirs, same="job")
 
 
 def _push(inputs):
@@ -35,7 +37,7 @@ def _push(inputs):
         script += "h.upload_folder(repo_id=r, folder_path=sys.argv[1])"
         theirs = timed(inputs.python, "-c", script, folder, **variables)
         hub.shutdown()
-    return Row.of("Push", "Command", MODEL, ours, "huggingface_hub", theirs)
+    return Row.of("Push", "Command", MODEL, ours, "huggingface_hub", theirs, same="job")
 
 
 def _collect(inputs):
@@ -56,4 +58,3 @@ def _collect(inputs):
 def deliver(inputs):
     yield _collect(inputs)
     yield _push(inputs)
-    yield Row.of("Export and check", "Command", MODEL, timed(*ZOO, "export", MODEL, "--out", f"{inputs.fresh()}.onnx"))

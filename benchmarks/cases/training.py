@@ -1,6 +1,7 @@
-"""Five folds of YAMNet and a linear head, and the commands around a run."""
+"""Five folds of a frozen backbone and a linear head, and the commands around a run."""
 
 import json
+from functools import partial
 
 import numpy as np
 from harness import HERE, ZOO, Row, in_turns, timed, timed_python
@@ -15,9 +16,9 @@ def accuracy(out):
     return json.loads((out / "results.json").read_text())["runs"][0]["metrics"]["accuracy"]
 
 
-def zoo_run(inputs, *words, cache=None, launcher=()):
+def zoo_run(inputs, *words, cache=None, launcher=(), out=None):
     """Its output is the accuracy."""
-    out = inputs.fresh()
+    out = out or inputs.fresh()
     result = timed(ZOO[0], *launcher, *ZOO[1:], "run", *words, "--out", out, ZOO_CACHE_DIR=cache or inputs.fresh())
     result.output = accuracy(out)
     return result
@@ -40,52 +41,83 @@ def tutorial(inputs):
 
 
 def esc10(inputs):
-    table = inputs.esc10_table
+    table, weights = inputs.esc10_table, inputs.tflite.with_name("mn04_as_mAP_432.pt")
     lean(inputs, table)  # Untimed: it reads the files, and compiles librosa's code.
-    ours, script = in_turns(lambda: zoo_run(inputs, "esc10"), lambda: lean(inputs, table), budget_s=90)
-    for name, theirs in (("TensorFlow's tutorial", tutorial(inputs)), (LEAN, script)):
-        yield Row.of("Train, cold", "Command", "ESC-10", ours, name, theirs, _scores(ours, theirs))
+    script, plain_torch, yamnet, mn04 = in_turns(
+        lambda: lean(inputs, table),
+        lambda: timed(inputs.python, HERE / "peers/lean_mn04.py", table, weights),
+        *(partial(zoo_run, inputs, "esc10", f"backbone={name}") for name in ("yamnet", "mn04")),
+        budget_s=90,
+    )
+    for name, ours, peer, theirs, same in (
+        ("YAMNet", yamnet, "TensorFlow's tutorial", tutorial(inputs), "network"),
+        ("YAMNet", yamnet, LEAN, script, "network"),
+        ("mn04", mn04, LEAN, script, "job"),
+        ("mn04", mn04, "Lean mn04 script", plain_torch, "network"),
+        ("auto", zoo_run(inputs, "esc10", "backbone=auto"), LEAN, script, "job"),
+    ):
+        yield Row.of(f"Train {name}, cold", "Command", "ESC-10", ours, peer, theirs, _scores(ours, theirs), same)
+
+
+def _in_python(inputs, table, name):
+    def call():
+        return f"zoo.run({str(table)!r}, backbone='yamnet', out={str(inputs.fresh())!r})"
+
+    warm_up = f"import os, zoo; {call()}; os.environ['ZOO_CACHE_DIR'] += '2'"
+    ours = timed_python(inputs.python, warm_up, call(), ZOO_CACHE_DIR=inputs.fresh())
+    script = f"import runpy; main = runpy.run_path({str(HERE / 'peers/lean_script.py')!r})['main']"
+    calls = [f"main({str(table)!r}, {str(inputs.tflite)!r}, {str(inputs.fresh())!r})" for _ in range(2)]
+    theirs = timed_python(inputs.peers, f"{script}; {calls[0]}", calls[1])
+    return Row.of("Train YAMNet, cold", "Python", name, ours, LEAN, theirs)
+
+
+def _after_training(inputs, out, table, name):
+    """Each through torch, and with nothing cached."""
+
+    def command(verb, *words):
+        return timed(*ZOO, verb, out / "best", *words, "--device", "cpu", ZOO_CACHE_DIR=inputs.fresh())
+
+    predicting = command("predict", table.parent)
+    (out / "mn04-linear/trained_on.npz").unlink()  # With these two gone, the clips count as new.
+    yield Row.of("Report", "Command", name, timed(*ZOO, "report", out, "--out", f"{inputs.fresh()}.html"))
+    (out / "mn04-linear/held_out.npz").unlink()
+    for task, ours in (
+        ("Evaluate", command("evaluate", table, "--out", inputs.fresh())),
+        ("Suggest", command("suggest", table.parent, "--count", 20, "--out", f"{inputs.fresh()}.csv")),
+    ):
+        yield Row.of(
+            f"{task}, mn04",
+            "Command, torch",
+            name,
+            ours,
+            note=f"{ours.seconds / predicting.seconds:.2f} times `zoo predict`",
+        )
 
 
 def own_data(inputs):
     for shape in (FEW, MANY, LONG):
         table, name = inputs.clips(shape) / "table.csv", f"{shape}, {shape.classes} classes"
-        caches = [inputs.fresh(), inputs.fresh()]
-        for state in ("cold", "warm"):
-            ours, theirs = zoo_run(inputs, table, "backbone=yamnet", cache=caches[0]), lean(inputs, table, caches[1])
-            yield Row.of(f"Train, {state}", "Command", name, ours, LEAN, theirs)
+        cache, out, embeddings = inputs.fresh(), inputs.fresh(), inputs.fresh()
+        cold, warm = lean(inputs, table, embeddings), lean(inputs, table, embeddings)
+        for state, folder, theirs in (("cold", out, cold), ("warm, in a new folder", None, warm), ("again", out, warm)):
+            ours = zoo_run(inputs, table, "backbone=yamnet", cache=cache, out=folder)
+            yield Row.of(f"Train YAMNet, {state}", "Command", name, ours, LEAN, theirs)
+        ours = zoo_run(inputs, table, "backbone=mn04", out=(out := inputs.fresh()))
+        yield Row.of("Train mn04, cold", "Command", name, ours, LEAN, cold, same="job")
         if shape is FEW:
-            call = f"zoo.run({str(table)!r}, backbone='yamnet', out={str(inputs.fresh())!r})"
-            warm_up = f"zoo.run({str(table)!r}, backbone='yamnet', out={str(inputs.fresh())!r})"
-            warm_up += "; os.environ['ZOO_CACHE_DIR'] += '2'"
-            ours = timed_python(inputs.python, f"import os, zoo; {warm_up}", call, ZOO_CACHE_DIR=inputs.fresh())
-            script = f"import runpy; main = runpy.run_path({str(HERE / 'peers/lean_script.py')!r})['main']"
-            calls = [f"main({str(table)!r}, {str(inputs.tflite)!r}, {str(inputs.fresh())!r})" for _ in range(2)]
-            yield Row.of(
-                "Train, cold", "Python", name, ours, LEAN, timed_python(inputs.peers, f"{script}; {calls[0]}", calls[1])
-            )
+            yield _in_python(inputs, table, name)
         if shape is MANY:
             yield Row.of("Check", "Command", name, timed(*ZOO, "check", table, ZOO_CACHE_DIR=inputs.fresh()))
-            timed(
-                *ZOO,
-                "run",
-                table,
-                "backbone=yamnet",
-                "split.folds=2",
-                "split.name=groups",
-                "--out",
-                out := inputs.fresh(),
-                ZOO_CACHE_DIR=caches[0],
-            )
-            yield Row.of("Report", "Command", name, timed(*ZOO, "report", out, "--out", f"{inputs.fresh()}.html"))
+        if shape is not LONG:
+            yield from _after_training(inputs, out, table, name)
 
 
 def spread(inputs):
     """On one machine there is nothing to gain, so these show the overhead."""
-    grid = "esc10", "grid.head=[linear, mlp]"
+    grid = "esc10", "backbone=yamnet", "grid.head=[linear, mlp]"
     ours, alone = zoo_run(inputs, *grid, "--ray", "local"), zoo_run(inputs, *grid)
     yield Row.of("Train a grid of 2, on Ray", "Command", "ESC-10", ours, "The zoo alone", alone)
-    tuned = "esc10", "backbone=resnet18", "split.test=[5]", "train={unfreeze: all, epochs: 2}"
+    tuned = "esc10", "backbone=resnet18", "split.test=[5]", "train={unfreeze: all, epochs: 1}"
     launcher = "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"
     ours, alone = zoo_run(inputs, *tuned, launcher=launcher), zoo_run(inputs, *tuned)
     note = f"Accuracy {100 * ours.output:.1f} against {100 * alone.output:.1f}"

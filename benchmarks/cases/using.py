@@ -13,8 +13,8 @@ LITERT = "LiteRT"
 ROUTES = {"torch": "torch", "float32": "ONNX", "int8": "ONNX int8"}
 
 
-def _models(inputs, name, *data):
-    return {shown: name if kind == "torch" else inputs.exported(name, kind, *data) for kind, shown in ROUTES.items()}
+def _models(inputs, name):
+    return {shown: name if kind == "torch" else inputs.exported(name, kind) for kind, shown in ROUTES.items()}
 
 
 def _litert(inputs, task, audio):
@@ -34,45 +34,73 @@ def _called(inputs, model, call, audio):
     return timed_python(python, f"import glob; {paths}; {load}; model.predict([{first!r}])", call)
 
 
+def _commands(inputs, yamnet, mn04):
+    """For each row: its network, route and share with the peer, and the model's words on a command line."""
+    for model in (yamnet, mn04):  # Untimed: the first call makes the copy.
+        timed(*ZOO, "predict", model, inputs.clips(ONE))
+    return {
+        ("YAMNet", "torch", "network"): [yamnet, "--device", "cpu"],
+        ("YAMNet", "ONNX", "network"): [yamnet],
+        ("YAMNet", "ONNX int8", "network"): [inputs.exported(yamnet, "int8")],
+        ("mn04", "ONNX", "job"): [mn04],
+    }
+
+
+def _rows(task, way, shape, routes, results):
+    theirs, *ours = results
+    for (network, route, same), one in zip(routes, ours, strict=True):
+        yield Row.of(f"{task}, {network}", f"{way}, {route}", str(shape), one, LITERT, theirs, same=same)
+
+
 def predict(inputs):
-    models = _models(inputs, "yamnet-esc10")
+    routes = _commands(inputs, "yamnet-esc10", "mn04-esc50")
+    models = [*_models(inputs, "yamnet-esc10").values(), inputs.exported("mn04-esc50", "float32")]
     for shape in (ONE, MANY, LONG):
         audio = inputs.clips(shape)
-        commands = [partial(timed, *ZOO, "predict", model, audio, "--json") for model in models.values()]
-        calls = [partial(_called, inputs, model, "model.predict(paths)", audio) for model in (LITERT, *models.values())]
-        for way, routes in {
-            "Command": [partial(_litert, inputs, "predict", audio), *commands],
-            "Python": calls,
-        }.items():
-            if way == "Command" or shape is not LONG:
-                theirs, *ours = in_turns(*routes)
-                for route, one in zip(models, ours, strict=True):
-                    yield Row.of("Predict, YAMNet", f"{way}, {route}", str(shape), one, LITERT, theirs)
-    clip = inputs.clips(Shape(1, 4, 1)) / "0.wav"
-    bare = partial(timed, inputs.python, HERE / "peers/bare_onnx.py", models["ONNX"], clip)
-    theirs, ours = in_turns(bare, partial(timed, *ZOO, "predict", models["ONNX"], clip))
-    yield Row.of("Predict, YAMNet", "Command, ONNX", str(Shape(1, 4, 1)), ours, "Bare ONNX Runtime", theirs)
+        commands = [partial(timed, *ZOO, "predict", *words, audio, "--json") for words in routes.values()]
+        yield from _rows(
+            "Predict", "Command", shape, routes, in_turns(partial(_litert, inputs, "predict", audio), *commands)
+        )
+        if shape is not LONG:
+            calls = [partial(_called, inputs, model, "model.predict(paths)", audio) for model in (LITERT, *models)]
+            yield from _rows("Predict", "Python", shape, routes, in_turns(*calls))
+    clip = inputs.clips(shape := Shape(1, 4, 1)) / "0.wav"
+    ours, bare, importing = in_turns(
+        partial(timed, *ZOO, "predict", "yamnet-esc10", clip),
+        partial(timed, inputs.python, HERE / "peers/bare_onnx.py", models[1], clip),
+        partial(timed, inputs.python, "-c", "import torch"),
+    )
+    yield Row.of("Predict, YAMNet", "Command, ONNX", str(shape), ours, "Bare ONNX Runtime", bare)
+    yield Row.of("Predict, YAMNet", "Command, ONNX", str(shape), ours, "`import torch` alone", importing, same="")
+    first = timed(*ZOO, "predict", "yamnet-esc10", clip, ZOO_CACHE_DIR=inputs.fresh())
+    yield Row.of("The same, the first time", "Command, ONNX", str(shape), first, note="It exports and checks the copy")
 
 
 def embed(inputs):
-    audio, out = inputs.clips(MANY), inputs.fresh().with_suffix(".npz")
-    theirs = _litert(inputs, "embed", audio)
-    for route, model in _models(inputs, "yamnet-esc10").items():
-        ours = timed(*ZOO, "embed", model, audio, "--out", out)
-        yield Row.of("Embed, YAMNet", f"Command, {route}", str(MANY), ours, LITERT, theirs)
+    audio, out, routes = (
+        inputs.clips(MANY),
+        inputs.fresh().with_suffix(".npz"),
+        _commands(inputs, "yamnet-esc10", "mn04-esc50"),
+    )
+    ours = [timed(*ZOO, "embed", *words, audio, "--out", out) for words in routes.values()]
+    yield from _rows("Embed", "Command", MANY, routes, [_litert(inputs, "embed", audio), *ours])
 
 
 def timeline(inputs):
-    audio, models = inputs.clips(HOUR), _models(inputs, "yamnet")
-    options = "--timeline", "--json", "--top-k", 1
-    commands = [partial(timed, *ZOO, "predict", model, audio, *options) for model in models.values()]
-    theirs, *ours = in_turns(partial(_litert, inputs, "timeline", audio), *commands)
-    labels = load_model(models["ONNX"]).labels
-    for route, one in zip(models, ours, strict=True):
-        pairs = zip(one.output.splitlines(), json.loads(theirs.output), strict=False)
-        same = statistics.fmean(json.loads(line)["label"] == labels[index] for line, index in pairs)
-        note = f"The same top class of 521 in {same:.0%}"
-        yield Row.of("Timeline, YAMNet", f"Command, {route}", str(HOUR), one, LITERT, theirs, note)
+    audio, routes, options = (
+        inputs.clips(HOUR),
+        _commands(inputs, "yamnet", "mn04"),
+        ("--timeline", "--json", "--top-k", 1),
+    )
+    commands = [partial(timed, *ZOO, "predict", *words, audio, *options) for words in routes.values()]
+    results, labels = in_turns(partial(_litert, inputs, "timeline", audio), *commands), load_model("yamnet").labels
+    for row, one in zip(_rows("Timeline", "Command", HOUR, routes, results), results[1:], strict=True):
+        row.note = "Windows of 10 s, against 1 s"
+        if row.same == "network":
+            pairs = zip(one.output.splitlines(), json.loads(results[0].output), strict=False)
+            same = statistics.fmean(json.loads(line)["label"] == labels[index] for line, index in pairs)
+            row.note = f"The same top class of 521 in {same:.0%}"
+        yield row
 
 
 def transformers(inputs):
@@ -82,6 +110,6 @@ def transformers(inputs):
             timed(*ZOO, "run", audio / "table.csv", f"backbone={backbone}", "--out", out := inputs.fresh())
             next(out.glob("*/model")).rename(folder)
         done = timed(inputs.python, HERE / "peers/transformers_pipeline.py", name, audio)
-        for route, model in _models(inputs, folder, audio).items():
+        for route, model in {"torch": folder, "ONNX int8": inputs.exported(folder, "int8", audio)}.items():
             ours, theirs = _called(inputs, model, "model.predict(paths)", audio), Timed(float(done.output), 0, "")
             yield Row.of(f"Predict, {name}", f"Python, {route}", str(shape), ours, "transformers' pipeline", theirs)

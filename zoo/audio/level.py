@@ -21,7 +21,8 @@ def _gain(hertz: Wave) -> Wave:
 def _weights(length: int, rate: int) -> tuple[Wave, Wave]:
     from_edge = np.minimum(np.arange(length), np.arange(length)[::-1]) + 1
     fade = np.sin(np.pi / 2 * np.minimum(from_edge / (FADE_S * rate), 1)) ** 2
-    size = 1 << length.bit_length()  # A transform of an awkward length would take longer than the model does.
+    # A transform of an awkward length would take longer than the model does.
+    size = min(odd << max(((length - 1) // odd).bit_length(), 1) for odd in (1, 3, 5, 25, 125, 625))
     gain = _gain(np.fft.rfftfreq(size, 1 / rate)) / _gain(np.array([1000.0]))
     return fade.astype(np.float32), (4 * gain / (size * np.square(fade).sum())).astype(np.float32)
 
@@ -29,7 +30,8 @@ def _weights(length: int, rate: int) -> tuple[Wave, Wave]:
 def a_weighted_power(wave: Wave, rate: int) -> float:
     """1 for a full-scale sine at 1 kHz, which is how microphones' data sheets count 0 dBFS."""
     fade, weights = _weights(len(wave), rate)
-    return float(np.abs(np.fft.rfft(wave * fade, 2 * (len(weights) - 1))) ** 2 @ weights)
+    spectrum = np.fft.rfft(wave * fade, 2 * (len(weights) - 1))
+    return float((spectrum.real**2 + spectrum.imag**2) @ weights)
 
 
 def decibels(power: float) -> float:

@@ -21,8 +21,8 @@ Overrides = Annotated[list[str] | None, typer.Argument(help="Settings as key=val
 MODEL = "A catalogue name, a saved folder, an .onnx file or a Hub id."
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help=MODEL, callback=_not_audio)]
 Audio = Annotated[list[str], typer.Argument(help="Audio files, or folders of them.")]
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
-Threads = Annotated[int | None, typer.Option(min=1, help="Cores for an .onnx model. The default is all.")]
+Device = Annotated[str, typer.Option(help="cpu, cuda or mps for torch. auto prefers an exported copy in the cache.")]
+Threads = Annotated[int | None, typer.Option(min=1, help="Cores for an .onnx model or copy. The default is all.")]
 Channel = Annotated[int | None, typer.Option(min=1, help="The one to take, from 1. The default is their mix.")]
 Revision = Annotated[str | None, typer.Option(help="A Hub model's branch, tag or commit.")]
 Window = Annotated[float | None, typer.Option(help="Seconds in a window. The default is a typical training clip.")]

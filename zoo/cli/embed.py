@@ -20,15 +20,15 @@ def embed(
     import numpy as np
 
     from zoo.audio.listing import expanded
+    from zoo.cli.models import open_model
     from zoo.errors import AudioError, ZooError
-    from zoo.inference.loading import load_model
     from zoo.progress import progress, say, warn
     from zoo.store.atomic import write_arrays
 
     if out.suffix.lower() != ".npz":
         raise ZooError(f"--out must name a .npz file, not {out}.")
     paths, done, vectors = expanded(audio, warn), [], []
-    model = load_model(name, device, trust_remote_code, revision=revision, threads=threads, channel=channel)
+    model = open_model(name, device, trust_remote_code, revision, threads, channel, files=len(paths))
     results = model.embed_each(map(model.source, paths))
     with progress("Embedding", len(paths)) as advance:
         for path, result in zip(paths, results, strict=True):

@@ -24,7 +24,7 @@ from zoo.errors import AudioError
 from zoo.parallel import chunks, cores
 from zoo.progress import progress
 from zoo.store.atomic import DAMAGED_ARRAYS, write_arrays
-from zoo.store.digest import digest, file_digest, package_digest
+from zoo.store.digest import Stamp, digest, file_digest, package_digest, stamp_of
 from zoo.store.places import cache_dir
 from zoo.store.training_clips import NO_PEAKS, Identity
 
@@ -33,14 +33,7 @@ SEARCHED_S = 600  # Relatives of a recording with events are looked for in about
 SCRATCH_BYTES = 2 << 30
 SCRATCH_CLIP_SAMPLES = 1 << 22
 UNCOMPRESSED = (".wav", ".wave", ".aif", ".aiff")
-Stamp = tuple[int, int, int]
 CHANGED = "it changed while the run was reading it. Run again"
-
-
-def stamp_of(path: Path) -> Stamp:
-    """It differs after any write to the file."""
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @dataclass(frozen=True)

@@ -31,13 +31,16 @@ def load_model(
     `channel`, counted from 1, is taken in place of the mix of a recording's channels.
     """
     located = locate(os.fspath(model), revision)
-    backend = _backend(located, device, trust_remote_code, threads)
-    loaded = model_on(backend, located if isinstance(located, Path) else None, channel)
-    loaded.name = _short_name(os.fspath(model))
-    return loaded
+    return named_model(os.fspath(model), located, backend_at(located, device, trust_remote_code, threads), channel)
 
 
-def _backend(located: Path | dict[str, Any], device: str, trust_remote_code: bool, threads: int | None) -> Backend:
+def named_model(name: str, located: Path | dict[str, Any], backend: Backend, channel: int | None) -> Model:
+    model = model_on(backend, located if isinstance(located, Path) else None, channel)
+    model.name = _short_name(name)
+    return model
+
+
+def backend_at(located: Path | dict[str, Any], device: str, trust_remote_code: bool, threads: int | None) -> Backend:
     if isinstance(located, Path) and located.is_file():
         from zoo.inference.onnx_backend import OnnxBackend
 

@@ -27,6 +27,8 @@ from zoo.store.places import provided
 from zoo.store.training_clips import TrainingClip
 from zoo.store.weights import local_weights
 
+Datasets = dict[str, Dataset]
+
 
 @dataclass
 class Experiment:
@@ -86,11 +88,18 @@ def check_resources(combination: Combination) -> None:
         load_extra(spec)
 
 
-def plan(grid: Grid) -> list[Experiment]:
-    sources = {digest(recipe.data, recipe.task): recipe for recipe in grid.recipes}
+def sources_of(grid: Grid) -> dict[str, Recipe]:
+    return {digest(recipe.data, recipe.task): recipe for recipe in grid.recipes}
+
+
+def load_at_hand(grid: Grid) -> Datasets:
+    return {key: _load(one, grid) for key, one in sources_of(grid).items() if _at_hand(named(one.data, "data"))}
+
+
+def plan(grid: Grid, at_hand: Datasets | None = None) -> list[Experiment]:
     # Checking the networks' options means importing torch. Audio that is at hand is decoded meanwhile, but nothing is
     # downloaded for a recipe that may yet be refused.
-    loaded = {key: _load(recipe, grid) for key, recipe in sources.items() if _at_hand(named(recipe.data, "data"))}
+    sources, loaded = sources_of(grid), load_at_hand(grid) if at_hand is None else at_hand
 
     def task_of(recipe: Recipe) -> str:
         dataset = loaded.get(digest(recipe.data, recipe.task))

@@ -9,11 +9,12 @@ from zoo.config.recipe import Grid, Overrides, read_grid
 from zoo.errors import ZooError, require
 from zoo.parallel import launched
 from zoo.process_state import preserved
-from zoo.progress import say, silenced
+from zoo.progress import say, silenced, warn
 from zoo.report.results import Results
 from zoo.runner.folder import claim
-from zoo.runner.plan import Experiment, plan
+from zoo.runner.plan import Experiment, load_at_hand, plan
 from zoo.runner.tracking import check_trackers
+from zoo.runner.unchanged import Finished
 
 if TYPE_CHECKING:
     from zoo.runner.executors import Executor
@@ -43,7 +44,21 @@ def run(
 
 def _run(grid: Grid, out: Any, ray: str | None, processes: "ProcessGroup | None" = None) -> Results:
     _check_ahead(grid, ray)
-    experiments = plan(grid)  # Combinations, audited data and splits.
+    finished = Finished(grid, out, at_hand := load_at_hand(grid))
+    if not (results := finished.results()):
+        experiments = plan(grid, at_hand)  # Combinations, audited data and splits.
+        finished.note(experiments, results := _train(grid, experiments, out, ray, processes))
+    else:
+        for warning in dict.fromkeys(warning for one in results for warning in one["warnings"]):
+            warn(warning)
+        say(f"Nothing has changed since {results.folder} was finished.")
+    _push(grid, results)
+    return results
+
+
+def _train(
+    grid: Grid, experiments: Sequence[Experiment], out: Any, ray: str | None, processes: "ProcessGroup | None"
+) -> Results:
     # These need torch, whose import the audit has overlapped with.
     from zoo.runner.pending import pending_tasks
     from zoo.runner.results import ResultsWriter
@@ -52,9 +67,7 @@ def _run(grid: Grid, out: Any, ray: str | None, processes: "ProcessGroup | None"
         writer = ResultsWriter(grid, experiments, folder)
         for end in executor.run(pending_tasks(experiments, folder, executor)):  # Each as its last task ends.
             writer.add(end)
-        results = writer.finish()
-    _push(grid, results)
-    return results
+        return writer.finish()
 
 
 def executor_for(

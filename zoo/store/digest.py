@@ -11,6 +11,7 @@ from typing import Any
 import xxhash
 
 STAMP = "_zoo_source"
+Stamp = tuple[int, int, int]
 
 
 def digest(*values: Any) -> str:
@@ -19,8 +20,23 @@ def digest(*values: Any) -> str:
 
 
 def file_digest(path: Path, algorithm: Any = xxhash.xxh3_128) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, algorithm).hexdigest()
+    content = hashlib.new(algorithm) if isinstance(algorithm, str) else algorithm()
+    with path.open("rb", buffering=0) as file:  # hashlib's own loop clears a large buffer for each small file.
+        while block := file.read(1 << 20):
+            content.update(block)
+    return content.hexdigest()
+
+
+def stamp_of(path: Path) -> Stamp:
+    """It differs after any write to the file."""
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def stamps_below(place: str | Path | None) -> dict[str, Stamp]:
+    """Of a file, or of all that are in a folder."""
+    paths = [Path(place).expanduser(), *Path(place).expanduser().rglob("*")] if place else []
+    return {str(path): stamp_of(path) for path in paths if path.is_file()}
 
 
 @cache
