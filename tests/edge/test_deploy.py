@@ -134,7 +134,7 @@ def test_a_bad_model_leaves_the_old_one_running_and_the_reason_reaches_the_serve
     runs("one", "model.onnx")
     (sender := operator(broker, "one")).send(good := Path(variant(exported, "good.onnx")).read_bytes(), "good.onnx@1")
     runs("one", "good.onnx")
-    for content in (good[:-999], good[:-998], b"text"):  # These push the good one out of the history.
+    for content in (good[:-999], good[:-998], b"text"):
         sender.send(content, "bad.onnx@1")
         [(done, told)] = sender.outcomes(60).values()
         assert done is False and re.match(r"still runs good.onnx@.*bad.onnx@1 was refused. It is not an ONNX", told)

@@ -20,7 +20,7 @@ from zoo.audio.sources import Samples
 from zoo.edge import capture
 from zoo.edge.monitor import Monitor, Sound
 from zoo.edge.segmenters import segmenter_for
-from zoo.errors import AudioError
+from zoo.errors import AudioError, ZooError
 
 LOW, MID = 1966, 3633
 SCENE = np.concatenate([noisy(LOW, 3), np.zeros(round(1.8 * RATE), "float32"), noisy(MID, 2.4)])
@@ -152,6 +152,20 @@ def test_a_successor_at_another_rate_takes_over_at_the_very_sample():
         ("16000", 0, 2),
         ("32000", 2, 5),
     ]
+
+
+def test_a_successor_that_fails_on_the_audio_gives_way_to_the_original(exported):
+    def failing(waves):
+        raise ZooError(f"It cannot take {len(next(waves))} samples.")
+
+    monitor = Monitor(segmenter_for(load_model(exported[1])), "a", "")
+    failing.model, monitor.successor = monitor.original.model, failing
+    events = list(monitor.events([capture.Stretch(0, 0, (Samples(noisy(LOW), RATE) for _ in range(4)))]))
+    assert (events[0].offset_s, events[-1].end.timestamp(), monitor.failures) == (
+        1,
+        4,
+        ["It cannot take 16000 samples."],
+    )
 
 
 def test_a_log_of_release_0_2_0_goes_on_with_its_columns(events):

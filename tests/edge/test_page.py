@@ -5,6 +5,7 @@ import re
 import socket
 import sqlite3
 import threading
+import time
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -31,9 +32,9 @@ def event(start, **changes):
     return made.model_copy(update={"id": changes.get("id", made.content_id)})
 
 
-def status(device, time, **changes):
+def status(device, sent, **changes):
     return Status(
-        **{"device": device, "place": "", "online": True, "time": time, "waiting": 0, "dropped": 0, "missed_s": 0}
+        **{"device": device, "place": "", "online": True, "time": sent, "waiting": 0, "dropped": 0, "missed_s": 0}
         | changes
     )
 
@@ -141,6 +142,13 @@ def test_a_replay_by_release_0_2_0_counts_once_too(page):
     for changes in ({}, {"level_db": -30, "level_unit": "dBFS"}, {"place": "Yard"}):
         page.archive.add_event(event(NOW - DAY, **changes))
     assert [row["place"] for row in downloaded(page)] == ["Yard"]
+    for replay in (
+        Replay(recording="r", settings="s", time=NOW),
+        None,
+        Replay(recording="r", settings="s", time=NOW + DAY),
+    ):
+        page.archive.add_event(event(NOW - DAY, replay=replay))
+        assert len(downloaded(page)) == 1
 
 
 def test_a_devices_state_follows_its_own_word(page):
@@ -200,3 +208,11 @@ def test_another_or_a_later_database_is_left_alone():
         with pytest.raises(ZooError, match=message):
             Archive(Path(name))
         assert Path(name).read_bytes() == before
+
+
+def test_a_device_with_a_slow_clock_is_online_once_its_statuses_come_in_step(page, monkeypatch):
+    monkeypatch.setattr("zoo.edge.archive.STATUS_EVERY_S", 0.1)
+    for _ in range(2):
+        page.archive.set_status(status("slow", datetime.now(UTC) - timedelta(minutes=10)))
+        time.sleep(0.1)
+    assert "1 of 1 online" in shown(page) and "Its clock is 10 min behind" in shown(page)

@@ -175,3 +175,27 @@ def test_a_changed_label_heads_the_suspects_and_mending_it_extracts_nothing(clip
     monkeypatch.setattr("zoo.training.features.extract", None)
     assert run("t.csv", backbone="tiny")[0]["metrics"]["accuracy"] == 1
     assert load_model("runs/t/best").labels == ["high", "low", "mid"]
+
+
+def test_a_multi_label_models_false_alarms_count_wherever_the_data_can_show_them(clips):
+    model = run("clips", ["backbone=tiny", "split.folds=2", "data.multi_label=true"]).best_model
+    rows = [(path, label, "test") for path, label, _ in site("a", ["high", "mid"])]
+    wrong = [(path, "high", part) for path, _, part in rows]
+    for given in (wrong, [*wrong, (clips / "mid/0.wav", "mid|low", "train")]):
+        write_table("t.csv", [("path", "label", "split"), *given])
+        assert evaluate(model, "t.csv")[0]["metrics"]["accuracy"] == 0.5
+    write_table("t.csv", [("path", "label"), *((path, "|") for path, *_ in rows)])
+    assert evaluate(model, "t.csv")[0]["metrics"]["accuracy"] == 0
+
+
+def test_a_source_without_a_split_is_all_scored(exported):
+    rows = [(path, label, ("train", "test")[n % 2]) for n, (path, label, _) in enumerate(site("a", ["high", "mid"]))]
+    split = write_table("t.csv", [("path", "label", "split"), *rows])
+    assert evaluate(exported[0], [split, table(site("b", ["low"]))])[0]["clips"] == 6 + 6
+
+
+def test_backgrounds_that_it_trained_with_are_pointed_out(clips):
+    data, noise = table(site("a", ["low", "mid"])), {"name": "background", "path": "noises"}
+    write("noises/hum.wav", noisy(100, 3))
+    model = run({"data": "clips", "backbone": "tiny", "augment": [noise], "split": {"folds": 2}}).best_model
+    assert "flatters it (1)" in " ".join(evaluate(model, data, conditions=[noise])[0]["warnings"])

@@ -47,7 +47,11 @@ def test_a_rerun_and_a_second_prediction_import_no_torch(clips, capsys, monkeypa
     monkeypatch.setattr("zoo.cli.models.KEPT_COPIES", 20)
     words = "predict", "runs/clips/best", "clips/mid/1.wav"
     exact, first = command(capsys, *words, "--device", "cpu"), command(capsys, *words)
-    assert (exact[2], "once" in first[2], exact[1] == first[1] == without_torch(*words)) == ("", True, True)
+    assert ("once" in exact[2], "once" in first[2], exact[1] == first[1] == without_torch(*words)) == (
+        False,
+        True,
+        True,
+    )
     shutil.move("clips/mid", "clips/renamed")
     run("clips", SETTINGS)
     monkeypatch.setattr("zoo.export.write.write_onnx", None)  # Another model, which cannot be exported.

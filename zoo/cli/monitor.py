@@ -124,20 +124,6 @@ def monitor(
     model = open_model(model_name, "auto", trust_remote_code, revision, threads, channel)
     windows: dict[str, Any] = {"window_s": window_s, "hop_s": hop_s, "min_confidence": min_confidence}
     listener = Monitor(segmenter_for(model, **windows), device, place, calibration_db)
-    if source and start:
-        settings = (
-            model.checksum,
-            model.channel,
-            windows,
-            place,
-            calibration_db,
-            known_only,
-            on_s,
-            off_s,
-            rate,
-            channels,
-        )
-        listener.replay = _replay(source, _utc(start), settings)
     sinks: list[Any] = [CsvLog(csv)] if csv else []
 
     def missed(seconds: float) -> None:
@@ -176,6 +162,9 @@ def monitor(
             updater = Updater(link, ModelStore(models), listener, build) if accept_updates else None
             sinks.insert(0, publisher := Publisher(link, waiting, listener, confirm is Confirmer.broker, updater))
             ending.push(lambda failure, *_: _farewell(publisher, wait_s, stop, bool(failure)))
+        if source and start:
+            settings = model.channel, windows, place, calibration_db, known_only, on_s, off_s, rate, channels
+            listener.replay = _replay(source, _utc(start), (listener.segmenter.model.title, settings))
         stretches = listener.watched(capture.until(stop, stretches))
         for event in listener.events(capture.duty_cycled(stretches, on_s, off_s) if on_s and off_s else stretches):
             if event.known or not known_only:

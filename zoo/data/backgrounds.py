@@ -13,6 +13,7 @@ from zoo.data.overlap import shared_audio
 from zoo.data.scan import AudioInfo, Scan
 from zoo.data.splits import Rows
 from zoo.errors import ZooError, examples, finding
+from zoo.store.training_clips import Identity
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Recording:
 
     clip: Clip
     seconds: float
-    digest: str
+    identity: Identity
     groups: frozenset[int]
 
 
@@ -29,7 +30,12 @@ class Recording:
 class Backgrounds:
     folder: Path
     recordings: list[Recording]
-    warnings: list[str]
+    faults: list[str]
+
+    @property
+    def warnings(self) -> list[str]:
+        related = [one.clip for one in self.recordings if one.groups or one.clip.split not in (None, "train")]
+        return self.faults + finding("Backgrounds that are used only where the split puts them in training", related)
 
     def for_training(self, examples: Corpus, train: Rows) -> list[Recording]:
         """None that is related to a held-out clip, or lies in a folder such as `test` or a held-out fold's."""
@@ -45,7 +51,11 @@ class Backgrounds:
         return allowed
 
     def for_testing(self) -> list[Recording]:
-        return [one for one in self.recordings if one.clip.split == "test"] or self.recordings
+        """Those in a folder such as `test`, if there are any, and none of the very clips that are tested."""
+        unrelated = [one for one in self.recordings if not one.groups]
+        if not unrelated:
+            raise ZooError(f"All the audio in {self.folder} is among the test clips, so none can be a background.")
+        return [one for one in unrelated if one.clip.split == "test"] or unrelated
 
     def files(self, recordings: list[Recording]) -> list[tuple[Path, float]]:
         return [(self.folder / one.clip.path, one.seconds) for one in recordings]
@@ -64,11 +74,9 @@ def audit_backgrounds(folder: Path, corpus: Corpus) -> Backgrounds:
         raise ZooError(f"The backgrounds in {folder} are all silent.")
     relatives = shared_audio([one.identity for one in audible.values()], [one.identity for one in corpus.facts])
     recordings = [
-        Recording(clip, facts.seconds, facts.digest, frozenset(corpus.groups[rows].tolist()))
+        Recording(clip, facts.seconds, facts.identity, frozenset(corpus.groups[rows].tolist()))
         for (clip, facts), rows in zip(audible.items(), relatives, strict=True)
     ]
-    related = [one.clip for one in recordings if one.groups or one.clip.split not in (None, "train")]
     warnings = unused(listing.others, folder, "Files among the backgrounds that are not used")
     warnings += finding("Silent backgrounds, which are not used", [clip for clip in known if clip not in audible])
-    warnings += finding("Backgrounds that are used only where the split puts them in training", related)
     return Backgrounds(folder, recordings, warnings)

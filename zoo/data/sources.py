@@ -17,11 +17,14 @@ Objects = Mapping[str, Any]  # Data that was given as Python objects, by the nam
 OF_SOURCE = ": "  # Parts a source's name from that of its group.
 
 
-def load_dataset(spec: Mapping[str, Any], task: TaskName | None, objects: Objects, alone: bool = True) -> Dataset:
+def load_dataset(
+    spec: Mapping[str, Any], task: TaskName | None, objects: Objects, alone: bool = True, unsplit: str = "train"
+) -> Dataset:
+    """Of several sources, one without a split goes to the part `unsplit` of the others'."""
     if spec["name"] == "files":
         return datasets.create(spec, task, objects.get(spec["path"]), alone)
     if spec["name"] == "concat":
-        return datasets.create(spec, task, objects)
+        return datasets.create(spec, task, objects, unsplit)
     if spec.get("hub") in objects:
         options = {key: value for key, value in spec.items() if key not in ("name", "hub", "config", "revision")}
         dataset = from_hugging_face(objects[spec["hub"]], spec["hub"], **options)
@@ -33,12 +36,16 @@ def load_dataset(spec: Mapping[str, Any], task: TaskName | None, objects: Object
 
 
 def concat(
-    task: TaskName | None, objects: Objects, *, of: Annotated[list[Any], Field(min_length=1, max_length=1000)]
+    task: TaskName | None,
+    objects: Objects,
+    unsplit: str,
+    *,
+    of: Annotated[list[Any], Field(min_length=1, max_length=1000)],
 ) -> Dataset:
     """If one source can only be for detection, all are."""
-    sources = [load_dataset(spec, task, objects, alone=False) for spec in of]
+    sources = [load_dataset(spec, task, objects, False, unsplit) for spec in of]
     if len({source.task for source in sources}) > 1:
-        return concat("detect", objects, of=of)
+        return concat("detect", objects, unsplit, of=of)
     if len(sources) == 1:
         return sources[0]
     if len({source.channel for source in sources}) > 1:
@@ -47,7 +54,7 @@ def concat(
     names = [name + f" ({i + 1})" * (given.count(name) > 1) for i, name in enumerate(given)]
     named = dict(zip(names, sources, strict=True))
     root = Path(os.path.commonpath([source.root.absolute() for source in sources]))
-    placed, warnings = _one_split([_moved(source, name, root) for name, source in named.items()], names)
+    placed, warnings = _one_split([_moved(source, name, root) for name, source in named.items()], names, unsplit)
     flags: dict[str, Any] = {
         key: any(getattr(one, key) for one in sources)
         for key in ("multi_label", "synthetic", "partial", "skip_bad", "infer_groups")
@@ -81,7 +88,7 @@ def _moved(source: Dataset, name: str, root: Path) -> list[Clip]:
     ]
 
 
-def _one_split(sources: list[list[Clip]], names: Sequence[str]) -> tuple[list[list[Clip]], list[str]]:
+def _one_split(sources: list[list[Clip]], names: Sequence[str], unsplit: str) -> tuple[list[list[Clip]], list[str]]:
     """Where only some of the sources have a split or folds."""
 
     def lacking(role: str) -> list[str]:
@@ -90,10 +97,10 @@ def _one_split(sources: list[list[Clip]], names: Sequence[str]) -> tuple[list[li
 
     if bare := lacking("split"):
         placed = [
-            [replace(clip, split="train") for clip in own] if name in bare else own
+            [replace(clip, split=unsplit) for clip in own] if name in bare else own
             for name, own in zip(names, sources, strict=True)
         ]
-        return placed, [f"Sources without a split of their own are all trained on: {', '.join(bare)}."]
+        return placed, [f"Sources without a split of their own are all in the {unsplit} part: {', '.join(bare)}."]
     if bare := lacking("fold"):  # A fold may be all that keeps a source's relatives together.
         placed = [
             [replace(c, fold=None, group=c.group or (c.fold and f"{name}{OF_SOURCE}fold {c.fold}")) for c in own]

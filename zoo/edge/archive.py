@@ -2,11 +2,11 @@
 
 import hashlib
 import sqlite3
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from zoo.edge.database import explained, open_database
-from zoo.edge.messages import COLUMNS, MAX_MESSAGE_BYTES, Event, Replay, Status, timestamp
+from zoo.edge.messages import COLUMNS, MAX_MESSAGE_BYTES, STATUS_EVERY_S, Event, Replay, Status, timestamp
 from zoo.edge.packed import packed
 from zoo.edge.schema import MIGRATIONS
 from zoo.parallel import chunks
@@ -14,14 +14,20 @@ from zoo.parallel import chunks
 MAX_SET_ASIDE, LOCK_WAIT_S = 10_000, 2
 STORED = [*COLUMNS, "received", "recording", "settings", "replaced"]
 ADD_EVENT = f"""INSERT INTO events ("{'", "'.join(STORED)}") VALUES (:{", :".join(STORED)})"""
+STEADY = timedelta(seconds=5)
+# Monitors of release 0.2.0 do not name what they replay. One never gives two events with the same start and class.
+REPLACE_UNNAMED = """
+UPDATE events INDEXED BY by_start SET replaced = (id != :id) WHERE start = :start AND device = :device
+    AND label = :label AND replaced != (id != :id) AND (id = :id OR recording IS NULL OR :recording IS NULL)
+"""
 # A status says when its device was alive, however long the broker held it. One from a clock that is ahead counts
 # from when it first came. A last will is as old as its connection, so it takes back nothing that was reported since.
 SET_STATUS = """
 INSERT INTO devices VALUES (
-    :device, :place, :online, min(:time, :now), :waiting, :dropped, :missed_s, :time, :stalled, :model, :update_error
+    :device, :place, :online, :seen, :waiting, :dropped, :missed_s, :time, :stalled, :model, :update_error
 )
 ON CONFLICT (device) DO UPDATE SET place = :place, online = :online, stalled = :stalled, time = :time,
-    seen = iif(time IS :time, seen, iif(:online OR :stalled, min(:time, :now), max(seen, min(:time, :now)))),
+    seen = iif(time IS :time, seen, iif(:online OR :stalled, :seen, max(seen, :seen))),
     (waiting, dropped, missed_s, model, update_error) = (
         SELECT :waiting, :dropped, :missed_s, :model, :update_error WHERE :online OR :stalled OR :time >= time
         UNION ALL SELECT waiting, max(dropped, :dropped), max(missed_s, :missed_s), model, update_error LIMIT 1
@@ -38,6 +44,7 @@ class Archive:
 
     def __init__(self, path: Path) -> None:
         self.path, self._database = path, open_database(path, b"zevt", MIGRATIONS, LOCK_WAIT_S)
+        self._clocks: dict[str, tuple[datetime, timedelta, timedelta]] = {}
         with explained(path):
             [self.client_id] = self._database.execute("SELECT client_id FROM identity").fetchone()
 
@@ -60,21 +67,29 @@ class Archive:
             if event.replay:
                 row |= event.replay.model_dump()
                 row["replaced"] = event.replay.settings != self._latest_settings(event.device, event.replay)
-            # Up to `received`, which a collector of release 0.2.0 stored too.
-            if known := database.execute("SELECT * FROM events WHERE device = :device AND id = :id", row).fetchone():
-                return all(stored == row[name] for name, stored in zip(COLUMNS[:-1], known, strict=False))
-            if event.id == event.content_id and not row["replaced"]:  # Release 0.2.0 does not name what it replays.
-                database.execute(
-                    "UPDATE events INDEXED BY by_start SET replaced = 1 WHERE start = :start AND device = :device "
-                    "AND label = :label AND (recording IS NULL OR :recording IS NULL)",
-                    row,
-                )
-            database.execute(ADD_EVENT, row)
+            known = database.execute("SELECT * FROM events WHERE device = :device AND id = :id", row).fetchone()
+            if not known:
+                database.execute(ADD_EVENT, row)
+            elif any(stored != row[name] for name, stored in zip(COLUMNS[:-1], known, strict=False)):
+                return False  # In the fields that every version stores.
+            if event.id == event.content_id and not row["replaced"]:
+                database.execute(REPLACE_UNNAMED, row)
         return True
 
+    def _alive_at(self, status: Status) -> datetime:
+        """By our clock. Two statuses that come as far apart as they were sent were not held up, and so show how far the
+        device's clock is off."""
+        now = datetime.now(UTC)
+        sent, lag, offset = self._clocks.get(status.device, (status.time, timedelta(), timedelta()))
+        if (status.time - sent).total_seconds() > STATUS_EVERY_S / 2 and abs(now - status.time - lag) < STEADY:
+            offset = now - status.time
+        self._clocks[status.device] = status.time, now - status.time, offset
+        return min(status.time + offset, now)
+
     def set_status(self, status: Status) -> None:
+        row = status.model_dump() | {"seen": timestamp(self._alive_at(status))}
         with explained(self.path), self._database as database:
-            database.execute(SET_STATUS, status.model_dump() | {"now": _now()})
+            database.execute(SET_STATUS, row)
 
     def pack(self, most: int | None = None) -> None:
         """Brings up to date the hours whose events have changed. Until then the page reads those more slowly."""

@@ -4,20 +4,19 @@ import hashlib
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import ValidationError
 
 from zoo.edge.deployments import PART_BYTES, Deployment, History, history_topic, in_force, part_topic
 from zoo.edge.link import POLL_S, Link
-from zoo.edge.messages import QUIET_AFTER_S, Status, topic
+from zoo.edge.messages import Status, topic
 from zoo.errors import ZooError
 from zoo.parallel import chunks
 from zoo.progress import progress
 
 RETAINED_S = 0.7  # What the broker retains has all come after this long without a message.
-KEPT_DEPLOYMENTS, KEPT_UNDONE, COUNT = 3, 100, "parts"
+KEPT_DEPLOYMENTS, KEPT_UNDONE, ABANDONED_S, COUNT = 3, 100, 86_400, "parts"
 Outcome = tuple[bool | None, str]  # Whether a device did as it was asked, or None if that is not known yet.
 
 
@@ -26,7 +25,11 @@ class Deployer:
 
     def __init__(self, link: Link, device: str | None) -> None:
         self._link, self._device, prefix = link, device, link.prefix
-        self._histories, self._statuses, self._files = dict[str, History](), dict[str, Status](), dict[str, int]()
+        self._histories, self._statuses, self._files = (
+            dict[str, History](),
+            dict[str, Status](),
+            dict[str, tuple[int, ...]](),
+        )
         self._own = history_topic(prefix, device)
         self._undone: int | None = None
         link.subscriptions = [history_topic(prefix, None), f"{prefix}/+/deployments", f"{prefix}/+/status"]
@@ -46,7 +49,8 @@ class Deployer:
                     {status.device: status} if message.topic == topic(self._link.prefix, status.device, kind) else {}
                 )
             elif kind == COUNT:
-                self._files[owner] = int(message.payload)
+                parts, began = map(int, message.payload.split())
+                self._files[owner] = parts, began
             else:
                 self._histories[message.topic] = History.model_validate_json(message.payload)
 
@@ -74,12 +78,15 @@ class Deployer:
     def _publish(self, added: list[Deployment], undone: list[int]) -> None:
         before, prefix = self._histories.get(self._own, History()), self._link.prefix
         history = History(deployments=added + before.deployments, undone=(before.undone + undone)[-KEPT_UNDONE:])
-        history.deployments = in_force([history])[:KEPT_DEPLOYMENTS]
+        running, standing = {status.deployment for status in self._statuses.values()}, in_force([history])[:100]
+        history.deployments = [one for n, one in enumerate(standing) if n < KEPT_DEPLOYMENTS or one.number in running]
         self._retain([(self._own, history.model_dump_json())])
         self._histories[self._own] = history
         needed = {one.sha256 for history in self._histories.values() for one in history.deployments}
         for sha256 in self._files.keys() - needed:
-            self._retain((part_topic(prefix, sha256, part), b"") for part in [*range(self._files[sha256]), COUNT])
+            parts, began = self._files[sha256]  # One that no history has named yet may still be on its way.
+            if time.time() - began > ABANDONED_S or any(one.sha256 == sha256 for one in before.deployments):
+                self._retain((part_topic(prefix, sha256, part), b"") for part in [*range(parts), COUNT])
 
     def send(self, content: bytes, model: str) -> None:
         numbers = (
@@ -87,7 +94,9 @@ class Deployer:
         )
         number, sha256 = max([time.time_ns() // 10**6, *numbers]) + 1, hashlib.sha256(content).hexdigest()
         deployment, prefix = Deployment(number=number, model=model, size=len(content), sha256=sha256), self._link.prefix
-        self._retain([(part_topic(prefix, sha256, COUNT), str(deployment.parts))])  # For clearing them away.
+        self._retain(
+            [(part_topic(prefix, sha256, COUNT), f"{deployment.parts} {time.time():.0f}")]
+        )  # To clear them by.
         with progress("Sending", deployment.parts) as advance:
             starts = enumerate(range(0, len(content), PART_BYTES))
             self._retain(((part_topic(prefix, sha256, n), content[at : at + PART_BYTES]) for n, at in starts), advance)
@@ -106,7 +115,7 @@ class Deployer:
     def _outcome(self, status: Status | None) -> Outcome:
         if status is None:
             return False, "has never been seen. Is that its --name? If it comes, it gets this"
-        if not (status.online or status.stalled) or (datetime.now(UTC) - status.time).total_seconds() > QUIET_AFTER_S:
+        if not (status.online or status.stalled):
             return True, "is offline, and gets this when it returns"
         if not status.accepts_updates:
             return self._device is None, "runs without --accept-updates"
@@ -117,7 +126,7 @@ class Deployer:
         if status.failed == self._sent.number:
             return False, f"still runs {status.model}: {status.update_error}"
         switched = (status.deployment, status.model) == (self._sent.number, self._sent.model)
-        return (True, f"runs {status.model}") if switched else (None, "has not switched yet")
+        return (True, f"runs {status.model}") if switched else (None, "has not answered yet")
 
     def outcomes(self, wait_s: float) -> dict[str, Outcome]:
         """Each device's, once all that are online have answered or `wait_s` has passed."""

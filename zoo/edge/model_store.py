@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import ValidationError
 
@@ -60,17 +60,18 @@ class ModelStore:
         _write(self.path(deployment), "ab", content)
 
     def now_running(self, deployment: Deployment | None) -> None:
-        record, standing = self.record, self.record.in_force()
-        earlier = [one for one in record.kept if one != deployment and one in standing]
-        record.running, record.kept = deployment, ([deployment] if deployment else []) + earlier[: KEPT - 1]
-        self.save()
+        earlier = [one for one in self.record.kept if one != deployment and one in self.record.in_force()]
+        self.save(running=deployment, kept=([deployment] if deployment else []) + earlier[: KEPT - 1])
 
-    def save(self) -> None:
-        """Also deletes the files that nothing needs."""
-        record, standing = self.record, {one.number for one in self.record.in_force()}
+    def save(self, **changes: Any) -> None:
+        """The `changes` hold only once they are written. Also deletes the files that nothing needs."""
+        record = self.record.model_copy(update=changes)
+        standing = {one.number for one in record.in_force()}
         record.refused = {number: why for number, why in record.refused.items() if number in standing}
         with replacing(self.folder / "record.json") as draft:
             _write(draft, "wb", record.model_dump_json().encode())
+        self.record = record
         needed = {self.path(one) for one in (*record.kept, record.wanted()) if one}
         for path in set(self.folder.glob("[0-9a-f]" * 64 + ".onnx")) - needed:
-            path.unlink()
+            with suppress(OSError):
+                path.unlink()

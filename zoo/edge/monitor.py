@@ -41,7 +41,8 @@ class Segmenter(Protocol):
 class Monitor:
     """`calibration_db` is the sound pressure level that gives 0 dBFS.
 
-    Another thread may set a `successor`, which takes over from the `segmenter` at the next block of audio.
+    Another thread may set a `successor`, which takes over from the `segmenter` at the next block of audio. If that
+    fails on the audio, the reason is added to `failures`, and the `original` goes on.
     """
 
     segmenter: Segmenter
@@ -52,7 +53,8 @@ class Monitor:
     missed_s: float = 0.0
 
     def __post_init__(self) -> None:
-        self.successor, self._heard_at = self.segmenter, time.monotonic()
+        self.original = self.successor = self.segmenter
+        self.failures, self._heard_at = list[str](), time.monotonic()
 
     @property
     def stalled(self) -> bool:
@@ -105,7 +107,13 @@ class Monitor:
         while not ended:
             self.segmenter, before_s = self.successor, taken_s
             waves = (block.wave for block in resampled(until_switch(), self.segmenter.model.config.sample_rate))
-            yield from (self._event(stretch, before_s, sound) for sound in self.segmenter(waves))
+            try:
+                yield from (self._event(stretch, before_s, sound) for sound in self.segmenter(waves))
+            except ZooError as error:
+                if self.segmenter is self.original:
+                    raise
+                self.successor = self.original if self.successor is self.segmenter else self.successor
+                self.failures.append(str(error))
         if failure:
             raise failure
 

@@ -93,6 +93,7 @@ def _devices(database: sqlite3.Connection, filters: Filters, now: float, connect
             else state
         )
         problems = [f"Its clock is {duration(told - seen)} ahead."] * (told - seen > AHEAD_S)
+        problems += [f"Its clock is {duration(seen - told)} behind."] * (seen - told > AHEAD_S and state == "online")
         problems += [row["update_error"]] * bool(row["update_error"])
         if all(row[key] in filters.given[key] for key in ("device", "place") if key in filters.given):
             devices.append(dict(row, state=state, ago=_ago(now - seen), problems=problems))

@@ -1,6 +1,7 @@
 """Trying a model that came over the network, in a process of its own, which may crash or hang at no cost."""
 
 import json
+import signal
 import subprocess
 import sys
 import tempfile
@@ -66,6 +67,8 @@ def try_model(content: bytes, threads: int | None = None, **windows: Any) -> Non
             done = subprocess.run(words, input=content, capture_output=True, timeout=TIMEOUT_S, cwd=empty)
         except subprocess.TimeoutExpired:
             raise ZooError(f"Its trial did not end in {TIMEOUT_S} s.") from None
+    if -done.returncode in (signal.SIGINT, signal.SIGTERM):  # The monitor is being stopped, which is no fault of it.
+        raise InterruptedError("it was stopped")
     if done.returncode:
         raise ZooError(done.stdout.decode(errors="replace").strip() or f"Its trial crashed, with {done.returncode}.")
 
@@ -73,7 +76,8 @@ def try_model(content: bytes, threads: int | None = None, **windows: Any) -> Non
 def _main(threads: int | None, windows: dict[str, Any]) -> None:
     try:
         segmenter = segmenter_for(model := model_from(sys.stdin.buffer.read(), threads), **windows)
-        wave = np.random.default_rng(0).normal(0, 0.05, SOUND_S * model.config.sample_rate).astype(np.float32)
+        levels = np.repeat([0.05, 0.5, 0, 0.001], SOUND_S * model.config.sample_rate // 4)
+        wave = np.random.default_rng(0).normal(0, levels).clip(-1, 1).astype(np.float32)
         started = time.process_time()
         list(segmenter([wave]))
         if (seconds := (time.process_time() - started) / (threads or 1)) > SOUND_S:

@@ -24,7 +24,7 @@ Build = Callable[[bytes, str, bool], Segmenter]  # From a file's bytes and name,
 class Updater:
     def __init__(self, link: Link, store: ModelStore, monitor: Monitor, build: Build) -> None:
         self._link, self._store, self._monitor, self._build = link, store, monitor, build
-        self._original, self._trial = monitor.segmenter, list[tuple[Deployment, Future[Segmenter]]]()
+        self._trial = list[tuple[Deployment, Future[Segmenter]]]()
         self._asked: tuple[Deployment, int] | None = None
         self._answered_at, self._resume_at = math.inf, 0.0
         self._fetched_whole: Deployment | None = None
@@ -115,6 +115,8 @@ class Updater:
                 self._switch(deployment, outcome.result())
         elif isinstance(error, _Damaged) and deployment != self._fetched_whole:  # A power cut may have spoilt it.
             self._store.path(deployment).unlink()
+        elif isinstance(error, OSError):
+            self._postpone(deployment, f"Its trial could not be held: {error}.")
         else:
             self._refuse(deployment, str(error))
 
@@ -126,7 +128,7 @@ class Updater:
             self._store.save()
             self._asked, self._settled = None, True
         elif wanted is None:
-            self._switch(None, self._original)
+            self._switch(None, self._monitor.original)
         elif self._asked and self._asked[0] == wanted:
             if time.monotonic() > self._answered_at + PART_WAIT_S:
                 self._postpone(wanted, f"The broker does not give its part {self._asked[1] + 1} of {wanted.parts}.")
@@ -136,6 +138,11 @@ class Updater:
             self._try(wanted)
 
     def tick(self) -> None:
+        while self._monitor.failures:
+            why, record = self._monitor.failures.pop(), self._store.record
+            if record.running and self._monitor.successor is self._monitor.original:
+                self._refuse(record.running, f"It failed on this device's audio. {why}")
+                record.running, self._settled = None, False
         if not self._settled and time.monotonic() >= self._resume_at:
             wanted = self._store.record.wanted()
             try:

@@ -35,7 +35,7 @@ def load_model(
 
 
 def named_model(name: str, located: Path | dict[str, Any], backend: Backend, channel: int | None) -> Model:
-    model = model_on(backend, located if isinstance(located, Path) else None, channel)
+    model = model_on(backend, located.absolute() if isinstance(located, Path) else None, channel)
     model.name = _short_name(name)
     return model
 

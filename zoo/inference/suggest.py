@@ -64,7 +64,9 @@ def covering(embeddings: Vector, doubts: Vector, count: int) -> list[int]:
 def _is_labelled(model: Model) -> Callable[[Candidate], bool]:
     """Whether the model's run, if that is at hand, has already learnt from a candidate."""
     spans, digest_of = defaultdict(list), cache(file_digest)
-    for clip in training_clips(model.config, model.origin) or ():
+    if (learnt := training_clips(model.config, model.origin)) is None and model.config.about:
+        warn("The model's run folder is not at hand, so clips that it was trained on may be picked.")
+    for clip in learnt or ():
         spans[clip.identity.file].append((clip.start, clip.end))
 
     def is_labelled(one: Candidate) -> bool:
@@ -114,6 +116,8 @@ def suggest(
         raise ZooError(f"The count is from 1 to {MAX_COUNT:,}, not {count:,}.")
     if table and (table.suffix.lower() != ".csv" or table.exists()):
         raise ZooError(f"Name a new .csv file in place of {table}. One that exists may hold your labels.")
+    if hasattr(audio, "columns") or str(audio).lower().endswith((".csv", ".tsv", ".xlsx")):
+        raise ZooError("Suggestions come from audio files and folders, not from a table. Give its column of paths.")
     with silenced(quiet):
         paths = expanded([os.fspath(one) for one in (audio if is_several(audio) else [audio])], warn)
         loaded, picks = model if isinstance(model, Model) else load_model(model), Suggestions()

@@ -69,6 +69,8 @@ class _WaveformModule(nn.Module):
         if waveform.ndim != 2 or not waveform.is_floating_point() or not waveform.numel():
             raise ZooError(f"A waveform is floats of [batch, samples], not {waveform.dtype} of {list(waveform.shape)}.")
         lengths = [waveform.shape[1]] * len(waveform) if lengths is None else lengths
+        if len(lengths) != len(waveform) or not all(0 < length <= waveform.shape[1] for length in lengths):
+            raise ZooError(f"Each of the {len(waveform)} clips needs a length from 1 to {waveform.shape[1]}.")
         return self._of_clips([wave[:length] for wave, length in zip(waveform.float().cpu(), lengths, strict=True)])
 
 

@@ -21,9 +21,10 @@ from zoo.data.audit import Corpus, audit
 from zoo.data.backgrounds import audit_backgrounds
 from zoo.data.cells import identifier
 from zoo.data.clips import Dataset
+from zoo.data.overlap import shared_audio
 from zoo.data.sources import load_dataset
 from zoo.data.splits import NO_ROWS, Fold, SplitSettings
-from zoo.errors import EXAMPLES, ZooError, examples
+from zoo.errors import EXAMPLES, ZooError, examples, finding
 from zoo.evaluation.cost import Meter
 from zoo.evaluation.extras import load_extra
 from zoo.evaluation.held_out import HeldOut
@@ -41,6 +42,7 @@ from zoo.runner.folder import set_aside
 from zoo.runner.lineage import namesakes, seen_before
 from zoo.runner.scoring import SCORERS, Change, Scorer
 from zoo.store.digest import digest
+from zoo.store.saved import is_whole
 from zoo.store.training_clips import training_clips
 
 SETTINGS = "data", "split", "metrics", "report", "conditions"
@@ -71,6 +73,7 @@ def evaluate(
         changes = {title: _change(title, spec, loaded, corpus) for title, spec in conditions.items()}
         key = digest(loaded.checksum, corpus.digest)
         folder = _folder(out, _safe(f"{loaded.name}-on-{Path(corpus.dataset.name).stem}"), key)
+        folder.mkdir(parents=True, exist_ok=True)
         with Meter(0, loaded.backend.accelerator).measuring() as cost:
             held = _held_out(scorer, folds, "Evaluating", None)
         run: Run = _heading(loaded, corpus, folds, key) | scores_of(held, extras) | {"audio": recipe.report.has_audio}
@@ -117,9 +120,12 @@ def _test_part(dataset: Dataset, split: SplitSettings) -> Dataset:
 
 def _corpus(grid: Grid, model: Model) -> Corpus:
     recipe, task = grid.recipes[0], model.config.task
-    dataset = _test_part(load_dataset(named(recipe.data, "data"), task, grid.objects, alone=False), recipe.split)
+    whole = load_dataset(named(recipe.data, "data"), task, grid.objects, alone=False, unsplit="test")
+    dataset = _test_part(whole, recipe.split)
     dataset.channel = dataset.channel or model.channel
     corpus = audit(dataset, training=False)
+    corpus.dataset = replace(corpus.dataset)
+    corpus.dataset.labels = whole.labels  # A class that is labelled elsewhere in the data is absent here.
     if not corpus.groups.any() and len(corpus.groups) > 1:
         corpus.relatives.numbers = np.arange(len(corpus.groups))
         corpus.dataset.warnings.append("All the audio is of one group, so the intervals hold for that source alone.")
@@ -155,7 +161,11 @@ def _change(title: str, spec: dict[str, Any], model: Model, corpus: Corpus) -> C
         raise ZooError(f"conditions: {title} is not a change to the waveform that leaves the labels true.")
     if isinstance(step, Background):
         found = audit_backgrounds(Path(step.path), corpus)
-        step.use(found.files(found.for_testing()), slow_down)
+        step.use(found.files(used := found.for_testing()), slow_down)
+        learnt = [one.identity for one in training_clips(model.config, model.origin) or ()]
+        pairs = zip(used, shared_audio([one.identity for one in used], learnt), strict=True)
+        kind = "Backgrounds that the model was trained with, so that this condition flatters it"
+        corpus.dataset.warnings += found.faults + finding(kind, [one.clip for one, shared in pairs if shared])
 
     def change(row: int, wave: Wave) -> Wave:
         return recorded(pipeline.waveform(wave, rate, np.random.default_rng(int(corpus.facts[row].digest, 16))))
@@ -199,8 +209,10 @@ def _keys_in(folder: Path) -> set[str | None]:
     """Those of the evaluations that a folder holds. None stands for any other work that one would write over."""
     with suppress(ZooError):
         return {run.get("model", {}).get("key") for run in read_results(folder)}
-    taken = folder.is_file() or any(
-        (folder / name).exists() for name in (".run.json", "results.json", "results.csv", "report.html")
+    taken = (
+        folder.is_file()
+        or is_whole(folder)
+        or any((folder / name).exists() for name in (".run.json", "results.json", "results.csv", "report.html"))
     )
     return {None} if taken else set()
 
@@ -215,7 +227,7 @@ def _folder(out: str | os.PathLike[str] | None, name: str, key: str) -> Path:
 
 def _write(folder: Path, run: Run, held: HeldOut, mistakes: int) -> Results:
     earlier = read_results(folder).runs if _keys_in(folder) else []
-    kept = {one["id"] for one in earlier if (one["id"], one["model"]) == (run["id"], run["model"])}
+    kept = {one["id"] for one in earlier if all(one[key] == run[key] for key in ("id", "model", "conditions"))}
     for name in {run["id"], *(one["id"] for one in earlier)} - kept:
         if (folder / name).exists():
             say(f"What was in {folder / name} is now in {set_aside(folder / name)}.")

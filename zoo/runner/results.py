@@ -29,7 +29,7 @@ from zoo.store.atomic import write_text
 from zoo.store.digest import digest
 from zoo.store.places import cache_dir
 from zoo.store.saved import describe_model
-from zoo.store.training_clips import write_training_clips
+from zoo.store.training_clips import TrainingClip, write_training_clips
 from zoo.store.weights import hub_id
 from zoo.training.cache import DiskCache
 from zoo.training.data import MAX_STEP_S
@@ -92,6 +92,9 @@ def record(trained: Trained, extras: Sequence[Extra], folder: Path, method: str 
     write_text(folder / "recipe.yaml", dump(experiment.combination.resolved))
     write_held_out(folder, held)
     learnt = learnt_from(corpus, experiment.protocol, not experiment.combination.train.frozen)
+    for found in experiment.backgrounds.values():  # No time of these is labelled.
+        used = found.for_training(experiment.examples, experiment.folds_to_fit[-1].train)
+        learnt += [TrainingClip(one.identity, end=0, tuned=learnt[0].tuned) for one in used]
     write_training_clips(folder, learnt + experiment.inherited)
     about = {
         key: run[key] for key in ("data", "protocol", "leak", "clips", "metrics", "intervals", "ranked_by", "baseline")

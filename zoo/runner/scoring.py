@@ -55,19 +55,25 @@ class Scorer:
         renamed = [
             f"{ours} is {theirs}" for ours, theirs in zip(self.model.labels, self.names, strict=True) if ours != theirs
         ]
-        unknown = [f"{name} ({n:,})" for name, n in self.corpus.dataset.counts.items() if name not in self.names]
+        unknown = [f"{name} ({n:,})" for name, n in self.corpus.dataset.counts.items() if n and name not in self.names]
         notes = finding("The model's classes that the data spells another way", renamed)
         notes += finding("Classes that the model does not know, which count as its mistakes", unknown, 20)
         return notes + self._of_other_classes(held)
 
 
 class ClipScorer(Scorer):
-    """A multi-label model's other classes may be present and unlabelled, so they are not judged."""
+    """Among several labels, or a tagger's, the model's other classes may be present and unlabelled."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._every, self._calls = self.labels, np.zeros(len(self.labels), int)
-        self.labels = self.corpus.dataset.labels if self.model.config.multi_label else self.labels
+        config, dataset = self.model.config, self.corpus.dataset
+        self._judges_all = not (
+            config.multi_label and dataset.labels and (dataset.multi_label or config.head["name"] == "tagger")
+        )
+        self.labels = self.labels if self._judges_all else dataset.labels
+        if not (self._judges_all or dataset.multi_label) and len(set(self.names) & set(self.labels)) < 2:
+            raise ZooError("A tagger cannot be wrong in choosing among one class. Set data.multi_label=true.")
 
     def _sources(self, rows: Rows, change: Change) -> Iterator[Source]:
         rate = self.model.config.sample_rate
@@ -85,7 +91,9 @@ class ClipScorer(Scorer):
             advance(self.corpus.seconds[rows[place]])
         thresholds[self.columns] = config.thresholds or 0.5
         decisions = decide(probabilities, thresholds.tolist() if config.multi_label else None)
-        self._calls += decisions.sum(axis=0) * (change is None)
+        self._calls += (decisions if dataset.multi_label else decide(probabilities, None)).sum(axis=0) * (
+            change is None
+        )
         probabilities, decisions = probabilities[:, : len(self.labels)], decisions[:, : len(self.labels)]
         if config.multi_label and not dataset.multi_label:
             probabilities = probabilities / np.maximum(probabilities.sum(axis=1, keepdims=True), 1e-30)
@@ -96,10 +104,10 @@ class ClipScorer(Scorer):
     def _of_other_classes(self, held: HeldOut) -> list[str]:
         calls = dict(zip(self._every, self._calls.tolist(), strict=True))
         named = [f"{name} (named {calls[name]:,} times)" for name in sorted(self.extra, key=lambda name: -calls[name])]
-        effect = "are not judged" if self.model.config.multi_label else "are mistakes where it names them"
+        effect = "are mistakes where it names them" if self._judges_all else "are not judged"
         notes = finding(f"Classes that only the model has, which {effect}", named, 20)
         if self.model.config.multi_label and not held.multi_label:
-            notes.append("The model is multi-label, so its answer is the likeliest of the data's classes.")
+            notes.append("The model is multi-label, so its answer is the likeliest of the classes that are judged.")
         known: Any = ~held.truth[:, ~np.isin(held.labels, self.names)].any(axis=1)
         if 0 < known.sum() < len(known):
             accuracy = held.where(known).scores(0)["accuracy"]

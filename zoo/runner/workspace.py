@@ -77,7 +77,7 @@ class Workspace:
                 own.fit_window(fold.train)
                 cuts.append(own.cut)
         code = __version__, package_digest(*TRAINING_CODE), components
-        backgrounds = [one.digest for found in experiment.backgrounds.values() for one in found.recordings]
+        backgrounds = [one.identity.digest for found in experiment.backgrounds.values() for one in found.recordings]
         self.fingerprint = digest(
             combination.key, experiment.corpus.digest, backgrounds, store.backbone.weights_digest, code, cuts
         )

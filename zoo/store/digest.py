@@ -10,6 +10,8 @@ from typing import Any
 
 import xxhash
 
+from zoo.audio.listing import list_folder
+
 STAMP = "_zoo_source"
 Stamp = tuple[int, int, int]
 
@@ -35,7 +37,8 @@ def stamp_of(path: Path) -> Stamp:
 
 def stamps_below(place: str | Path | None) -> dict[str, Stamp]:
     """Of a file, or of all that are in a folder."""
-    paths = [Path(place).expanduser(), *Path(place).expanduser().rglob("*")] if place else []
+    listing = list_folder(root := Path(place).expanduser()) if place else None
+    paths = [root, *listing.audio, *listing.others] if listing else []
     return {str(path): stamp_of(path) for path in paths if path.is_file()}
 
 

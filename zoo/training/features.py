@@ -104,7 +104,7 @@ class FeatureStore:
             if isinstance(step, Background):
                 allowed = (found := self._backgrounds[step.path]).for_training(self.corpus, train)
                 step.use(found.files(allowed), self.backbone.front.cleanup.slow_down)
-                yield [one.digest for one in allowed]
+                yield [one.identity.digest for one in allowed]
 
     @staticmethod
     def _identity(backbone: Backbone) -> str:
