@@ -61,9 +61,13 @@ def find_copies(peaks: Sequence[NDArray[np.int32]]) -> NDArray[np.intp]:
     frames, bins = np.divmod(np.concatenate(peaks).astype(np.int64), BINS)
     rounds = len(clips) // PEAKS_AT_ONCE + 1
     turn = bins // 2 % rounds
-    votes = np.hstack([v for i in range(rounds) for v in _votes(clips, frames, bins, np.flatnonzero(turn == i))])
+    votes = (v for i in range(rounds) for v in _votes(clips, frames, bins, np.flatnonzero(turn == i)))
     # One number for each pair and lag. An hour has under 2**18 frames.
-    packed = np.sort((votes[0] * len(peaks) + votes[1]) << 20 | votes[2] + (1 << 19))
+    packed = np.concatenate([(one * len(peaks) + other) << 20 | lag + (1 << 19) for one, other, lag in votes])
+    packed.sort()
+    # Most votes stand alone, with no other at the same lag or the next.
+    near = np.diff(packed) <= 1
+    packed = packed[np.r_[near, False] | np.r_[False, near]] if len(packed) else packed
     distinct = np.unique(packed)
     counts = np.searchsorted(packed, distinct + 1, "right") - np.searchsorted(packed, distinct - 1)
     best = distinct[np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= LEAST_VOTES)]]

@@ -126,9 +126,9 @@ def saved_model(place: Path) -> Path | None:
     return next((folder for folder in folders if "format_version" in read_json(folder / "config.json")), None)
 
 
-def saved_weights(backbone: Mapping[str, Any]) -> Path | None:
+def saved_weights(backbone: str | Mapping[str, Any]) -> Path | None:
     """The saved model that a backbone's options name as its weights, if they do."""
-    weights = backbone.get("weights")
+    weights = None if isinstance(backbone, str) else backbone.get("weights")
     return saved_model(Path(weights)) if isinstance(weights, str) and Path(weights).is_absolute() else None
 
 
