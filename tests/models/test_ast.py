@@ -8,6 +8,7 @@ from support import SMALL_AST, save_small_ast
 from zoo import load_model
 from zoo.audio.sources import Samples
 from zoo.errors import ZooError
+from zoo.models.ast import _attend
 from zoo.models.backbone import build_backbone
 from zoo.models.extraction import extract, inputs_of
 
@@ -37,6 +38,12 @@ def test_leaving_out_the_last_layers_other_tokens_changes_nothing(tmp_path):
     (short, pooled), (whole, expected) = backbone(x, sequence=False), backbone(x)
     assert (short.shape[1], whole.shape[1]) == (2, 110)
     torch.testing.assert_close(pooled, expected)
+
+
+def test_attention_in_bfloat16_agrees_with_torchs():
+    parts = (2 * torch.randn(3, 2, 4, 30, 16, generator=torch.Generator().manual_seed(0))).bfloat16()
+    expected = torch.nn.functional.scaled_dot_product_attention(*parts.float())
+    assert (_attend(*parts, 0.0) - expected).norm() < 0.02 * expected.norm()
 
 
 def test_audiosets_classes_are_sigmoids(tmp_path):

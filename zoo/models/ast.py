@@ -19,6 +19,7 @@ NAMED_WEIGHTS = {"audioset": "MIT/ast-finetuned-audioset-10-10-0.4593", "imagene
 LICENCES = {"audioset": "BSD-3-Clause (MIT)", "imagenet": "Apache-2.0 (Google)"}
 AUDIOSET_CLASSES = 527
 FRAME, HOP, SPECIAL_TOKENS = 400, 160, 2
+FUSED_FROM = 1000  # Tokens.
 # What our copy of the configuration adds to transformers' own.
 EXTRAS = {"fbank_mean": -4.2677393, "fbank_std": 4.5689974, "from_images": False}
 
@@ -46,6 +47,13 @@ class KaldiFrontEnd(FrontEnd):
     def transform(self, windows: Tensor) -> Tensor:
         energies = self.bank(windows).clamp(min=torch.finfo(torch.float32).eps).log()
         return (functional.pad(energies, (0, self.frames - energies.shape[2]))[:, None] - self.mean) / (2 * self.std)
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, dropout: float) -> Tensor:
+    """In bfloat16 on a CPU, torch's fused kernel takes twice as long as two products, unless the tokens are many."""
+    if query.is_cpu and query.dtype == torch.bfloat16 and key.shape[2] < FUSED_FROM:
+        return functional.dropout(((query * query.shape[3] ** -0.5) @ key.mT).softmax(dim=3), dropout) @ value
+    return functional.scaled_dot_product_attention(query, key, value, None, dropout)
 
 
 def _from_images(folder: Path) -> Any:
@@ -173,25 +181,25 @@ class Ast(TransformersBackbone):
         due = self.training and self.patchout and index == max(self.first_trainable, 1)
         return self._patchout(x, self._kept_rows(index)) if due else x
 
-    def run_block(self, index: int, x: Tensor) -> Tensor:
-        if index == 0:
-            return self._embed(x)
-        x = self.net.layers[index - 1](self._thinned(index, x))
+    def _layer(self, index: int, x: Tensor, wanted: slice) -> Tensor:
+        """The `wanted` tokens after layer `index`. They attend to all."""
+        layer, x = self.net.layers[index - 1], self._thinned(index, x)
+        own, normed = layer.attention, layer.layernorm_before(x)
+        projected = own.q_proj(normed[:, wanted]), own.k_proj(normed), own.v_proj(normed)
+        query, key, value = (part.unflatten(2, (-1, own.head_dim)).transpose(1, 2) for part in projected)
+        gathered = _attend(query, key, value, own.attention_dropout * layer.training)
+        x = x[:, wanted] + layer.dropout(own.o_proj(gathered.transpose(1, 2).flatten(2)))
+        x = x + layer.dropout(layer.mlp(layer.layernorm_after(x)))
         return self.net.layernorm(x) if index == len(self.net.layers) else x
 
+    def run_block(self, index: int, x: Tensor) -> Tensor:
+        return self._layer(index, x, slice(None)) if index else self._embed(x)
+
     def run_for_pooling(self, index: int, x: Tensor) -> Tensor:
-        """Of the last layer only the special tokens are pooled, so the others need only be attended to."""
-        if index < len(self.net.layers):
-            return self.run_block(index, x)
-        layer, x = self.net.layers[-1], self._thinned(index, x)
-        own, normed = layer.attention, layer.layernorm_before(x)
-        projected = own.q_proj(normed[:, :SPECIAL_TOKENS]), own.k_proj(normed), own.v_proj(normed)
-        query, key, value = (part.unflatten(2, (-1, own.head_dim)).transpose(1, 2) for part in projected)
-        gathered = functional.scaled_dot_product_attention(
-            query, key, value, None, own.attention_dropout * self.training
+        """Of the last layer only the special tokens are pooled."""
+        return (
+            self._layer(index, x, slice(SPECIAL_TOKENS)) if index == len(self.net.layers) else self.run_block(index, x)
         )
-        x = x[:, :SPECIAL_TOKENS] + layer.dropout(own.o_proj(gathered.transpose(1, 2).flatten(2)))
-        return self.net.layernorm(x + layer.dropout(layer.mlp(layer.layernorm_after(x))))
 
     def _columns(self, index: int, x: Tensor) -> Tensor:
         return x[:, SPECIAL_TOKENS:].unflatten(1, (self._kept_rows(index), -1)).mean(dim=1)
