@@ -6,9 +6,10 @@ import socket
 import subprocess
 import threading
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
-from harness import HERE, ZOO, Row, timed
+from harness import HERE, ZOO, Row, in_turns, timed
 from inputs import HOUR
 
 from zoo.store.catalogue import ready_models
@@ -18,12 +19,18 @@ MODEL = "yamnet-esc10"
 
 def monitor(inputs):
     audio = inputs.clips(HOUR)
-    theirs = timed(inputs.peers, HERE / "peers/litert.py", inputs.tflite, "timeline", audio, 1)
-    for precision, route in (("float32", "ONNX"), ("int8", "ONNX int8")):
-        ours = timed(*ZOO, "monitor", inputs.exported(MODEL, precision), "--input", audio / "0.wav")
-        yield Row.of("Monitor YAMNet, one thread", f"Command, {route}", str(HOUR), ours, "LiteRT", theirs)
-    ours = timed(*ZOO, "monitor", inputs.exported("mn04-esc50", "float32"), "--input", audio / "0.wav")
-    yield Row.of("Monitor mn04, one thread", "Command, ONNX", str(HOUR), ours, "LiteRT", theirs, same="job")
+    routes = {
+        ("YAMNet", "ONNX", "network"): inputs.exported(MODEL, "float32"),
+        ("YAMNet", "ONNX int8", "network"): inputs.exported(MODEL, "int8"),
+        ("mn04", "ONNX", "job"): inputs.exported("mn04-esc50", "float32"),
+    }
+    theirs, *ours = in_turns(
+        partial(timed, inputs.peers, HERE / "peers/litert.py", inputs.tflite, "timeline", audio, 1),
+        *(partial(timed, *ZOO, "monitor", model, "--input", audio / "0.wav") for model in routes.values()),
+        budget_s=150,
+    )
+    for (name, route, same), one in zip(routes, ours, strict=True):
+        yield Row.of(f"Monitor {name}, one thread", f"Command, {route}", str(HOUR), one, "LiteRT", theirs, same=same)
 
 
 def _push(inputs):

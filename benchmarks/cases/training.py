@@ -97,13 +97,23 @@ def _after_training(inputs, out, table, name):
 def own_data(inputs):
     for shape in (FEW, MANY, LONG):
         table, name = inputs.clips(shape) / "table.csv", f"{shape}, {shape.classes} classes"
-        cache, out, embeddings = inputs.fresh(), inputs.fresh(), inputs.fresh()
-        cold, warm = lean(inputs, table, embeddings), lean(inputs, table, embeddings)
-        for state, folder, theirs in (("cold", out, cold), ("warm, in a new folder", None, warm), ("again", out, warm)):
-            ours = zoo_run(inputs, table, "backbone=yamnet", cache=cache, out=folder)
-            yield Row.of(f"Train YAMNet, {state}", "Command", name, ours, LEAN, theirs)
-        ours = zoo_run(inputs, table, "backbone=mn04", out=(out := inputs.fresh()))
-        yield Row.of("Train mn04, cold", "Command", name, ours, LEAN, cold, same="job")
+        script, yamnet, mn04 = (
+            partial(lean, inputs, table),
+            *(partial(zoo_run, inputs, table, f"backbone={one}") for one in ("yamnet", "mn04")),
+        )
+        cache, done, out, embeddings = (inputs.fresh() for _ in range(4))
+        script(embeddings), yamnet(cache=cache, out=done), mn04(out=out)  # Untimed: they fill the caches.
+        theirs, *ours = in_turns(script, yamnet, mn04, budget_s=300)
+        yield Row.of("Train YAMNet, cold", "Command", name, ours[0], LEAN, theirs)
+        yield Row.of("Train mn04, cold", "Command", name, ours[1], LEAN, theirs, same="job")
+        theirs, *ours = in_turns(
+            partial(script, embeddings),
+            partial(yamnet, cache=cache),
+            partial(yamnet, cache=cache, out=done),
+            budget_s=60,
+        )
+        for state, one in zip(("warm", "again"), ours, strict=True):
+            yield Row.of(f"Train YAMNet, {state}", "Command", name, one, LEAN, theirs)
         if shape is FEW:
             yield _in_python(inputs, table, name)
         if shape is MANY:

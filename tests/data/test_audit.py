@@ -1,4 +1,6 @@
+import multiprocessing
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -43,8 +45,28 @@ def test_duplicates_conflicts_and_rare_classes(clips):
         assert part in warnings
 
 
+def test_processes_find_what_threads_do_and_end_with_the_scan(table, clips, monkeypatch, tmp_path):
+    def scanned():
+        dataset = files(path=table)
+        own = scan.Scan(dataset)
+        found = [one if isinstance(one, str) else (one.digest, one.fingerprint.peaks.tolist()) for one in own.results()]
+        return found, own.scratch.source(dataset.segment(dataset.clips[-1]))
+
+    write(clips / "packed.flac", noisy())
+    with Path(table).open("a") as file:
+        file.write("packed.flac,low\n")
+    expected, decoded = scanned()
+    monkeypatch.setenv("ZOO_CACHE_DIR", str(tmp_path / "another"))
+    monkeypatch.setattr(scan, "PROCESSES_FROM", -100)
+    monkeypatch.setattr(scan, "cores", lambda: 2)
+    found, returned = scanned()
+    assert found == expected == scanned()[0]
+    assert np.array_equal(returned.wave, decoded.wave)
+    assert not multiprocessing.active_children()
+
+
 def test_an_overlong_clip_is_refused(clips, monkeypatch):
-    monkeypatch.setattr(scan, "MAX_CLIP_S", 1)
+    monkeypatch.setattr("zoo.data.examining.MAX_CLIP_S", 1)
     write(clips / "low/long.wav", noisy(seconds=2))
     with pytest.raises(ZooError, match=r"long\.wav: it is longer than the limit"):
         audit(files(path=str(clips)))

@@ -14,9 +14,10 @@ from zoo.data import esc, urbansound8k
 from zoo.data.audit import Corpus, audit
 from zoo.data.clips import Clip, Dataset
 from zoo.data.emodb import emodb
+from zoo.data.examining import AudioInfo
 from zoo.data.files import files
 from zoo.data.groups import find_groups
-from zoo.data.scan import AudioInfo, Scratch
+from zoo.data.scan import Scratch
 from zoo.data.splits import SplitSettings, make_protocol, stratify
 from zoo.errors import ZooError
 

@@ -1,6 +1,7 @@
 """Scores on real audio. They are development scores: the design was chosen on these datasets."""
 
 import numpy as np
+import pytest
 from support import ROOT, need_hub, read_rows, save_small_ast, write_table
 
 from zoo import run
@@ -17,6 +18,7 @@ def test_yamnet_on_esc10_and_chance_with_shuffled_labels(real_data, yamnet_weigh
     assert chance["metrics"]["accuracy"] < 0.15
 
 
+@pytest.mark.slow
 def test_yamnet_on_urbansound8k(real_data, yamnet_weights):
     real_data("urbansound8k")
     assert run("esc10", data="urbansound8k")[0]["metrics"]["accuracy"] >= 0.78
@@ -35,6 +37,7 @@ def test_auto_takes_whisper_for_speech(real_data, mn04_weights, yamnet_weights):
     assert ("whisper" in result["chosen"], result["metrics"]["accuracy"] > 0.85) == (True, True)
 
 
+@pytest.mark.slow
 def test_resnet50_on_esc10(real_data):
     real_data("esc10")
     need_hub("timm/resnet50.a1_in1k")

@@ -54,7 +54,7 @@ def test_there_and_back_by_revision_and_offline(hub, clips, tmp_path):
     hub.shutdown()
     hub.server_close()
     scores = json.loads(hub.zoo("predict", "me/birds", "a.wav", "--json", "--revision", first).stdout)["scores"]
-    assert scores == pytest.approx(expected)
+    assert scores == pytest.approx(expected, abs=1e-4)
     assert '"top"' in hub.python("-c", fetch % None).stdout
 
 

@@ -18,6 +18,7 @@ PEAK_RANGE = 1e-6  # Codecs keep little that is 60 dB below the loudest sound.
 PEAK_BAND = slice(6, 450)  # 90 Hz to 7 kHz, which filters and resamplers leave alone.
 DIGITAL_SILENCE = 1e-6  # Of a frame's power.
 PITCH_FFT_SIZE = 256
+WINDOWS = {size: np.hanning(size).astype(np.float32) for size in (FFT_SIZE, PITCH_FFT_SIZE)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +31,9 @@ def _power(wave: Wave, size: int, hop: int) -> Wave:
     """[frames, bins]"""
     from scipy.fft import rfft
 
-    frames = np.lib.stride_tricks.sliding_window_view(filled(wave, size, "zeros"), size)[::hop]
-    return np.square(np.abs(rfft(frames * np.hanning(size).astype(np.float32), overwrite_x=True)))
+    whole = wave if len(wave) >= size else filled(wave, size, "zeros")
+    frames = np.lib.stride_tricks.sliding_window_view(whole, size)[::hop]
+    return np.square(np.abs(rfft(frames * WINDOWS[size], overwrite_x=True)))
 
 
 def _running_max(x: Wave, reach: int) -> Wave:

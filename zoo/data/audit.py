@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from zoo.audio.sources import Segment, Source
 from zoo.data.clips import Clip, Dataset
 from zoo.data.events import within_length
+from zoo.data.examining import CHANGED, AudioInfo
 from zoo.data.groups import Groups, find_groups
-from zoo.data.scan import CHANGED, AudioInfo, Scan, Scratch
+from zoo.data.scan import Scan, Scratch
 from zoo.data.shortcuts import shortcuts
 from zoo.errors import AudioError, ZooError, examples, finding
 from zoo.store.digest import digest, file_digest, stamp_of

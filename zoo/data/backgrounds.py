@@ -8,9 +8,10 @@ import numpy as np
 from zoo.audio.listing import list_folder, unused
 from zoo.data.audit import Corpus
 from zoo.data.clips import Clip, Dataset
+from zoo.data.examining import AudioInfo
 from zoo.data.folders import with_splits
 from zoo.data.overlap import shared_audio
-from zoo.data.scan import AudioInfo, Scan
+from zoo.data.scan import Scan
 from zoo.data.splits import Rows
 from zoo.errors import ZooError, examples, finding
 from zoo.store.training_clips import Identity

@@ -8,7 +8,7 @@ import numpy as np
 
 from zoo.data.clips import Dataset
 from zoo.data.copies import find_copies
-from zoo.data.scan import AudioInfo
+from zoo.data.examining import AudioInfo
 from zoo.data.similarity import Numbers, members, numbered, similar
 from zoo.errors import finding
 

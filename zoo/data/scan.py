@@ -1,66 +1,30 @@
-"""One look at every clip before training: can it be decoded, how long is it, and what does it hold?"""
+"""Every clip examined before training, on all cores, and remembered for the next time."""
 
 import json
 import tempfile
 import threading
 import weakref
-from collections import deque
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
-from functools import cache
-from itertools import takewhile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import xxhash
 
-from zoo.audio import decode, fingerprint
 from zoo.audio.fingerprint import Fingerprint
-from zoo.audio.sources import SILENCE, Samples, Segment, Source, Wave, peak
+from zoo.audio.sources import Samples, Segment, Source, Wave
 from zoo.data.clips import Dataset
-from zoo.errors import AudioError
+from zoo.data.examining import AudioInfo, Examined, Examiner
+from zoo.data.workers import in_processes
 from zoo.parallel import chunks, cores
 from zoo.progress import progress
 from zoo.store.atomic import DAMAGED_ARRAYS, write_arrays
-from zoo.store.digest import Stamp, digest, file_digest, package_digest, stamp_of
+from zoo.store.digest import digest, package_digest
 from zoo.store.places import cache_dir
-from zoo.store.training_clips import NO_PEAKS, Identity
 
-MAX_CLIP_S = 3600
-SEARCHED_S = 600  # Relatives of a recording with events are looked for in about this much of it.
 SCRATCH_BYTES = 2 << 30
-SCRATCH_CLIP_SAMPLES = 1 << 22
-UNCOMPRESSED = (".wav", ".wave", ".aif", ".aiff")
-CHANGED = "it changed while the run was reading it. Run again"
-
-
-@dataclass(frozen=True)
-class AudioInfo:
-    """`digest` is of the decoded samples, so that a copy in another lossless format has the same one."""
-
-    digest: str
-    seconds: float
-    peak: float
-    file: str = ""  # A digest of the whole file's bytes.
-    rate: int = 0
-    encoding: str = ""
-    prominent_hz: float = 0.0
-    warning: str = ""
-    fingerprint: Fingerprint | None = None
-    stamp: Stamp | None = None
-
-    @property
-    def silent(self) -> bool:
-        return self.peak < SILENCE
-
-    @property
-    def identity(self) -> Identity:
-        """Silence is the same everywhere, and is no evidence of a common source."""
-        return Identity(
-            "" if self.silent else self.digest, self.file, self.fingerprint.peaks if self.fingerprint else NO_PEAKS
-        )
+MAX_WORKERS = 16
+PROCESSES_FROM = 500  # New clips. Threads wait for each other on short ones, and processes take a while to start.
 
 
 class Scratch:
@@ -91,37 +55,6 @@ class Scratch:
         return Samples(np.asarray(np.memmap(self._file, np.float32, "r", offset, (length,))), rate)
 
 
-def _examine(segment: Segment, file: str, scratch: Scratch, dataset: Dataset) -> AudioInfo:
-    content, kept, warnings, spectra = xxhash.xxh3_128(), list[Wave](), list[str](), []
-    length, loudest, rate, encoding, recordings = 0, 0.0, 0, "", dataset.task == "detect"
-
-    def noted() -> Iterator[Samples]:
-        nonlocal length, loudest, rate, encoding
-        for block in decode.blocks(segment, warn=warnings.append):
-            content.update(block.wave.data)
-            length, rate, encoding = length + len(block.wave), block.rate, encoding or block.encoding
-            if length > MAX_CLIP_S * rate and not recordings:
-                raise AudioError(f"it is longer than the limit of {MAX_CLIP_S} s. Cut it with start and end")
-            loudest = max(loudest, peak(block.wave))
-            kept.extend([block.wave] * (length <= SCRATCH_CLIP_SAMPLES))
-            if rate > fingerprint.RATE and not dataset.curated:
-                spectra.append(fingerprint.loudest_spectrum(block.wave))
-            yield block
-
-    own, blocks = None, noted()
-    if dataset.searched:
-        opening = takewhile(lambda block: not recordings or length - len(block.wave) < SEARCHED_S * rate, blocks)
-        own = fingerprint.fingerprint(block.wave for block in decode.resampled(opening, fingerprint.RATE, "LQ"))
-    deque(blocks, maxlen=0)
-    if length <= SCRATCH_CLIP_SAMPLES and segment.path.suffix.lower() not in UNCOMPRESSED:
-        scratch.keep(segment, kept[0] if len(kept) == 1 else np.concatenate(kept), rate)
-    hertz = fingerprint.prominent_hz(np.max(spectra, axis=0), rate) if spectra else 0.0
-    warning = "; ".join(one.removeprefix(f"{segment}: ") for one in warnings)
-    return AudioInfo(
-        digest(content.hexdigest(), rate), length / rate, loudest, file, rate, encoding, hertz, warning, own
-    )
-
-
 def _read_memo(path: Path) -> dict[str, AudioInfo]:
     with suppress(*DAMAGED_ARRAYS), path.open("rb") as file, np.load(file) as stored:
         plain, spectra = json.loads(stored["plain"].tobytes()), stored["spectra"]
@@ -146,7 +79,7 @@ def _write_memo(path: Path, known: dict[str, AudioInfo]) -> None:
 
 
 class Scan(ExitStack):
-    """Starts at once, on other threads, and stops when its `with` block ends.
+    """Starts at once, in the background, and stops when its `with` block ends.
 
     Files whose bytes were seen before are not decoded again.
     """
@@ -154,30 +87,27 @@ class Scan(ExitStack):
     def __init__(self, dataset: Dataset) -> None:
         super().__init__()
         self.dataset, self.scratch = dataset, Scratch()
-        code = package_digest("audio", "data/scan.py")
+        code = package_digest("audio", "data/scan.py", "data/examining.py")
         settings = dataset.searched, dataset.curated, dataset.channel, dataset.task
         name = digest(dataset.root.resolve(), dataset.name, settings, code)
         self._memo = cache_dir() / "scans" / f"{name}.npz"
         self._known, self._fresh = _read_memo(self._memo), dict[str, AudioInfo]()
-        self._bytes_of = cache(lambda path: (stamp_of(path), file_digest(path)))
-        pool = ThreadPoolExecutor(min(cores(), 16))
+        examine = Examiner(dataset.task == "detect", dataset.searched, dataset.curated, frozenset(self._known))
+        count, workers = len(dataset.clips), min(cores(), MAX_WORKERS)
+        processes = workers if count - len(self._known) >= PROCESSES_FROM else 1
+        pool = ThreadPoolExecutor(max(workers, 2 * processes))  # Each process has a batch waiting.
         self.callback(pool.shutdown, cancel_futures=True)
-        batches = chunks(map(dataset.segment, dataset.clips), min(8, len(dataset.clips) // 100 + 1))
-        self._batches = pool.map(lambda segments: [self._facts(segment) for segment in segments], batches)
+        examined = self.enter_context(in_processes(examine, processes))
+        batches = chunks(map(dataset.segment, dataset.clips), min(16, count // 100 + 1))
+        self._batches = pool.map(lambda segments: list(map(self._facts, segments, examined(segments))), batches)
 
-    def _facts(self, segment: Segment) -> AudioInfo | str:
-        try:
-            stamp, file = self._bytes_of(segment.path)
-            key = digest(file, segment.start, segment.end)
-            facts = self._known.get(key) or _examine(segment, file, self.scratch, self.dataset)
-            if stamp_of(segment.path) != stamp:
-                return CHANGED
-        except (OSError, ValueError) as error:
-            return getattr(error, "strerror", None) or str(error)
-        except AudioError as error:
-            return str(error).removeprefix(f"{segment}: ")
-        self._fresh[key] = facts
-        return replace(facts, stamp=stamp)
+    def _facts(self, segment: Segment, found: Examined | str) -> AudioInfo | str:
+        if isinstance(found, str):
+            return found
+        facts = self._fresh[found.key] = found.facts or self._known[found.key]
+        if found.wave is not None:
+            self.scratch.keep(segment, found.wave, facts.rate)
+        return replace(facts, stamp=found.stamp)
 
     def results(self) -> list[AudioInfo | str]:
         """Each clip's facts, or why it cannot be used."""

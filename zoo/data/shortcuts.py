@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo.data.clips import Dataset
-from zoo.data.scan import AudioInfo
+from zoo.data.examining import AudioInfo
 
 Mask = NDArray[np.bool_]
 LEAST_CORRELATION = 0.55

@@ -10,7 +10,8 @@ import numpy as np
 
 from zoo.audio import decode
 from zoo.audio.sources import Samples, Segment, Source
-from zoo.data.scan import UNCOMPRESSED, Scratch
+from zoo.data.examining import UNCOMPRESSED
+from zoo.data.scan import Scratch
 from zoo.parallel import cores
 from zoo.store.places import cache_dir
 

@@ -1,0 +1,115 @@
+"""One look at a clip: can it be decoded, how long is it, and what does it hold?"""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import xxhash
+
+from zoo.audio import decode, fingerprint
+from zoo.audio.fingerprint import Fingerprint
+from zoo.audio.sources import SILENCE, Samples, Segment, Wave, peak
+from zoo.errors import AudioError
+from zoo.store.digest import Stamp, digest, file_digest, stamp_of
+from zoo.store.training_clips import NO_PEAKS, Identity
+
+MAX_CLIP_S = 3600
+SEARCHED_S = 600  # Relatives of a recording with events are looked for in about this much of it.
+SCRATCH_CLIP_SAMPLES = 1 << 22
+UNCOMPRESSED = (".wav", ".wave", ".aif", ".aiff")
+CHANGED = "it changed while the run was reading it. Run again"
+
+
+@dataclass(frozen=True)
+class AudioInfo:
+    """`digest` is of the decoded samples, so that a copy in another lossless format has the same one."""
+
+    digest: str
+    seconds: float
+    peak: float
+    file: str = ""  # A digest of the whole file's bytes.
+    rate: int = 0
+    encoding: str = ""
+    prominent_hz: float = 0.0
+    warning: str = ""
+    fingerprint: Fingerprint | None = None
+    stamp: Stamp | None = None
+
+    @property
+    def silent(self) -> bool:
+        return self.peak < SILENCE
+
+    @property
+    def identity(self) -> Identity:
+        """Silence is the same everywhere, and is no evidence of a common source."""
+        return Identity(
+            "" if self.silent else self.digest, self.file, self.fingerprint.peaks if self.fingerprint else NO_PEAKS
+        )
+
+
+class Examined(NamedTuple):
+    """A clip that was seen before has no `facts`. A short compressed one comes with its `wave`."""
+
+    key: str
+    stamp: Stamp
+    facts: AudioInfo | None = None
+    wave: Wave | None = None
+
+
+@dataclass
+class Examiner:
+    """`recordings` have events. `searched` and `curated` are the dataset's, and `seen` has the keys of known clips."""
+
+    recordings: bool
+    searched: bool
+    curated: bool
+    seen: frozenset[str]
+    _files: dict[Path, tuple[Stamp, str]] = field(default_factory=dict)
+
+    def _decoded(self, segment: Segment, file: str) -> tuple[AudioInfo, Wave | None]:
+        content, kept, warnings, spectra = xxhash.xxh3_128(), list[Wave](), list[str](), []
+        length, loudest, rate, encoding = 0, 0.0, 0, ""
+
+        def noted() -> Iterator[Samples]:
+            nonlocal length, loudest, rate, encoding
+            for block in decode.blocks(segment, warn=warnings.append):
+                content.update(block.wave.data)
+                length, rate, encoding = length + len(block.wave), block.rate, encoding or block.encoding
+                if length > MAX_CLIP_S * rate and not self.recordings:
+                    raise AudioError(f"it is longer than the limit of {MAX_CLIP_S} s. Cut it with start and end")
+                loudest = max(loudest, peak(block.wave))
+                kept.extend([block.wave] * (length <= SCRATCH_CLIP_SAMPLES))
+                if rate > fingerprint.RATE and not self.curated:
+                    spectra.append(fingerprint.loudest_spectrum(block.wave))
+                yield block
+
+        own, blocks = None, noted()
+        if self.searched:
+            opening = takewhile(lambda one: not self.recordings or length - len(one.wave) < SEARCHED_S * rate, blocks)
+            own = fingerprint.fingerprint(block.wave for block in decode.resampled(opening, fingerprint.RATE, "LQ"))
+        deque(blocks, maxlen=0)
+        hertz = fingerprint.prominent_hz(np.max(spectra, axis=0), rate) if spectra else 0.0
+        warning = "; ".join(one.removeprefix(f"{segment}: ") for one in warnings)
+        facts = AudioInfo(
+            digest(content.hexdigest(), rate), length / rate, loudest, file, rate, encoding, hertz, warning, own
+        )
+        worth_keeping = length <= SCRATCH_CLIP_SAMPLES and segment.path.suffix.lower() not in UNCOMPRESSED
+        return facts, np.concatenate(kept) if worth_keeping else None
+
+    def __call__(self, segment: Segment) -> Examined | str:
+        """Or why the clip cannot be used."""
+        try:
+            if segment.path not in self._files:
+                self._files[segment.path] = stamp_of(segment.path), file_digest(segment.path)
+            stamp, file = self._files[segment.path]
+            key = digest(file, segment.start, segment.end)
+            found = Examined(key, stamp) if key in self.seen else Examined(key, stamp, *self._decoded(segment, file))
+            return found if stamp_of(segment.path) == stamp else CHANGED
+        except (OSError, ValueError) as error:
+            return getattr(error, "strerror", None) or str(error)
+        except AudioError as error:
+            return str(error).removeprefix(f"{segment}: ")
