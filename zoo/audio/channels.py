@@ -12,15 +12,16 @@ OPPOSED_BELOW = -0.5  # The correlation at which averaging two channels loses th
 class Mixer:
     """Takes `channel`, counted from 1, or else the mean of all, with any that is wired backwards inverted.
 
-    It is called for each block of one recording, and judges polarity from all the blocks so far.
+    It is called for each block of one recording, and judges polarity from all the blocks so far. Sums over samples
+    use `einsum`: `@` would wake BLAS's threads, which then spin on the cores that are decoding other clips.
     """
 
     def __init__(self, channel: int | None = None) -> None:
         self._channel, self._covariance = channel, np.zeros((0, 0))
 
-    def _signs(self, frames: Wave) -> list[float]:
-        total = np.ones(len(frames), np.float32) @ frames
-        own = (frames.T @ frames).astype(float) - np.outer(total, total) / max(len(frames), 1)
+    def _signs(self, channels: Wave) -> list[float]:
+        centred = channels - channels.sum(axis=1, keepdims=True) / max(channels.shape[1], 1)
+        own = np.einsum("at,bt->ab", centred, centred).astype(float)
         covariance = self._covariance = own + self._covariance if own.shape == self._covariance.shape else own
         signs = [1.0]
         for index in range(1, len(covariance)):  # Each channel against the sum of those before it.
@@ -36,4 +37,5 @@ class Mixer:
         if count == 1 or self._channel:
             return np.ascontiguousarray(frames[:, min(self._channel or 1, count) - 1])
         with np.errstate(invalid="ignore", over="ignore"):  # The decoder refuses samples that are not finite.
-            return frames @ (np.array(self._signs(frames), np.float32) / count)
+            channels = np.ascontiguousarray(frames.T)
+            return np.einsum("a,at->t", np.array(self._signs(channels), np.float32) / count, channels)
