@@ -12,6 +12,7 @@ import pytest
 from hub_server import TOKEN, Hub
 from huggingface_hub import ModelCard
 from sounds import noisy, write
+from support import ROOT, scene
 
 from zoo import load_model, run
 from zoo.errors import ZooError
@@ -56,6 +57,16 @@ def test_there_and_back_by_revision_and_offline(hub, clips, tmp_path):
     scores = json.loads(hub.zoo("predict", "me/birds", "a.wav", "--json", "--revision", first).stdout)["scores"]
     assert scores == pytest.approx(expected, abs=1e-4)
     assert '"top"' in hub.python("-c", fetch % None).stdout
+
+
+def test_a_detector_goes_there_and_back(hub, detecting):
+    write("night.wav", scene([(1, 2, "low"), (5, 6, "high")], 9))
+    assert hub.zoo("push", detecting.best_model, "me/finder").returncode == 0
+    program = f"import sys, zoo; sys.path.append({str(ROOT / 'tests')!r}); import conftest"
+    found = hub.python(
+        "-c", f"{program}; print(*(one.label for one in zoo.load_model('me/finder').detect('night.wav')))"
+    )
+    assert found.stdout.split() == ["low", "high"], found.stderr
 
 
 def test_a_private_push_never_lands_in_a_public_repository(hub, trained):
