@@ -16,8 +16,8 @@ from harness import record
 from zoo import datasets, load_model, run
 from zoo.audio.decode import read
 from zoo.audio.sources import Segment
-from zoo.data.audit import audit
-from zoo.data.files import files
+from zoo.data.audit.corpus import audit
+from zoo.data.readers.files import files
 
 STEADY = "air_conditioner", "drilling", "engine_idling", "jackhammer"
 RATE = 16_000
@@ -96,7 +96,7 @@ def copies(work, rows):
         made = [(folder / f"{index}.{suffix}", "copy", f"copy {index}") for index in range(len(rows))]
         for (original, *_), (path, *_) in zip(rows, made, strict=True):
             soundfile.write(path, change(read(Segment(original), RATE)), rate)
-        groups = audit(files(path=str(table(folder / "t.csv", rows + made, grouped=True)))).groups
+        groups = audit(files(path=str(table(folder / "t.csv", rows + made, grouped=True)))).group_ids
         found[name] = np.mean(groups[: len(rows)] == groups[len(rows) :])
     return found
 

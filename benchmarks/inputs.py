@@ -19,8 +19,8 @@ import soxr
 from harness import ZOO, timed
 
 from zoo.audio.decode import read
-from zoo.data.esc import esc10
-from zoo.data.urbansound8k import urbansound8k
+from zoo.data.datasets.esc import esc10
+from zoo.data.datasets.urbansound8k import urbansound8k
 from zoo.store.atomic import replacing
 
 RATE = 16_000

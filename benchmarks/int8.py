@@ -9,7 +9,7 @@ from pathlib import Path
 from harness import record
 
 from zoo import load_model, run
-from zoo.data.esc import esc10
+from zoo.data.datasets.esc import esc10
 from zoo.export.write import write_onnx
 
 

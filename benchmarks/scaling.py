@@ -15,7 +15,7 @@ import soundfile
 from harness import ZOO, record, timed
 
 from zoo.audio.decode import read
-from zoo.data.urbansound8k import urbansound8k
+from zoo.data.datasets.urbansound8k import urbansound8k
 
 SIZES, RATE = (10_000, 100_000), 16_000
 

@@ -221,14 +221,20 @@ augmentations = Registry(
 datasets = Registry(
     "dataset",
     {
-        "demo": Entry("zoo.data.demo:demo", "Synthetic urban-like sounds, made on the spot: 5 classes"),
-        "esc10": Entry("zoo.data.esc:esc10", "ESC-10: 400 clips, 10 classes, 5 folds"),
-        "esc50": Entry("zoo.data.esc:esc50", "ESC-50: 2,000 clips, 50 classes, 5 folds"),
-        "urbansound8k": Entry("zoo.data.urbansound8k:urbansound8k", "UrbanSound8K: 8,732 clips, 10 classes, 10 folds"),
-        "emodb": Entry("zoo.data.emodb:emodb", "EMODB: 535 utterances, 7 emotions, each speaker left out in turn"),
-        "coughs": Entry("zoo.data.coughs:coughs", "For detection: 395 recordings with 915 coughs, and a test part"),
-        "files": Entry("zoo.data.files:files", "Your own folder or table: data: {path: ...}"),
+        "demo": Entry("zoo.data.datasets.demo:demo", "Synthetic urban-like sounds, made on the spot: 5 classes"),
+        "esc10": Entry("zoo.data.datasets.esc:esc10", "ESC-10: 400 clips, 10 classes, 5 folds"),
+        "esc50": Entry("zoo.data.datasets.esc:esc50", "ESC-50: 2,000 clips, 50 classes, 5 folds"),
+        "urbansound8k": Entry(
+            "zoo.data.datasets.urbansound8k:urbansound8k", "UrbanSound8K: 8,732 clips, 10 classes, 10 folds"
+        ),
+        "emodb": Entry(
+            "zoo.data.datasets.emodb:emodb", "EMODB: 535 utterances, 7 emotions, each speaker left out in turn"
+        ),
+        "coughs": Entry(
+            "zoo.data.datasets.coughs:coughs", "For detection: 395 recordings with 915 coughs, and a test part"
+        ),
+        "files": Entry("zoo.data.readers.files:files", "Your own folder or table: data: {path: ...}"),
         "concat": Entry("zoo.data.sources:concat", "Several sources as one: data: [a, b]"),
-        "hub": Entry("zoo.data.hub:hub", "A Hugging Face dataset: data: {hub: owner/name}"),
+        "hub": Entry("zoo.data.datasets.hub:hub", "A Hugging Face dataset: data: {hub: owner/name}"),
     },
 )

@@ -7,9 +7,9 @@ import pytest
 from sounds import noisy, write
 from support import write_table
 
-from zoo.data import scan
-from zoo.data.audit import audit
-from zoo.data.files import files
+from zoo.data.audit import scan
+from zoo.data.audit.corpus import audit
+from zoo.data.readers.files import files
 from zoo.errors import ZooError
 
 
@@ -66,7 +66,7 @@ def test_processes_find_what_threads_do_and_end_with_the_scan(table, clips, monk
 
 
 def test_an_overlong_clip_is_refused(clips, monkeypatch):
-    monkeypatch.setattr("zoo.data.examining.MAX_CLIP_S", 1)
+    monkeypatch.setattr("zoo.data.audit.probe.MAX_CLIP_S", 1)
     write(clips / "low/long.wav", noisy(seconds=2))
     with pytest.raises(ZooError, match=r"long\.wav: it is longer than the limit"):
         audit(files(path=str(clips)))
@@ -83,7 +83,7 @@ def test_labels_that_differ_only_in_case_need_a_decision(clips):
     with pytest.raises(ZooError, match="letter case: Dog and dog"):
         audit(files(path=table))
     merged = audit(files(path=table, letter_case="merge"))
-    assert (merged.dataset.labels, merged.groups.tolist()) == (["cat", "dog"], [0, 0, 1, 2])
+    assert (merged.dataset.labels, merged.group_ids.tolist()) == (["cat", "dog"], [0, 0, 1, 2])
     assert audit(files(path=table, letter_case="keep")).dataset.labels == ["cat", "Dog", "dog"]
 
 

@@ -7,8 +7,8 @@ from support import command, scene, some_events, write_classes, write_table
 
 from zoo.audio.cleanup import Cleanup
 from zoo.audio.decode import read
-from zoo.data.audit import audit
-from zoo.data.files import files
+from zoo.data.audit.corpus import audit
+from zoo.data.readers.files import files
 from zoo.data.recordings import in_windows, split_recordings
 from zoo.data.splits import SplitSettings
 from zoo.errors import ZooError
@@ -144,7 +144,7 @@ def test_one_recording_is_split_into_blocks_of_time_between_its_events():
 
 
 def test_windows_of_a_compressed_recording_come_from_one_decoding(monkeypatch):
-    monkeypatch.setattr("zoo.data.examining.SCRATCH_CLIP_SAMPLES", 0)
+    monkeypatch.setattr("zoo.data.audit.probe.SCRATCH_CLIP_SAMPLES", 0)
     corpus, _ = one_long_recording("long.mp3", 30)
     windows, whole = in_windows(corpus, Cleanup()), read(corpus.source(0), 16_000)
     sources = [windows.source(0)]

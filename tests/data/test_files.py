@@ -9,7 +9,7 @@ import pytest
 from sounds import tone, write
 
 from zoo.data.clips import Clip
-from zoo.data.files import files
+from zoo.data.readers.files import files
 from zoo.errors import ZooError
 
 ROWS = [["a/café.wav", "bébé", "1", "0.5", "1.25"], ["a/b.wav", "NA", "2", "", ""], ["a/c.wav", "007", "2", "0", "2"]]

@@ -11,12 +11,12 @@ from sounds import RATE, noisy, write
 from support import write_table
 
 from zoo import load_model, run
-from zoo.data import similarity
-from zoo.data.audit import audit
-from zoo.data.emodb import emodb
-from zoo.data.files import files
+from zoo.data.audit.corpus import audit
+from zoo.data.datasets.emodb import emodb
+from zoo.data.datasets.urbansound8k import urbansound8k
+from zoo.data.groups import similarity
+from zoo.data.readers.files import files
 from zoo.data.splits import SplitSettings, make_protocol
-from zoo.data.urbansound8k import urbansound8k
 
 
 def recording(seed, seconds=2):
@@ -40,13 +40,13 @@ def test_slices_of_a_recording_stay_together():
     truth = write_slices(lambda source, index: f"f/{'ab'[source % 2]}/{(source * 5 + index) * 37 % 60}.wav")
     corpus = audit(files(path="f"))
     pairs = {
-        (truth[Path(clip.path).name], group) for clip, group in zip(corpus.dataset.clips, corpus.groups, strict=True)
+        (truth[Path(clip.path).name], group) for clip, group in zip(corpus.dataset.clips, corpus.group_ids, strict=True)
     }
-    assert len(pairs) == 12 >= len(set(corpus.groups)) > 9
+    assert len(pairs) == 12 >= len(set(corpus.group_ids)) > 9
     protocol = make_protocol(corpus, SplitSettings())
-    assert (protocol.name, protocol.leak, corpus.relatives.origin) == ("5-fold, inferred groups", 0, "inferred")
+    assert (protocol.name, protocol.leak, corpus.groups.origin) == ("5-fold, inferred groups", 0, "inferred")
     apart = audit(files(path="f", infer_groups=False))
-    assert (len(set(apart.groups)), apart.relatives.origin) == (60, "none")
+    assert (len(set(apart.group_ids)), apart.groups.origin) == (60, "none")
 
 
 @pytest.mark.parametrize(("tested", "leak"), [(lambda _, index: index == 0, 1), (lambda source, _: source < 4, 0)])
@@ -70,7 +70,7 @@ def test_copies_fall_together_across_classes_and_given_groups(copy):
         wave = recording(seed, 3)
         rows += [(write(f"{seed}.wav", wave), "a", f"g{seed}"), (COPIES[copy](f"copy{seed}", wave), "b", f"h{seed}")]
     corpus = audit(files(path=str(write_table("t.csv", [("path", "label", "group"), *rows]))))
-    assert corpus.groups.tolist() == np.repeat(range(10), 2).tolist()
+    assert corpus.group_ids.tolist() == np.repeat(range(10), 2).tolist()
 
 
 def test_a_class_from_one_source_is_named_and_still_tested():
@@ -97,7 +97,7 @@ def test_inferred_groups_agree_with_the_true_ones(real_data, load, name, recall)
     rows = [(dataset.root / clip.path, *clip.labels) for clip in dataset.clips]
     corpus = audit(files(path=str(write_table("t.csv", [("path", "label"), *rows]))))
     sources = np.array([f"{clip.group} {clip.labels}" for clip in dataset.clips])
-    true, found = sources[:, None] == sources, corpus.groups[:, None] == corpus.groups
+    true, found = sources[:, None] == sources, corpus.group_ids[:, None] == corpus.group_ids
     assert ((true & found).sum(axis=1) / found.sum(axis=1)).mean() > 0.85
     assert ((true & found).sum(axis=1) / true.sum(axis=1)).mean() > recall
 

@@ -6,7 +6,7 @@ import soundfile
 from sounds import RATE, noisy
 
 from zoo import run
-from zoo.data.hub import hub
+from zoo.data.datasets.hub import hub
 
 NAMES = ["no", "007"]
 

@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from sounds import noisy, write
 from support import write_table
 
-from zoo.data import esc, urbansound8k
-from zoo.data.audit import Corpus, audit
+from zoo.data.audit.corpus import Corpus, audit
+from zoo.data.audit.probe import AudioInfo
+from zoo.data.audit.scan import Scratch
 from zoo.data.clips import Clip, Dataset
-from zoo.data.emodb import emodb
-from zoo.data.examining import AudioInfo
-from zoo.data.files import files
-from zoo.data.groups import find_groups
-from zoo.data.scan import Scratch
+from zoo.data.datasets import esc, urbansound8k
+from zoo.data.datasets.emodb import emodb
+from zoo.data.groups.inference import find_groups
+from zoo.data.readers.files import files
 from zoo.data.splits import SplitSettings, make_protocol, stratify
 from zoo.errors import ZooError
 

@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 from sounds import RATE, noisy, write
 
-from zoo.data.files import files
+from zoo.data.readers.files import files
 from zoo.errors import ZooError
 
 

@@ -5,7 +5,7 @@ import psutil
 
 PARENT = """
 import os, time
-from zoo.data.workers import in_processes
+from zoo.data.audit.workers import in_processes
 
 with in_processes(lambda _: os.getpid(), 2) as each:
     print(*each([0]), flush=True)

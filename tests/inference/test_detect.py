@@ -74,7 +74,7 @@ def test_crowsetta_and_the_zoo_read_the_label_files_back(form, detector_file, ni
     assert found == plain(load_model(detector_file).detect("night/site/a.flac"))
     assert Path("night/a.txt").read_text() == "mine" and len(list(Path(night).rglob("*.detections*"))) == 3
     file.rename("night/site/a.txt")
-    from zoo.data.files import files
+    from zoo.data.readers.files import files
 
     assert list(map(tuple, files(path="night/site").clips[0].events)) == found
 

@@ -7,7 +7,7 @@ from sounds import RATE, noisy, write
 from support import command, read_rows, scene, write_table
 
 from zoo import ZooError, run, suggest
-from zoo.data.files import files
+from zoo.data.readers.files import files
 from zoo.inference.suggest import covering
 
 

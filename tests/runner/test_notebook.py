@@ -47,7 +47,7 @@ def test_sources_are_joined_and_their_groups_stay_apart(clips):
     frame_of("more").assign(fold=[1, 2] * 4).to_csv("more.csv", index=False)
     Path("r.yaml").write_text("data: [more.csv, {path: single/}]\nbackbone: tiny\n")
     [one] = plan(read_grid("r.yaml", {"data": [frame_of("clips"), "more.csv", "single"], "data.infer_groups": False}))
-    assert (len(one.corpus.facts), len(set(one.corpus.groups)), len(one.corpus.dataset.labels)) == (36, 12, 5)
+    assert (len(one.corpus.audio_info), len(set(one.corpus.group_ids)), len(one.corpus.dataset.labels)) == (36, 12, 5)
     assert "folds are made anew" in one.warnings[0]
     first = run("r.yaml", ["split.folds=2"])
     assert run(first.best_model.parent / "recipe.yaml", out=first.folder)[0]["metrics"] == first[0]["metrics"]
@@ -116,14 +116,14 @@ def test_going_on_from_a_saved_model_keeps_its_backbone_and_tells_of_its_leak(cl
     write_classes(Path("new"), ["bird", "frog", "high"], 4, 0.5)
     for path in Path("new").rglob("*.wav"):
         write(path, noisy(700 * len(path.parent.name) + ord(path.parent.name[0]) ** 2 % 3000, 0.5, 50 + int(path.stem)))
-    going_on = ["backbone.weights=runs/recipe/best", "split.folds=2"]
-    fresh, mixed = run("new", going_on), run({"data": ["clips", "new"]}, going_on, out="mixed")
+    warm_start = ["backbone.weights=runs/recipe/best", "split.folds=2"]
+    fresh, mixed = run("new", warm_start), run({"data": ["clips", "new"]}, warm_start, out="mixed")
     embeddings = [load_model(one.best_model).embed(noisy(), RATE) for one in (old, fresh)]
     np.testing.assert_array_equal(*embeddings)
     assert (fresh[0]["leak"], mixed[0]["leak"], "low; mid" in " ".join(fresh[0]["warnings"])) == (0, 24 / 36, True)
     assert evaluate(fresh.best_model, "clips")[0]["leak"] == 1
     with pytest.raises(ZooError, match="built on whisper, not mn04"):
-        run("new", ["backbone=mn04", *going_on])
+        run("new", ["backbone=mn04", *warm_start])
 
 
 def test_tensorboard_gets_each_epoch_and_the_scores(clips):

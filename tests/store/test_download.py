@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 from sounds import tone, write
 
-from zoo.data import emodb
-from zoo.data.official import Official
+from zoo.data.datasets import emodb
+from zoo.data.datasets.official import Official
 from zoo.errors import ZooError
 from zoo.models import efficientat
 from zoo.store.download import Remote, download, unpack

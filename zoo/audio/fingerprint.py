@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo.audio.sources import Wave
-from zoo.audio.windows import filled, spans
+from zoo.audio.spectrum import power_spectrogram
+from zoo.audio.windows import spans
 
 RATE, FFT_SIZE, HOP = 16_000, 1024, 256
 BINS = FFT_SIZE // 2 + 1
@@ -17,23 +18,12 @@ PEAK_FRAMES, PEAK_BINS, PEAKS_PER_SECOND = 6, 10, 16
 PEAK_RANGE = 1e-6  # Codecs keep little that is 60 dB below the loudest sound.
 PEAK_BAND = slice(6, 450)  # 90 Hz to 7 kHz, which filters and resamplers leave alone.
 DIGITAL_SILENCE = 1e-6  # Of a frame's power.
-PITCH_FFT_SIZE = 256
-WINDOWS = {size: np.hanning(size).astype(np.float32) for size in (FFT_SIZE, PITCH_FFT_SIZE)}
 
 
 @dataclass(frozen=True, eq=False)
 class Fingerprint:
     spectrum: NDArray[np.float16]  # [2, bins]: the mean and the spread over time of the log power.
     peaks: NDArray[np.int32]  # frame * BINS + bin, ascending.
-
-
-def _power(wave: Wave, size: int, hop: int) -> Wave:
-    """[frames, bins]"""
-    from scipy.fft import rfft
-
-    whole = wave if len(wave) >= size else filled(wave, size, "zeros")
-    frames = np.lib.stride_tricks.sliding_window_view(whole, size)[::hop]
-    return np.square(np.abs(rfft(frames * WINDOWS[size], overwrite_x=True)))
 
 
 def _running_max(x: Wave, reach: int) -> Wave:
@@ -59,7 +49,7 @@ def fingerprint(waves: Iterable[Wave]) -> Fingerprint:
     """From a stream at RATE."""
     count, sums, peaks = 0, np.zeros((2, BINS)), []
     for first, wave in spans(waves, RATE, FFT_SIZE, HOP, RUN_FRAMES):
-        power = _power(wave, FFT_SIZE, HOP)
+        power = power_spectrogram(wave, FFT_SIZE, HOP)
         if len(power) > PEAK_FRAMES:
             peaks.append(_peaks(power) + first // HOP * BINS)
         level = np.log(power[power.sum(axis=1) > DIGITAL_SILENCE] + np.float32(1e-10))
@@ -67,16 +57,3 @@ def fingerprint(waves: Iterable[Wave]) -> Fingerprint:
     mean, squares = sums / max(count, 1)
     spectrum = np.stack([mean - mean.mean(), np.sqrt(np.maximum(squares - mean**2, 0))])
     return Fingerprint(spectrum.astype(np.float16), np.concatenate([np.zeros(0), *peaks]).astype(np.int32))
-
-
-def loudest_spectrum(wave: Wave) -> Wave:
-    """[2, bins]: each frequency's highest and its mean power, up to half the wave's own rate."""
-    power = _power(wave, PITCH_FFT_SIZE, PITCH_FFT_SIZE)
-    return np.stack([power.max(axis=0), power.mean(axis=0)])
-
-
-def prominent_hz(spectrum: Wave, rate: int) -> float:
-    """The strongest frequency above the rumble of wind and traffic, or 0 if none stands out of the noise there."""
-    (loudest, mean), hertz = spectrum, np.fft.rfftfreq(PITCH_FFT_SIZE, 1 / rate)
-    top = np.where(hertz > max(1000, 2 * hertz[1]), loudest, 0).argmax()
-    return float(hertz[top]) if loudest[top] > max(100 * np.median(mean), 1e-3 * loudest.max()) else 0.0

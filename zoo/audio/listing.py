@@ -12,16 +12,16 @@ _SUFFIXES = """wav wave bwf rf64 w64 flac ogg oga opus spx mp3 mp2 mpga m4a m4b 
 nist mka weba wma amr awb 3ga 3gp 3gpp 3g2 wv ape tta ac3 eac3 dts voc mp4 m4v mov mkv webm avi wmv asf ogv mpg mpeg
 mts m2ts flv"""
 AUDIO_SUFFIXES = frozenset(f".{suffix}" for suffix in _SUFFIXES.split())
-LITTER = {"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini", "system volume information"}
+JUNK_FILES = {"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini", "system volume information"}
 
 
 def is_audio(path: Path) -> bool:
     return path.suffix.lower() in AUDIO_SUFFIXES
 
 
-def is_litter(name: str) -> bool:
+def is_junk(name: str) -> bool:
     """What operating systems, archivers and other programs leave among a user's files."""
-    return name.startswith((".", "~$")) or name.lower() in LITTER
+    return name.startswith((".", "~$")) or name.lower() in JUNK_FILES
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Listing:
 
 
 def list_folder(folder: Path) -> Listing:
-    """Every file below `folder`, apart from litter. Linked folders are followed, unless they lead back up."""
+    """Every file below `folder`, apart from junk files. Linked folders are followed, unless they lead back up."""
     found = Listing()
     walk = os.walk(folder, onerror=lambda error: found.others.append(Path(error.filename)), followlinks=True)
     for parent, folders, files in walk:
@@ -41,9 +41,9 @@ def list_folder(folder: Path) -> Listing:
         above = {place.resolve() for place in (here, *here.parents)} if folders else set()
         hidden = [here / name for name in folders if name.startswith(".") and name != ".git"]
         found.others += [place for place in hidden if any(map(is_audio, place.glob("[!.]*")))]
-        folders[:] = [name for name in folders if not is_litter(name) and (here / name).resolve() not in above]
+        folders[:] = [name for name in folders if not is_junk(name) and (here / name).resolve() not in above]
         for path in (here / name for name in files):
-            if not is_litter(path.name):
+            if not is_junk(path.name):
                 (found.audio if is_audio(path) else found.others).append(path)
             elif is_audio(path) and not path.name.startswith("._"):
                 found.others.append(path)

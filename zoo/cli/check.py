@@ -19,8 +19,8 @@ def check(recipe: Recipe, overrides: Overrides = None) -> None:
     for one in planned:
         check_resources(one.combination)
     for corpus in {id(one.corpus.dataset): one.corpus for one in planned}.values():
-        dataset, groups = corpus.dataset, len(set(corpus.groups))
-        kind = "inferred " * (corpus.relatives.origin == "inferred")
+        dataset, groups = corpus.dataset, len(set(corpus.group_ids))
+        kind = "inferred " * (corpus.groups.origin == "inferred")
         length = f"{seconds:.0f} s" if 100 <= (seconds := corpus.seconds.sum()) < 1000 else duration(seconds)
         size = f"{len(dataset.clips):,} {UNITS[dataset.task]} in {groups:,} {kind}groups, {length} of audio"
         several = dataset.multi_label and dataset.task == "classify"
@@ -30,8 +30,6 @@ def check(recipe: Recipe, overrides: Overrides = None) -> None:
         print()
     rows = []
     for one in planned:
-        leak = (
-            f"{one.protocol.leak:.1%} of test clips leak" if one.protocol.leak else CHECKED[one.corpus.relatives.origin]
-        )
+        leak = f"{one.protocol.leak:.1%} of test clips leak" if one.protocol.leak else CHECKED[one.corpus.groups.origin]
         rows.append((one.combination.id, one.protocol.name, leak))
     print_table(["Combination", "Protocol", "Split"], rows)

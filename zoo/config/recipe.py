@@ -14,8 +14,8 @@ from pydantic import Field
 from zoo.audio.cleanup import Cleanup
 from zoo.config.recipe_files import Raw, anchored, extended, parse, pins, read_recipe
 from zoo.data.clips import TaskName
-from zoo.data.dataframe import is_dataframe
-from zoo.data.hub import name_in_memory
+from zoo.data.datasets.hub import name_in_memory
+from zoo.data.readers.dataframe import is_dataframe
 from zoo.data.splits import SplitSettings
 from zoo.errors import ZooError
 from zoo.registry import Strict, augmentations, backbones, datasets, frame_heads, heads, validated

@@ -13,7 +13,7 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 
 from zoo.audio.listing import AUDIO_SUFFIXES
-from zoo.data.table import is_table
+from zoo.data.readers.table import is_table
 from zoo.errors import ZooError, suggest
 from zoo.registry import datasets
 from zoo.store.catalogue import TAGGERS, ready_models

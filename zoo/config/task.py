@@ -6,7 +6,7 @@ from typing import Any
 
 from zoo.audio.cleanup import Cleanup
 from zoo.config.recipe import Recipe
-from zoo.data.audit import Corpus
+from zoo.data.audit.corpus import Corpus
 from zoo.data.recordings import in_windows, split_recordings
 from zoo.data.splits import Protocol, SplitSettings, split
 from zoo.errors import ZooError

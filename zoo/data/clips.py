@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo.audio.sources import Segment
-from zoo.data.cells import identifier
+from zoo.data.readers.cells import identifier
 from zoo.errors import ZooError
 
 LetterCase = Literal["refuse", "merge", "keep"]

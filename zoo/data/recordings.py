@@ -10,11 +10,11 @@ import numpy as np
 from zoo.audio.cleanup import Cleanup
 from zoo.audio.frames import FRAME_S, WINDOW_FRAMES, window_starts
 from zoo.audio.sources import Source
-from zoo.data.audit import Corpus
+from zoo.data.audit.corpus import Corpus
+from zoo.data.audit.spool import Spool
 from zoo.data.clips import Clip, Event
-from zoo.data.groups import Groups
+from zoo.data.groups.inference import Groups
 from zoo.data.splits import Protocol, Rows, SplitSettings, has_own_split, split
-from zoo.data.spool import Spool
 from zoo.errors import ZooError
 from zoo.store.digest import digest
 
@@ -27,12 +27,12 @@ ONE_SOURCE = (
 
 def _parts(corpus: Corpus, owners: Sequence[int], clips: list[Clip], groups: Groups) -> Corpus:
     """`clips` are stretches of the corpus's, whose rows are `owners`."""
-    dataset, facts = replace(corpus.dataset, clips=clips), []
+    dataset, info = replace(corpus.dataset, clips=clips), []
     dataset.labels = corpus.dataset.labels
     for row, clip in zip(owners, clips, strict=True):
-        own, seconds = corpus.facts[row], (clip.end or 0) - (clip.start or 0)
-        facts.append(replace(own, digest=digest(own.digest, clip.start, clip.end), seconds=seconds, fingerprint=None))
-    return Corpus(dataset, facts, corpus.scratch, groups)
+        own, seconds = corpus.audio_info[row], (clip.end or 0) - (clip.start or 0)
+        info.append(replace(own, digest=digest(own.digest, clip.start, clip.end), seconds=seconds, fingerprint=None))
+    return Corpus(dataset, info, corpus.scratch, groups)
 
 
 def _edges(clip: Clip, seconds: float, count: int) -> list[float]:
@@ -64,12 +64,12 @@ def _in_blocks(corpus: Corpus, count: int) -> Corpus:
 
 def split_recordings(corpus: Corpus, settings: SplitSettings) -> tuple[Corpus, Protocol]:
     """As clips are split, unless that would leave no events to learn from. Then blocks of time stand for recordings."""
-    if has_own_split(corpus, settings) or len(set(corpus.groups[corpus.dataset.targets.any(axis=1)])) > 1:
+    if has_own_split(corpus, settings) or len(set(corpus.group_ids[corpus.dataset.targets.any(axis=1)])) > 1:
         return split(corpus, settings)
     blocks, protocol = split(_in_blocks(corpus, 2 * settings.folds), settings)
     protocol.name = f"{protocol.name.removeprefix('grouped ')}, blocks of time"
     protocol.warnings.append(ONE_SOURCE)
-    return replace(blocks, relatives=replace(blocks.relatives, origin=corpus.relatives.origin)), protocol
+    return replace(blocks, groups=replace(blocks.groups, origin=corpus.groups.origin)), protocol
 
 
 @dataclass
@@ -86,7 +86,7 @@ class Windows(Corpus):
         return np.flatnonzero(np.isin(self.owners, rows))
 
     def frames(self, row: int) -> int:
-        return round(self.facts[row].seconds / self.frame_s)
+        return round(self.audio_info[row].seconds / self.frame_s)
 
     def source(self, row: int) -> Source:
         return self.spool.source(self.dataset.segment(self.dataset.clips[row]), self.scratch, not self.firsts[row])
@@ -110,8 +110,8 @@ def in_windows(corpus: Corpus, cleanup: Cleanup) -> Windows:
             clips.append(replace(clip, start=round(start, 9), end=round(start + length, 9)).holding(inside))
         owners += [row] * len(own)
         firsts += own
-    numbers = corpus.groups[owners]
-    windows = _parts(corpus, owners, clips, Groups(corpus.relatives.origin, numbers, numbers, numbers))
+    numbers = corpus.group_ids[owners]
+    windows = _parts(corpus, owners, clips, Groups(corpus.groups.origin, numbers, numbers, numbers))
     return Windows(
         **vars(windows), recordings=corpus, owners=np.array(owners), firsts=np.array(firsts), frame_s=frame_s
     )

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from zoo.data.clips import Clip, Dataset, TaskName
-from zoo.data.hub import from_hugging_face
+from zoo.data.datasets.hub import from_hugging_face
 from zoo.errors import ZooError
 from zoo.registry import datasets
 

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from zoo.data.audit import Corpus
-from zoo.data.cells import identifier
+from zoo.data.audit.corpus import Corpus
 from zoo.data.clips import in_natural_order
-from zoo.data.groups import found_apart
+from zoo.data.groups.inference import found_apart
+from zoo.data.readers.cells import identifier
 from zoo.errors import EXAMPLES, ZooError, examples
 from zoo.registry import Strict
 
@@ -99,7 +99,7 @@ def sample(rows: Rows, targets: NDArray[np.bool_], count: int, seed: int) -> Row
 def inner_parts(corpus: Corpus, rows: Rows, shares: Sequence[float], seed: int, groups: Rows | None = None) -> Rows:
     """Parts of the training clips, to hold out in turn. -1 marks clips that a model must always learn from: those of
     the groups that would take a whole class away with them."""
-    groups, targets = corpus.groups[rows] if groups is None else groups, corpus.dataset.targets[rows]
+    groups, targets = corpus.group_ids[rows] if groups is None else groups, corpus.dataset.targets[rows]
     parts = stratify(targets, groups, shares[: len(np.unique(groups))], seed)
     spread = np.sum([targets[parts == part].any(axis=0) for part in np.unique(parts)], axis=0)
     return np.where(np.isin(groups, groups[targets[:, spread == 1].any(axis=1)]), -1, parts)
@@ -136,9 +136,9 @@ def make_protocol(corpus: Corpus, settings: SplitSettings) -> Protocol:
     else:
         protocol = _made(corpus, settings)
     grouped = protocol.name.startswith("grouped ")
-    if corpus.relatives.origin == "inferred":
+    if corpus.groups.origin == "inferred":
         protocol.name = protocol.name.removeprefix("grouped ") + ", inferred groups"
-    elif corpus.relatives.origin == "none":
+    elif corpus.groups.origin == "none":
         protocol.name = protocol.name.removeprefix("grouped ") + ", one group to a file"
     _inspect(corpus, protocol, grouped)
     return protocol
@@ -147,12 +147,12 @@ def make_protocol(corpus: Corpus, settings: SplitSettings) -> Protocol:
 def split(corpus: Corpus, settings: SplitSettings) -> tuple[Corpus, Protocol]:
     """The protocol, and the corpus with the groups that inner folds and intervals use under it."""
     protocol = make_protocol(corpus, settings)
-    if corpus.relatives.origin != "inferred" or not protocol.own:
+    if corpus.groups.origin != "inferred" or not protocol.own:
         return corpus, protocol
-    parts = np.zeros(len(corpus.facts), np.intp)
+    parts = np.zeros(len(corpus.audio_info), np.intp)
     for number, fold in enumerate(protocol.folds, start=1):
         parts[fold.test] = number
-    return replace(corpus, relatives=found_apart(corpus.relatives, corpus.dataset, corpus.facts, parts)), protocol
+    return replace(corpus, groups=found_apart(corpus.groups, corpus.dataset, corpus.audio_info, parts)), protocol
 
 
 def _column(corpus: Corpus, role: str) -> NDArray[np.str_]:
@@ -201,7 +201,7 @@ def _listed(corpus: Corpus, settings: SplitSettings, test_names: FoldNames) -> P
 
 def _made(corpus: Corpus, settings: SplitSettings) -> Protocol:
     random = settings.name == "random"
-    groups = np.arange(len(corpus.groups)) if random else corpus.groups
+    groups = np.arange(len(corpus.group_ids)) if random else corpus.group_ids
     count, kind = min(settings.folds, len(set(groups))), "random" if random else "grouped"
     if count < 2:
         raise ZooError(
@@ -218,7 +218,7 @@ def _made(corpus: Corpus, settings: SplitSettings) -> Protocol:
 
 def _inspect(corpus: Corpus, protocol: Protocol, grouped: bool) -> None:
     """Adds what the split does to the scores: leaks, and classes that a model never saw."""
-    dataset, relatives, unseen = corpus.dataset, corpus.relatives, []
+    dataset, relatives, unseen = corpus.dataset, corpus.groups, []
     proven, likely = list[int](), list[int]()
     for fold in protocol.folds:
         if len(fold.train) < (1 if dataset.task == "detect" else 2) or not len(fold.test):

@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from zoo.audio.decode import Recording
 from zoo.audio.sources import SILENCE, Segment, Source, peak
 from zoo.errors import AudioError, ZooError
 from zoo.inference.backend import Output, Vector
 from zoo.inference.model import Model, is_several
 from zoo.parallel import paired
-from zoo.progress import warn
 from zoo.tabular import Tabular
 
 # One in twenty of a model's own clips is less familiar than this.
@@ -95,7 +93,7 @@ class ClassifierModel(Model):
 
     def predict_each(self, clips: Iterable[Any], sample_rate: int | None = None) -> Iterator[Prediction]:
         """Predictions as they are ready, for any number of clips."""
-        results = paired((Recording(self.source(clip, sample_rate), warn) for clip in clips), self.backend.infer)
+        results = paired((self.recording(self.source(clip, sample_rate)) for clip in clips), self.backend.infer)
         return (self._prediction(output, recording.source, recording.peak) for recording, output in results)
 
     def predict(self, audio: Any, sample_rate: Any = None) -> Any:
@@ -108,7 +106,7 @@ class ClassifierModel(Model):
         return prediction
 
     def embed_each(self, sources: Iterable[Source]) -> Iterator[Any]:
-        results = self.backend.infer(Recording(source, warn) for source in sources)
+        results = self.backend.infer(self.recording(source) for source in sources)
         return (one.embedding if isinstance(one, Output) else one for one in results)
 
     def window_and_hop(self, window_s: float | None, hop_s: float | None) -> tuple[int, int]:
@@ -124,7 +122,7 @@ class ClassifierModel(Model):
         self, audio: Any, sample_rate: int | None = None, window_s: float | None = None, hop_s: float | None = None
     ) -> Iterator[Prediction]:
         """A prediction for each window, as it is ready."""
-        rate, recording = self.config.sample_rate, Recording(self.source(audio, sample_rate), warn)
+        rate, recording = self.config.sample_rate, self.recording(self.source(audio, sample_rate))
         for first, wave, output in self.backend.windows(recording.waves(rate), *self.window_and_hop(window_s, hop_s)):
             yield self._prediction(output, recording.source, peak(wave), first / rate, (first + len(wave)) / rate)
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zoo.audio.decode import blocks, declared_seconds
+from zoo.audio.decode import declared_seconds
 from zoo.audio.frames import frame_windows, stitched
 from zoo.audio.listing import expanded
 from zoo.audio.postprocessing import EventFinder, FrameEvent, FrameScores, Postprocessing
@@ -60,7 +60,7 @@ class DetectorModel(Model):
         def windows() -> Iterator[tuple[int, Any]]:
             for number, source in enumerate(sources):
                 try:
-                    own = self.windows_of(block.wave for block in blocks(source, self.config.sample_rate, warn))
+                    own = self.windows_of(self.recording(source).waves(self.config.sample_rate))
                     if not (opening := next(own, None)):
                         raise AudioError(f"{source}: it is shorter than one frame, {self.config.frame_s:g} s")
                     yield number, opening

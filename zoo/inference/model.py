@@ -7,10 +7,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from zoo.audio.decode import Recording
 from zoo.audio.sources import Source, as_source
 from zoo.errors import AudioError, ZooError
 from zoo.inference.backend import Backend, Vector
-from zoo.progress import printable
+from zoo.progress import printable, warn
 from zoo.store.digest import digest, file_digest
 from zoo.store.saved import ModelConfig
 
@@ -64,6 +65,9 @@ class Model:
 
     def source(self, audio: Any, sample_rate: int | None = None) -> Source:
         return as_source(audio, sample_rate, self.channel)
+
+    def recording(self, source: Source) -> Recording:
+        return Recording(source, warn)
 
     def _sources(self, clips: Any, sample_rate: Any) -> list[Source]:
         rates = sample_rate if isinstance(sample_rate, list | tuple) else [sample_rate] * len(clips)

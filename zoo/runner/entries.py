@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.data.audit import Corpus
+from zoo.data.audit.corpus import Corpus
 from zoo.data.splits import Fold
 from zoo.evaluation.extras import Extra
 from zoo.evaluation.held_out import HeldOut, Predictions, averaged
@@ -24,7 +24,7 @@ def of_data(corpus: Corpus) -> Run:
         "data": dataset.name + " (synthetic)" * dataset.synthetic + " (partial)" * dataset.partial,
         "data_root": str(dataset.root.resolve()),
         "channel": dataset.channel,
-        "groups": corpus.relatives.origin,
+        "groups": corpus.groups.origin,
         "multi_label": dataset.multi_label,
     }
 
@@ -43,10 +43,10 @@ def held_out_of(
         paths=np.array([clip.path for clip in clips]),
         starts=np.array([clip.start for clip in clips], float),
         ends=np.array([clip.end for clip in clips], float),
-        digests=np.array([corpus.facts[row].digest for row in rows]),
-        files=np.array([corpus.facts[row].file for row in rows]),
+        digests=np.array([corpus.audio_info[row].digest for row in rows]),
+        files=np.array([corpus.audio_info[row].file for row in rows]),
         folds=np.repeat([fold.name for fold in folds], [len(fold.test) for fold in folds]),
-        groups=corpus.groups[rows],
+        groups=corpus.group_ids[rows],
         group_names=np.array(corpus.group_names)[rows],
     )
     return held.where(np.argsort(rows))

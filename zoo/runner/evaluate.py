@@ -17,11 +17,11 @@ from zoo.augment.pipeline import Pipeline
 from zoo.augment.recording import recorded
 from zoo.config.recipe import Grid, Overrides, parse_overrides, read_grid
 from zoo.config.recipe_files import anchored
-from zoo.data.audit import Corpus, audit
-from zoo.data.backgrounds import audit_backgrounds
-from zoo.data.cells import identifier
+from zoo.data.audit.backgrounds import audit_backgrounds
+from zoo.data.audit.corpus import Corpus, audit
 from zoo.data.clips import Dataset
-from zoo.data.overlap import shared_audio
+from zoo.data.groups.overlap import shared_audio
+from zoo.data.readers.cells import identifier
 from zoo.data.sources import load_dataset
 from zoo.data.splits import NO_ROWS, Fold, SplitSettings
 from zoo.errors import EXAMPLES, ZooError, examples, finding
@@ -39,7 +39,7 @@ from zoo.report.ranking import ranked
 from zoo.report.results import Results, Run, read_results, write_results
 from zoo.runner.entries import held_out_of, of_data, scores_of, write_held_out
 from zoo.runner.folder import set_aside
-from zoo.runner.lineage import namesakes, seen_before
+from zoo.runner.lineage import seen_before, shared_group_names
 from zoo.runner.scoring import SCORERS, Change, Scorer
 from zoo.store.digest import digest
 from zoo.store.saved import is_whole
@@ -126,19 +126,19 @@ def _corpus(grid: Grid, model: Model) -> Corpus:
     corpus = audit(dataset, training=False)
     corpus.dataset = replace(corpus.dataset)
     corpus.dataset.labels = whole.labels  # A class that is labelled elsewhere in the data is absent here.
-    if not corpus.groups.any() and len(corpus.groups) > 1:
-        corpus.relatives.numbers = np.arange(len(corpus.groups))
+    if not corpus.group_ids.any() and len(corpus.group_ids) > 1:
+        corpus.groups.numbers = np.arange(len(corpus.group_ids))
         corpus.dataset.warnings.append("All the audio is of one group, so the intervals hold for that source alone.")
     return corpus
 
 
 def _by_novelty(model: Model, corpus: Corpus) -> tuple[list[Fold], list[str]]:
     """The clips that are new to the model and those that it was trained on, as two folds; and warnings of that."""
-    rows, about, dataset = np.arange(len(corpus.facts)), model.config.about, corpus.dataset
+    rows, about, dataset = np.arange(len(corpus.audio_info)), model.config.about, corpus.dataset
     seen, warnings = NO_ROWS, []
     if learnt := training_clips(model.config, model.origin):
         seen = seen_before(corpus, rows, learnt)
-        warnings = namesakes(corpus, np.setdiff1d(rows, seen), learnt)
+        warnings = shared_group_names(corpus, np.setdiff1d(rows, seen), learnt)
     elif dataset.curated and str(about.get("data")).split(" (")[0] == dataset.name and "fitted on all" in str(about):
         seen = rows
     elif about:
@@ -168,7 +168,7 @@ def _change(title: str, spec: dict[str, Any], model: Model, corpus: Corpus) -> C
         corpus.dataset.warnings += found.faults + finding(kind, [one.clip for one, shared in pairs if shared])
 
     def change(row: int, wave: Wave) -> Wave:
-        return recorded(pipeline.waveform(wave, rate, np.random.default_rng(int(corpus.facts[row].digest, 16))))
+        return recorded(pipeline.waveform(wave, rate, np.random.default_rng(int(corpus.audio_info[row].digest, 16))))
 
     return change
 
@@ -195,8 +195,8 @@ def _heading(model: Model, corpus: Corpus, folds: list[Fold], key: str) -> Run:
         "varied": {},
         **of_data(corpus),
         "protocol": f"a finished model on {corpus.dataset.protocol}",
-        "leak": sum(len(fold.test) for fold in folds if fold.name != "new") / len(corpus.facts),
-        "clips": len(corpus.facts),
+        "leak": sum(len(fold.test) for fold in folds if fold.name != "new") / len(corpus.audio_info),
+        "clips": len(corpus.audio_info),
     }
 
 

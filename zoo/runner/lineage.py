@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from zoo.data.audit import Corpus
-from zoo.data.overlap import shared_audio
+from zoo.data.audit.corpus import Corpus
+from zoo.data.groups.overlap import shared_audio
 from zoo.data.sources import OF_SOURCE
 from zoo.data.splits import Protocol, Rows
 from zoo.errors import EXAMPLES, examples, finding
@@ -25,7 +25,7 @@ def learnt_from(corpus: Corpus, protocol: Protocol, tuned: bool) -> list[Trainin
     rows = range(len(clips)) if len(protocol.folds) > 1 else [*fold.train, *fold.validation]
     return [
         TrainingClip(
-            corpus.facts[row].identity, _group(corpus, row), clips[row].start or 0, clips[row].end or np.inf, tuned
+            corpus.audio_info[row].identity, _group(corpus, row), clips[row].start or 0, clips[row].end or np.inf, tuned
         )
         for row in rows
     ]
@@ -33,11 +33,11 @@ def learnt_from(corpus: Corpus, protocol: Protocol, tuned: bool) -> list[Trainin
 
 def seen_before(corpus: Corpus, rows: Rows, learnt: Sequence[TrainingClip]) -> Rows:
     """Those of the `rows` whose recording or audio has been `learnt` from."""
-    relatives = shared_audio([corpus.facts[row].identity for row in rows], [one.identity for one in learnt])
+    relatives = shared_audio([corpus.audio_info[row].identity for row in rows], [one.identity for one in learnt])
     return rows[list(map(bool, relatives))]
 
 
-def namesakes(corpus: Corpus, rows: Rows, learnt: Sequence[TrainingClip]) -> list[str]:
+def shared_group_names(corpus: Corpus, rows: Rows, learnt: Sequence[TrainingClip]) -> list[str]:
     """Two sets may each have a speaker 1, so this proves no leak."""
     names = sorted({_group(corpus, row) for row in rows} & {one.group for one in learnt} - {""})
     return finding(
@@ -45,7 +45,7 @@ def namesakes(corpus: Corpus, rows: Rows, learnt: Sequence[TrainingClip]) -> lis
     )
 
 
-def going_on(backbone: Mapping[str, Any], corpus: Corpus, protocol: Protocol) -> tuple[Protocol, list[TrainingClip]]:
+def warm_start(backbone: Mapping[str, Any], corpus: Corpus, protocol: Protocol) -> tuple[Protocol, list[TrainingClip]]:
     """For a saved model's backbone: the protocol with any leak through it, and the clips that it was tuned on."""
     if not (folder := next(filter(None, map(saved_weights, backbone.get("of", [backbone]))), None)):
         return protocol, []

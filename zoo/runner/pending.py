@@ -84,7 +84,7 @@ class _Shards:
     def start(self, experiment: Experiment, rest: Sequence[Experiment]) -> None:
         self._experiment, self._counted, self._after = experiment, set[str](), set[Path]()
         # One pass keeps what any head to come will need of the same backbone.
-        same = [one.combination.parts for one in rest if one.examples.facts is experiment.examples.facts]
+        same = [one.combination.parts for one in rest if one.examples.audio_info is experiment.examples.audio_info]
         backbone = experiment.combination.parts["backbone"]
         self._needs = {
             experiment.task.heads.component(parts["head"]["name"]).needs

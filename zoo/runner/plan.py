@@ -12,16 +12,17 @@ from zoo.audio.cleanup import Cleanup
 from zoo.config.combination import Combination, combinations
 from zoo.config.recipe import Grid, Recipe
 from zoo.config.task import TASKS, LearningTask
-from zoo.data.audit import Corpus, audit, out_of_range
-from zoo.data.backgrounds import Backgrounds, audit_backgrounds
+from zoo.data.audit.backgrounds import Backgrounds, audit_backgrounds
+from zoo.data.audit.corpus import Corpus, audit
+from zoo.data.audit.frequency_range import out_of_range
+from zoo.data.audit.scan import Scan
 from zoo.data.clips import Dataset
-from zoo.data.scan import Scan
 from zoo.data.sources import load_dataset
 from zoo.data.splits import NO_ROWS, Fold, Protocol
 from zoo.evaluation.extras import load_extra
 from zoo.progress import warn
 from zoo.registry import backbones, datasets, named
-from zoo.runner.lineage import going_on
+from zoo.runner.lineage import warm_start
 from zoo.store.digest import digest
 from zoo.store.places import provided
 from zoo.store.training_clips import TrainingClip
@@ -53,7 +54,7 @@ class Experiment:
     def folds_to_fit(self) -> list[Fold]:
         """Of the examples. After cross-validation, the model that is saved learns from them all."""
         folds = self.protocol.folds
-        folds = folds + [Fold("all", np.arange(len(self.corpus.facts)), NO_ROWS)] * (len(folds) > 1)
+        folds = folds + [Fold("all", np.arange(len(self.corpus.audio_info)), NO_ROWS)] * (len(folds) > 1)
         return [Fold(f.name, *map(self.examples.rows_within, (f.train, f.test, f.validation))) for f in folds]
 
     @property
@@ -69,10 +70,10 @@ def _load(recipe: Recipe, grid: Grid) -> Dataset:
     return load_dataset(named(recipe.data, "data"), recipe.task, grid.objects)
 
 
-def _at_hand(spec: dict[str, Any]) -> bool:
+def _is_local(spec: dict[str, Any]) -> bool:
     """Whether it needs no download. A dataset that the user has registered may be for either task."""
     if spec["name"] == "concat":
-        return all(map(_at_hand, spec["of"]))
+        return all(map(_is_local, spec["of"]))
     return bool(spec.get("path") or provided("ZOO_DATA_DIR", spec["name"]) or not datasets.is_built_in(spec["name"]))
 
 
@@ -92,14 +93,14 @@ def sources_of(grid: Grid) -> dict[str, Recipe]:
     return {digest(recipe.data, recipe.task): recipe for recipe in grid.recipes}
 
 
-def load_at_hand(grid: Grid) -> Datasets:
-    return {key: _load(one, grid) for key, one in sources_of(grid).items() if _at_hand(named(one.data, "data"))}
+def load_local(grid: Grid) -> Datasets:
+    return {key: _load(one, grid) for key, one in sources_of(grid).items() if _is_local(named(one.data, "data"))}
 
 
-def plan(grid: Grid, at_hand: Datasets | None = None) -> list[Experiment]:
+def plan(grid: Grid, local: Datasets | None = None) -> list[Experiment]:
     # Checking the networks' options means importing torch. Audio that is at hand is decoded meanwhile, but nothing is
     # downloaded for a recipe that may yet be refused.
-    sources, loaded = sources_of(grid), load_at_hand(grid) if at_hand is None else at_hand
+    sources, loaded = sources_of(grid), load_local(grid) if local is None else local
 
     def task_of(recipe: Recipe) -> str:
         dataset = loaded.get(digest(recipe.data, recipe.task))
@@ -124,7 +125,7 @@ def plan(grid: Grid, at_hand: Datasets | None = None) -> list[Experiment]:
             [s["path"] for s in one.parts["augment"] if s["name"] == "background"],
         )
         backgrounds |= {(key, f): audit_backgrounds(Path(f), corpus) for f in folders if (key, f) not in backgrounds}
-        protocol, inherited = going_on(one.parts["backbone"], corpus, protocol)
+        protocol, inherited = warm_start(one.parts["backbone"], corpus, protocol)
         own = {folder: backgrounds[key, folder] for folder in folders}
         planned.append(Experiment(one, corpus, protocol, examples[cleaned], own, inherited))
     for warning in dict.fromkeys(warning for experiment in planned for warning in experiment.warnings):

@@ -73,7 +73,7 @@ def record(trained: Trained, extras: Sequence[Extra], folder: Path, method: str 
     held = held_out_of(corpus, folds, dataset.labels, dict(zip(experiment.combination.seeds, predictions, strict=True)))
     run: Run = heading(experiment, "ok") | scores_of(held, extras)
     run |= {"inherited": len(experiment.inherited)} if experiment.inherited else {}
-    run["trained_on"] = digest(sorted(digest(sorted(corpus.facts[row].digest for row in f.train)) for f in folds))
+    run["trained_on"] = digest(sorted(digest(sorted(corpus.audio_info[row].digest for row in f.train)) for f in folds))
     run["warnings"] += [] if beats_baseline(run) else [baseline(run)]
     run |= {key: trained.final[key] for key in ("chosen", "reason") if key in trained.final}
     told = [*(one.notes for own in seeds for one in own), trained.final]

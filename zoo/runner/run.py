@@ -12,7 +12,7 @@ from zoo.process_state import preserved
 from zoo.progress import say, silenced, warn
 from zoo.report.results import Results
 from zoo.runner.folder import claim
-from zoo.runner.plan import Experiment, load_at_hand, plan
+from zoo.runner.plan import Experiment, load_local, plan
 from zoo.runner.tracking import check_trackers
 from zoo.runner.unchanged import Finished
 
@@ -44,9 +44,9 @@ def run(
 
 def _run(grid: Grid, out: Any, ray: str | None, processes: "ProcessGroup | None" = None) -> Results:
     _check_ahead(grid, ray)
-    finished = Finished(grid, out, at_hand := load_at_hand(grid))
+    finished = Finished(grid, out, local := load_local(grid))
     if not (results := finished.results()):
-        experiments = plan(grid, at_hand)  # Combinations, audited data and splits.
+        experiments = plan(grid, local)  # Combinations, audited data and splits.
         finished.note(experiments, results := _train(grid, experiments, out, ray, processes))
     else:
         for warning in dict.fromkeys(warning for one in results for warning in one["warnings"]):

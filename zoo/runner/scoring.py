@@ -9,8 +9,8 @@ import numpy as np
 
 from zoo.audio.decode import read
 from zoo.audio.sources import Samples, Source, Wave
-from zoo.data.audit import Corpus
-from zoo.data.cells import words
+from zoo.data.audit.corpus import Corpus
+from zoo.data.readers.cells import words
 from zoo.data.splits import Rows
 from zoo.errors import AudioError, ZooError, examples, finding
 from zoo.evaluation.classification import decide
@@ -134,7 +134,7 @@ class EventScorer(Scorer):
         for row, windows in zip(rows, recordings, strict=True):
             clip = corpus.dataset.clips[row]
             truth = [(event.start, event.end, self.labels.index(event.label)) for event in clip.events]
-            span = clip.start or 0, corpus.facts[row].seconds
+            span = clip.start or 0, corpus.audio_info[row].seconds
             judged.append(judge_recording(map(widened, frame_scores(windows)), truth, span, frame_s, classes))
         return concatenated(judged)
 

@@ -88,7 +88,7 @@ def choose(
         own.fit_window(train)
         own.fill_for([(int(row), 0) for row in clips], "pooled")
         widths = dict(zip(names, own.widths(int(clips[0])), strict=True))
-        return compare(rows_of(own, clips), widths, store.corpus.groups, may_join)
+        return compare(rows_of(own, clips), widths, store.corpus.group_ids, may_join)
 
     if len(auto.names) == 1:
         return Choice(auto.names, f"Chose {auto.names[0]}, as it is the only candidate.", [])

@@ -145,7 +145,7 @@ class ClassifierTrainer(Trainer[Classifier]):
         parts = inner_parts(self.corpus, rows, [1] * INNER_FOLDS, self.seed)
         own = list(self._features(model, self.processes.shard(rows), "pooled"))
         pooled = torch.stack(list(chain.from_iterable(self.processes.gather(own))))
-        quiet = np.quantile([self.corpus.facts[row].peak for row in train], 0.01) / 2
+        quiet = np.quantile([self.corpus.audio_info[row].peak for row in train], 0.01) / 2
         model.config.silent_below = min(float(quiet), LOUDEST_SILENCE)
         model.familiarity.fit(pooled, torch.from_numpy(targets[rows]), torch.from_numpy(parts))
 

@@ -38,7 +38,7 @@ class DetectorTrainer(Trainer[Detector]):
         return FrameObjective(self.corpus)
 
     def _set_aside(self, train: Rows, head: Head) -> Rows:
-        share, groups = self.settings.validation, self.corpus.groups[train]
+        share, groups = self.settings.validation, self.corpus.group_ids[train]
         if len(set(groups[self.corpus.dataset.targets[train].any(axis=1)])) * share < 2:
             groups = np.arange(len(train)) // max(len(train) // STRETCHES, 1)
         return train[inner_parts(self.corpus, train, [1 - share, share], self.seed, groups) == 1]
@@ -132,7 +132,7 @@ class DetectorTrainer(Trainer[Detector]):
         windows, own = self._window_logits(model, np.concatenate([rows[:0], *stretches])), []
         for stretch in stretches:
             owner = self.corpus.owners[stretch[0]]
-            start, seconds = recordings.dataset.clips[owner].start or 0, recordings.facts[owner].seconds
+            start, seconds = recordings.dataset.clips[owner].start or 0, recordings.audio_info[owner].seconds
             truth, scores = self._truth(stretch, start, start + seconds), self._scores(windows, len(stretch))
             own.append(judge_recording(scores, truth, (start, seconds), self.corpus.frame_s, model.postprocessing))
         return concatenated(list(chain.from_iterable(self.processes.gather(own))))

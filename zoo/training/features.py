@@ -13,8 +13,8 @@ from zoo.audio import decode
 from zoo.audio.cleanup import Cleanup
 from zoo.augment.background import Background
 from zoo.augment.pipeline import Pipeline
-from zoo.data.audit import Corpus
-from zoo.data.backgrounds import Backgrounds
+from zoo.data.audit.backgrounds import Backgrounds
+from zoo.data.audit.corpus import Corpus
 from zoo.data.recordings import Windows
 from zoo.data.splits import NO_ROWS, Fold, Rows, sample
 from zoo.errors import AudioError, ZooError
@@ -149,7 +149,7 @@ class FeatureStore:
 
     def key(self, part: int, item: Item) -> str:
         row, view = item
-        parts = self._clean[part], self._augmented * bool(view), self.corpus.facts[row].digest, str(view)
+        parts = self._clean[part], self._augmented * bool(view), self.corpus.audio_info[row].digest, str(view)
         return xxhash.xxh3_128_hexdigest("".join(parts).encode())
 
     def entry(self, key: str, kind: str) -> str:
@@ -161,7 +161,7 @@ class FeatureStore:
         def inputs(backbone: Backbone) -> Iterator[Tensor]:
             source, front = self.corpus.source(row), backbone.front
             if draw:
-                rng = np.random.default_rng([int(self.corpus.facts[row].digest, 16), self.seed, *draw])
+                rng = np.random.default_rng([int(self.corpus.audio_info[row].digest, 16), self.seed, *draw])
                 wave = self.pipeline.waveform(decode.read(source, front.input_rate), front.rate, rng)
                 yield from (self.pipeline.spectrograms(x, rng) for x in front.inputs([wave], backbone.batch))
             else:

@@ -9,16 +9,16 @@ from typing import Any, Literal
 from pydantic import PositiveFloat, PositiveInt
 
 from zoo.audio.listing import Listing, audio_files, list_folder, unused
-from zoo.data.class_folders import from_class_folders, tables_in
 from zoo.data.clips import Dataset, LetterCase, Loaded, TaskName, split_named
-from zoo.data.columns import Columns, Table, candidates
-from zoo.data.dataframe import table_of
-from zoo.data.events import join_events, lists_events, with_label_column
-from zoo.data.folders import label_by_folder
-from zoo.data.label_files import SUFFIXES, from_label_files, is_of_one_recording, read_label_file, recordings_of
-from zoo.data.listed import from_table, neighbours, take_splits_from_paths, unlisted
-from zoo.data.locate import Locator, comparable
-from zoo.data.table import NoHeaderError, read_table
+from zoo.data.readers.class_folders import from_class_folders, tables_in
+from zoo.data.readers.columns import Columns, Table, candidates
+from zoo.data.readers.dataframe import table_of
+from zoo.data.readers.events import join_events, lists_events, with_label_column
+from zoo.data.readers.folders import label_by_folder
+from zoo.data.readers.label_files import SUFFIXES, from_label_files, is_of_one_recording, read_label_file, recordings_of
+from zoo.data.readers.listed import from_table, neighbours, take_splits_from_paths, unlisted
+from zoo.data.readers.locate import Locator, comparable
+from zoo.data.readers.table import NoHeaderError, read_table
 from zoo.errors import ZooError, examples
 from zoo.progress import say
 

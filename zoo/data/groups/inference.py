@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from zoo.data.audit.probe import AudioInfo
 from zoo.data.clips import Dataset
-from zoo.data.copies import find_copies
-from zoo.data.examining import AudioInfo
-from zoo.data.similarity import Numbers, members, numbered, similar
+from zoo.data.groups.copies import find_copies
+from zoo.data.groups.similarity import Numbers, members, numbered, similar
 from zoo.errors import finding
 
 Origin = Literal["given", "inferred", "none"]
@@ -59,32 +59,32 @@ def _in_one_group(dataset: Dataset, numbers: Numbers) -> list[int]:
     return [i for i, size in enumerate(sizes) if size.max() > max(1, min(WHOLE_CLASS * size.sum(), size.sum() - 2))]
 
 
-def _similar(dataset: Dataset, facts: Sequence[AudioInfo], proven: Numbers) -> tuple[Numbers, Numbers]:
+def _similar(dataset: Dataset, info: Sequence[AudioInfo], proven: Numbers) -> tuple[Numbers, Numbers]:
     """Among the clips that have no group."""
-    rows = [row for row, clip in enumerate(dataset.clips) if clip.group is None and not facts[row].silent]
+    rows = [row for row, clip in enumerate(dataset.clips) if clip.group is None and not info[row].silent]
     if len(rows) < 2:
         return proven, proven
-    spectra = np.stack([one.spectrum for row in rows if (one := facts[row].fingerprint)])
+    spectra = np.stack([one.spectrum for row in rows if (one := info[row].fingerprint)])
     joined = similar(spectra, proven[rows], dataset.targets[rows], dataset.multi_label)
     found = (dict(zip(rows, own.tolist(), strict=True)) for own in joined)
     likely, possible = (_connected(proven, list(map(own.get, range(len(proven))))) for own in found)
     return likely, _connected(likely, possible)
 
 
-def find_groups(dataset: Dataset, facts: Sequence[AudioInfo]) -> Groups:
+def find_groups(dataset: Dataset, info: Sequence[AudioInfo]) -> Groups:
     clips, given = dataset.clips, all(clip.group for clip in dataset.clips)
     known = _connected(
         [clip.group for clip in clips],
         [clip.path for clip in clips],
-        [f.file if c.start or c.end else None for c, f in zip(clips, facts, strict=True)],
+        [f.file if c.start or c.end else None for c, f in zip(clips, info, strict=True)],
         # Silence is identical everywhere, and is no evidence of a common source.
-        [None if one.silent else one.digest for one in facts],
+        [None if one.silent else one.digest for one in info],
     )
     if not dataset.searched:
         return Groups("given" if any(clip.group for clip in clips) or dataset.curated else "none", known, known, known)
-    copies = find_copies([one.fingerprint.peaks for one in facts if one.fingerprint])
+    copies = find_copies([one.fingerprint.peaks for one in info if one.fingerprint])
     proven = _connected(known, copies)
-    likely, numbers = (proven, proven) if given else _similar(dataset, facts, proven)
+    likely, numbers = (proven, proven) if given else _similar(dataset, info, proven)
     groups = Groups("given" if given else "inferred", numbers, proven, likely)
     if given:
         across = [rows for rows in members(numbered(copies)) if len(set(known[rows])) > 1]
@@ -101,10 +101,10 @@ def find_groups(dataset: Dataset, facts: Sequence[AudioInfo]) -> Groups:
     return groups
 
 
-def found_apart(groups: Groups, dataset: Dataset, facts: Sequence[AudioInfo], parts: Numbers) -> Groups:
+def found_apart(groups: Groups, dataset: Dataset, info: Sequence[AudioInfo], parts: Numbers) -> Groups:
     """With `numbers` inferred in each of the `parts` alone, so that held-out clips do not shape the inner folds."""
     numbers = np.zeros(len(parts), np.intp)
     for rows in members(parts):
         own = replace(dataset, clips=[dataset.clips[row] for row in rows])
-        numbers[rows] = rows[0] * len(parts) + find_groups(own, [facts[row] for row in rows]).numbers
+        numbers[rows] = rows[0] * len(parts) + find_groups(own, [info[row] for row in rows]).numbers
     return replace(groups, numbers=_connected(numbers, [clip.group for clip in dataset.clips]))

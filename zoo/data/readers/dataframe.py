@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from zoo.data.cells import listed, text
-from zoo.data.columns import Columns, Row, Table, candidates, with_one_hot_labels
+from zoo.data.readers.cells import listed, text
+from zoo.data.readers.columns import Columns, Row, Table, candidates, with_one_hot_labels
 from zoo.errors import ZooError
 
 

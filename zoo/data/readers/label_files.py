@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from zoo.audio.listing import AUDIO_SUFFIXES
-from zoo.data.cells import is_number
 from zoo.data.clips import Clip, Loaded
-from zoo.data.columns import Columns, Row, Table, candidates
-from zoo.data.events import with_label_column
-from zoo.data.locate import Locator, comparable
-from zoo.data.rows import clips_from
-from zoo.data.table import MAX_TABLE_BYTES, NoHeaderError, read_columns
+from zoo.data.readers.cells import is_number
+from zoo.data.readers.columns import Columns, Row, Table, candidates
+from zoo.data.readers.events import with_label_column
+from zoo.data.readers.locate import Locator, comparable
+from zoo.data.readers.rows import clips_from
+from zoo.data.readers.table import MAX_TABLE_BYTES, NoHeaderError, read_columns
 from zoo.errors import ZooError, examples
 from zoo.store.text import read_text
 

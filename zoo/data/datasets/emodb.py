@@ -6,7 +6,7 @@ from pathlib import Path
 
 from zoo.audio.listing import audio_files
 from zoo.data.clips import Clip, Dataset
-from zoo.data.official import Official
+from zoo.data.datasets.official import Official
 from zoo.store.download import Remote
 
 ARCHIVE = Remote(

@@ -12,9 +12,9 @@ from pydantic import PositiveInt
 
 from zoo.audio.sources import mono
 from zoo.data.clips import Dataset, LetterCase, split_named
-from zoo.data.columns import Columns, Row, Table, candidates
-from zoo.data.rows import clips_from
-from zoo.data.table import joined
+from zoo.data.readers.columns import Columns, Row, Table, candidates
+from zoo.data.readers.rows import clips_from
+from zoo.data.readers.table import joined
 from zoo.errors import ZooError
 from zoo.progress import is_silenced
 from zoo.store.atomic import replacing

@@ -13,6 +13,7 @@ import xxhash
 from zoo.audio import decode, fingerprint
 from zoo.audio.fingerprint import Fingerprint
 from zoo.audio.sources import SILENCE, Samples, Segment, Wave, peak
+from zoo.audio.spectrum import loudest_spectrum, prominent_hz
 from zoo.errors import AudioError
 from zoo.store.digest import Stamp, digest, file_digest, stamp_of
 from zoo.store.training_clips import NO_PEAKS, Identity
@@ -51,17 +52,17 @@ class AudioInfo:
         )
 
 
-class Examined(NamedTuple):
-    """A clip that was seen before has no `facts`. A short compressed one comes with its `wave`."""
+class ProbeResult(NamedTuple):
+    """A clip that was seen before has no `audio_info`. A short compressed one comes with its `wave`."""
 
     key: str
     stamp: Stamp
-    facts: AudioInfo | None = None
+    audio_info: AudioInfo | None = None
     wave: Wave | None = None
 
 
 @dataclass
-class Examiner:
+class AudioProbe:
     """`recordings` have events. `searched` and `curated` are the dataset's, and `seen` has the keys of known clips."""
 
     recordings: bool
@@ -84,7 +85,7 @@ class Examiner:
                 loudest = max(loudest, peak(block.wave))
                 kept.extend([block.wave] * (length <= SCRATCH_CLIP_SAMPLES))
                 if rate > fingerprint.RATE and not self.curated:
-                    spectra.append(fingerprint.loudest_spectrum(block.wave))
+                    spectra.append(loudest_spectrum(block.wave))
                 yield block
 
         own, blocks = None, noted()
@@ -92,22 +93,24 @@ class Examiner:
             opening = takewhile(lambda one: not self.recordings or length - len(one.wave) < SEARCHED_S * rate, blocks)
             own = fingerprint.fingerprint(block.wave for block in decode.resampled(opening, fingerprint.RATE, "LQ"))
         deque(blocks, maxlen=0)
-        hertz = fingerprint.prominent_hz(np.max(spectra, axis=0), rate) if spectra else 0.0
+        hertz = prominent_hz(np.max(spectra, axis=0), rate) if spectra else 0.0
         warning = "; ".join(one.removeprefix(f"{segment}: ") for one in warnings)
-        facts = AudioInfo(
+        info = AudioInfo(
             digest(content.hexdigest(), rate), length / rate, loudest, file, rate, encoding, hertz, warning, own
         )
         worth_keeping = length <= SCRATCH_CLIP_SAMPLES and segment.path.suffix.lower() not in UNCOMPRESSED
-        return facts, np.concatenate(kept) if worth_keeping else None
+        return info, np.concatenate(kept) if worth_keeping else None
 
-    def __call__(self, segment: Segment) -> Examined | str:
+    def __call__(self, segment: Segment) -> ProbeResult | str:
         """Or why the clip cannot be used."""
         try:
             if segment.path not in self._files:
                 self._files[segment.path] = stamp_of(segment.path), file_digest(segment.path)
             stamp, file = self._files[segment.path]
             key = digest(file, segment.start, segment.end)
-            found = Examined(key, stamp) if key in self.seen else Examined(key, stamp, *self._decoded(segment, file))
+            found = (
+                ProbeResult(key, stamp) if key in self.seen else ProbeResult(key, stamp, *self._decoded(segment, file))
+            )
             return found if stamp_of(segment.path) == stamp else CHANGED
         except (OSError, ValueError) as error:
             return getattr(error, "strerror", None) or str(error)

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from zoo.data.cells import is_number, text, words
 from zoo.data.clips import UNNAMED, Clip, Event, Loaded
-from zoo.data.columns import REVIEWED, Columns, Table, candidates, find_roles
+from zoo.data.readers.cells import is_number, text, words
+from zoo.data.readers.columns import REVIEWED, Columns, Table, candidates, find_roles
 from zoo.errors import ZooError, examples, finding
 
 DEFAULT_CLASS = "event"

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
-from zoo.data.cells import text
+from zoo.data.readers.cells import text
 from zoo.errors import finding
 
 Written = str | tuple[str, ...]

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from zoo.data.clips import Clip, Dataset
-from zoo.data.official import Official, source_group, table_rows
+from zoo.data.datasets.official import Official, source_group, table_rows
 from zoo.store.download import Remote
 
 # GitHub packs this commit anew on request, with varying checksums, so its content is checked instead.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.data.copies import find_copies
+from zoo.data.groups.copies import find_copies
 from zoo.store.training_clips import Identity
 
 

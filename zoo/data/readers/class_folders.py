@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from zoo.audio.listing import Listing, is_litter, unused
+from zoo.audio.listing import Listing, is_junk, unused
 from zoo.data.clips import Clip, Loaded, split_named
-from zoo.data.columns import Columns, candidates
-from zoo.data.listed import from_table, unlisted
-from zoo.data.locate import Locator
-from zoo.data.table import MAX_TABLE_BYTES, TABLE_SUFFIXES, joined, read_table
+from zoo.data.readers.columns import Columns, candidates
+from zoo.data.readers.listed import from_table, unlisted
+from zoo.data.readers.locate import Locator
+from zoo.data.readers.table import MAX_TABLE_BYTES, TABLE_SUFFIXES, joined, read_table
 from zoo.errors import ZooError, examples, finding
 from zoo.store.text import read_text
 
@@ -95,7 +95,7 @@ def from_class_folders(root: Path, listing: Listing, columns: Columns, separator
         if tables and not any(clip.split == "train" for clip in loaded.clips):
             loaded.clips = [replace(clip, split=clip.split or "train") for clip in loaded.clips]
     filled = {file.relative_to(root).parts[0] for file in (*listing.audio, *tables)}
-    empty = [f.name for f in sorted(root.iterdir()) if f.is_dir() and f.name not in filled and not is_litter(f.name)]
+    empty = [f.name for f in sorted(root.iterdir()) if f.is_dir() and f.name not in filled and not is_junk(f.name)]
     loaded.warnings += finding("Folders with no audio", empty)
     loaded.warnings += unused([path for path in listing.others if path not in tables], root)
     return loaded

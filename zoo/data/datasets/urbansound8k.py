@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from zoo.data.clips import Clip, Dataset
-from zoo.data.official import Official, source_group, table_rows
+from zoo.data.datasets.official import Official, source_group, table_rows
 from zoo.store.download import Remote
 
 ARCHIVE = Remote(

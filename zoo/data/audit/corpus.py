@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo.audio.sources import Segment, Source
+from zoo.data.audit.probe import CHANGED, AudioInfo
+from zoo.data.audit.scan import Scan, Scratch
+from zoo.data.audit.shortcuts import shortcuts
 from zoo.data.clips import Clip, Dataset
-from zoo.data.events import within_length
-from zoo.data.examining import CHANGED, AudioInfo
-from zoo.data.groups import Groups, find_groups
-from zoo.data.scan import Scan, Scratch
-from zoo.data.shortcuts import shortcuts
+from zoo.data.groups.inference import Groups, find_groups
+from zoo.data.readers.events import within_length
 from zoo.errors import AudioError, ZooError, examples, finding
 from zoo.store.digest import digest, file_digest, stamp_of
 
@@ -29,9 +29,9 @@ class Corpus:
     """A dataset whose every clip is usable, with what the scan learnt of each."""
 
     dataset: Dataset
-    facts: Sequence[AudioInfo]
+    audio_info: Sequence[AudioInfo]
     scratch: Scratch
-    relatives: Groups
+    groups: Groups
 
     def source(self, row: int) -> Source:
         return self.scratch.source(self.dataset.segment(self.dataset.clips[row]))
@@ -42,7 +42,7 @@ class Corpus:
 
     def check_unchanged(self, row: int, source: Source) -> None:
         """After `source` has been read: features and results are stored under what the scan saw of its file."""
-        known = self.facts[row]
+        known = self.audio_info[row]
         if (
             isinstance(source, Segment)
             and stamp_of(source.path) != known.stamp
@@ -52,23 +52,25 @@ class Corpus:
 
     @cached_property
     def seconds(self) -> NDArray[np.float64]:
-        return np.array([facts.seconds for facts in self.facts])
+        return np.array([info.seconds for info in self.audio_info])
 
     @property
-    def groups(self) -> NDArray[np.intp]:
-        return self.relatives.numbers
+    def group_ids(self) -> NDArray[np.intp]:
+        return self.groups.numbers
 
     @cached_property
     def group_names(self) -> list[str]:
         """Each clip's given group, or else the file of the first clip in its inferred one."""
         firsts: dict[int, str] = {}
-        pairs = zip(self.dataset.clips, self.groups.tolist(), strict=True)
+        pairs = zip(self.dataset.clips, self.group_ids.tolist(), strict=True)
         return [clip.group or firsts.setdefault(number, clip.path) for clip, number in pairs]
 
     @cached_property
     def digest(self) -> str:
         clips = [(c.path, c.labels, c.fold, c.split, c.group, c.start, c.end, c.events) for c in self.dataset.clips]
-        return digest(clips, [facts.digest for facts in self.facts], self.dataset.multi_label, self.groups.tolist())
+        return digest(
+            clips, [info.digest for info in self.audio_info], self.dataset.multi_label, self.group_ids.tolist()
+        )
 
 
 def _repeats(keys: Iterable[Hashable]) -> list[list[int]]:
@@ -85,13 +87,13 @@ def audit(dataset: Dataset, started: Scan | None = None, training: bool = True) 
         raise ZooError(f"{dataset.name} has {len(dataset.labels):,} classes, and the limit is {MAX_CLASSES:,}.")
     scan = started or Scan(dataset)
     seen, cut = list[tuple[Clip, AudioInfo | str]](), []
-    for clip, facts in zip(dataset.clips, scan.results(), strict=True):
-        clip, late, doubt = within_length(clip, facts.seconds) if isinstance(facts, AudioInfo) else (clip, "", "")
-        seen.append((clip, late or facts))
+    for clip, info in zip(dataset.clips, scan.results(), strict=True):
+        clip, late, doubt = within_length(clip, info.seconds) if isinstance(info, AudioInfo) else (clip, "", "")
+        seen.append((clip, late or info))
         cut += [doubt] * bool(doubt)
-    problems = dataset.problems + [f"{clip}: {facts}" for clip, facts in seen if isinstance(facts, str)]
-    usable = replace(dataset, clips=[clip for clip, facts in seen if isinstance(facts, AudioInfo)], problems=[])
-    known = [facts for _, facts in seen if isinstance(facts, AudioInfo)]
+    problems = dataset.problems + [f"{clip}: {info}" for clip, info in seen if isinstance(info, str)]
+    usable = replace(dataset, clips=[clip for clip, info in seen if isinstance(info, AudioInfo)], problems=[])
+    known = [info for _, info in seen if isinstance(info, AudioInfo)]
     usable.warnings = [*dataset.warnings, *_doubts(usable, known)]
     usable.warnings += finding("Events that run past the end of their recording, and are cut there", cut, 3)
     if faults := _faults(dataset, problems):
@@ -104,9 +106,7 @@ def audit(dataset: Dataset, started: Scan | None = None, training: bool = True) 
     if training and len(usable.labels) < (1 if usable.multi_label else 2):
         raise ZooError(f"Classifying needs two classes or more, and {dataset.name} has {len(usable.labels)}.")
     corpus = Corpus(usable, known, scan.scratch, find_groups(usable, known))
-    usable.warnings += corpus.relatives.warnings + (
-        shortcuts(usable, known) if training and not dataset.curated else []
-    )
+    usable.warnings += corpus.groups.warnings + (shortcuts(usable, known) if training and not dataset.curated else [])
     return corpus
 
 
@@ -126,7 +126,7 @@ def _faults(dataset: Dataset, problems: list[str]) -> list[str]:
 
 
 def _doubts(dataset: Dataset, known: Sequence[AudioInfo]) -> list[str]:
-    audio = [None if facts.silent else facts.digest for facts in known]
+    audio = [None if info.silent else info.digest for info in known]
     copies = [[dataset.clips[row] for row in rows] for rows in _repeats(audio)]
     counts, unit = dataset.counts, "events" if any(clip.events for clip in dataset.clips) else "clips"
     grouped = any(clip.group for clip in dataset.clips)
@@ -140,7 +140,7 @@ def _doubts(dataset: Dataset, known: Sequence[AudioInfo]) -> list[str]:
         "Clips that may not be read whole": [
             f"{c}: {f.warning}" for c, f in zip(dataset.clips, known, strict=True) if f.warning
         ],
-        "Silent clips": [clip for clip, facts in zip(dataset.clips, known, strict=True) if facts.silent],
+        "Silent clips": [clip for clip, info in zip(dataset.clips, known, strict=True) if info.silent],
         "Duplicates, with identical audio": [
             examples(same, 3, " = ") for same in copies if len({frozenset(c.labels) for c in same}) == 1
         ],
@@ -154,20 +154,3 @@ def _doubts(dataset: Dataset, known: Sequence[AudioInfo]) -> list[str]:
         ],
     }
     return [warning for kind, found in findings.items() for warning in finding(kind, found)]
-
-
-def out_of_range(corpus: Corpus, backbone: str, highest_hz: float, slow_down: float) -> list[str]:
-    """A warning if a good part of some class has its main sound above what a backbone takes in."""
-    hertz, targets = np.array([facts.prominent_hz for facts in corpus.facts]), corpus.dataset.targets
-    above = hertz > highest_hz * slow_down
-    classes = np.flatnonzero(targets[above].sum(axis=0) > targets.sum(axis=0) / 3)
-    if not len(classes):
-        return []
-    top = np.quantile(hertz[above], 0.9)
-    factor = next((n for n in (2, 3, 5, 10, 20, 50) if top / n < 0.7 * highest_hz), 100)
-    names = examples([corpus.dataset.labels[i] for i in classes], separator=", ")
-    return [
-        f"{backbone} cannot hear above {highest_hz * slow_down / 1000:g} kHz, and {above.sum():,} of {len(above):,} "
-        f"clips have their main sound there, up to {top / 1000:.0f} kHz. cleanup.slow_down={factor} brings it into "
-        f"range. The classes are: {names}."
-    ]

@@ -4,12 +4,12 @@ import os
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from zoo.audio.listing import is_audio, is_litter, unused
+from zoo.audio.listing import is_audio, is_junk, unused
 from zoo.data.clips import Loaded
-from zoo.data.columns import Columns, Table, candidates
-from zoo.data.folders import with_splits
-from zoo.data.locate import Locator
-from zoo.data.rows import clips_from
+from zoo.data.readers.columns import Columns, Table, candidates
+from zoo.data.readers.folders import with_splits
+from zoo.data.readers.locate import Locator
+from zoo.data.readers.rows import clips_from
 from zoo.errors import ZooError, examples, finding
 
 
@@ -41,9 +41,7 @@ def from_table(
 def neighbours(loaded: Loaded) -> list[Path]:
     """The audio in the folders that a table draws on."""
     folders = {loaded.root / parent for parent in {PurePosixPath(clip.path).parent for clip in loaded.clips}}
-    return sorted(
-        file for folder in folders for file in folder.glob("*") if is_audio(file) and not is_litter(file.name)
-    )
+    return sorted(file for folder in folders for file in folder.glob("*") if is_audio(file) and not is_junk(file.name))
 
 
 def unlisted(loaded: Loaded, audio: list[Path], kind: str = "Audio files that no usable row lists") -> list[str]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from zoo.data.clips import Dataset
-from zoo.data.files import files
+from zoo.data.readers.files import files
 from zoo.errors import ZooError
 from zoo.store.places import provided
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from zoo.audio.listing import audio_files, is_litter
+from zoo.audio.listing import audio_files, is_junk
 from zoo.data.clips import Clip, Dataset
 from zoo.errors import ZooError
 from zoo.progress import say
@@ -38,7 +38,7 @@ class Official:
         # An archive may unpack into one more folder, whose name varies.
         marks = [*folder.glob(self.landmark), *folder.glob(f"*/{self.landmark}")]
         roots = [mark.parents[self.landmark.count("/")] for mark in marks]
-        root = next((r for r in roots if r == folder or not is_litter(r.name)), None)
+        root = next((r for r in roots if r == folder or not is_junk(r.name)), None)
         if root is None:
             raise ZooError(f"{folder} is not a copy of {self.name}: it has no {self.landmark}.")
         # Copies are often transcoded or rearranged, so a clip is known by its file's stem.

@@ -11,10 +11,10 @@ from typing import Any
 
 from zoo.audio import decode
 from zoo.audio.sources import Segment
-from zoo.data.cells import identifier, listed, number, text, words
 from zoo.data.clips import UNNAMED, Clip, Loaded, fold_named, split_named
-from zoo.data.columns import FLAGS, REVIEWED, Columns, Table, find_roles, seconds_per_unit
-from zoo.data.labels import Written, classes_of
+from zoo.data.readers.cells import identifier, listed, number, text, words
+from zoo.data.readers.columns import FLAGS, REVIEWED, Columns, Table, find_roles, seconds_per_unit
+from zoo.data.readers.labels import Written, classes_of
 from zoo.errors import AudioError, ZooError
 
 DITTO = r'["〃″”“]+|\'\'|-"-'

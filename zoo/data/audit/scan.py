@@ -13,9 +13,9 @@ import numpy as np
 
 from zoo.audio.fingerprint import Fingerprint
 from zoo.audio.sources import Samples, Segment, Source, Wave
+from zoo.data.audit.probe import AudioInfo, AudioProbe, ProbeResult
+from zoo.data.audit.workers import in_processes
 from zoo.data.clips import Dataset
-from zoo.data.examining import AudioInfo, Examined, Examiner
-from zoo.data.workers import in_processes
 from zoo.parallel import chunks, cores
 from zoo.progress import progress
 from zoo.store.atomic import DAMAGED_ARRAYS, write_arrays
@@ -65,9 +65,9 @@ def _read_memo(path: Path) -> dict[str, AudioInfo]:
 
 def _write_memo(path: Path, known: dict[str, AudioInfo]) -> None:
     plain = {
-        key: {k: v for k, v in vars(facts).items() if k not in ("fingerprint", "stamp")} for key, facts in known.items()
+        key: {k: v for k, v in vars(info).items() if k not in ("fingerprint", "stamp")} for key, info in known.items()
     }
-    prints = [facts.fingerprint for facts in known.values() if facts.fingerprint]
+    prints = [info.fingerprint for info in known.values() if info.fingerprint]
     arrays = {
         "plain": np.frombuffer(json.dumps(plain).encode(), np.uint8),
         "spectra": np.array([one.spectrum for one in prints]),
@@ -87,12 +87,12 @@ class Scan(ExitStack):
     def __init__(self, dataset: Dataset) -> None:
         super().__init__()
         self.dataset, self.scratch = dataset, Scratch()
-        code = package_digest("audio", "data/scan.py", "data/examining.py")
+        code = package_digest("audio", "data/audit/scan.py", "data/audit/probe.py")
         settings = dataset.searched, dataset.curated, dataset.channel, dataset.task
         name = digest(dataset.root.resolve(), dataset.name, settings, code)
         self._memo = cache_dir() / "scans" / f"{name}.npz"
         self._known, self._fresh = _read_memo(self._memo), dict[str, AudioInfo]()
-        examine = Examiner(dataset.task == "detect", dataset.searched, dataset.curated, frozenset(self._known))
+        examine = AudioProbe(dataset.task == "detect", dataset.searched, dataset.curated, frozenset(self._known))
         count, workers = len(dataset.clips), min(cores(), MAX_WORKERS)
         processes = workers if count - len(self._known) >= PROCESSES_FROM else 1
         pool = ThreadPoolExecutor(max(workers, 2 * processes))  # Each process has a batch waiting.
@@ -101,16 +101,16 @@ class Scan(ExitStack):
         batches = chunks(map(dataset.segment, dataset.clips), min(16, count // 100 + 1))
         self._batches = pool.map(lambda segments: list(map(self._facts, segments, examined(segments))), batches)
 
-    def _facts(self, segment: Segment, found: Examined | str) -> AudioInfo | str:
+    def _facts(self, segment: Segment, found: ProbeResult | str) -> AudioInfo | str:
         if isinstance(found, str):
             return found
-        facts = self._fresh[found.key] = found.facts or self._known[found.key]
+        info = self._fresh[found.key] = found.audio_info or self._known[found.key]
         if found.wave is not None:
-            self.scratch.keep(segment, found.wave, facts.rate)
-        return replace(facts, stamp=found.stamp)
+            self.scratch.keep(segment, found.wave, info.rate)
+        return replace(info, stamp=found.stamp)
 
     def results(self) -> list[AudioInfo | str]:
-        """Each clip's facts, or why it cannot be used."""
+        """Each clip's info, or why it cannot be used."""
         results: list[AudioInfo | str] = []
         with self, progress("Checking the audio", len(self.dataset.clips)) as advance:
             for batch in self._batches:

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any, get_args
 from xml.etree.ElementTree import ParseError
 
-from zoo.data.cells import is_number, listed, text, words
 from zoo.data.clips import fold_named, split_named
-from zoo.data.columns import Columns, Role, Row, Table, candidates, with_one_hot_labels
+from zoo.data.readers.cells import is_number, listed, text, words
+from zoo.data.readers.columns import Columns, Role, Row, Table, candidates, with_one_hot_labels
 from zoo.errors import ZooError, finding, suggest
 from zoo.store.text import check_size, read_text
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from zoo.audio import decode
 from zoo.audio.sources import Samples, Segment, Source
-from zoo.data.examining import UNCOMPRESSED
-from zoo.data.scan import Scratch
+from zoo.data.audit.probe import UNCOMPRESSED
+from zoo.data.audit.scan import Scratch
 from zoo.parallel import cores
 from zoo.store.places import cache_dir
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from zoo.audio.listing import list_folder, unused
-from zoo.data.audit import Corpus
+from zoo.data.audit.corpus import Corpus
+from zoo.data.audit.probe import AudioInfo
+from zoo.data.audit.scan import Scan
 from zoo.data.clips import Clip, Dataset
-from zoo.data.examining import AudioInfo
-from zoo.data.folders import with_splits
-from zoo.data.overlap import shared_audio
-from zoo.data.scan import Scan
+from zoo.data.groups.overlap import shared_audio
+from zoo.data.readers.folders import with_splits
 from zoo.data.splits import Rows
 from zoo.errors import ZooError, examples, finding
 from zoo.store.training_clips import Identity
@@ -40,8 +40,11 @@ class Backgrounds:
 
     def for_training(self, examples: Corpus, train: Rows) -> list[Recording]:
         """None that is related to a held-out clip, or lies in a folder such as `test` or a held-out fold's."""
-        held_out = np.setdiff1d(np.arange(len(examples.facts)), train)
-        groups, folds = set(examples.groups[held_out].tolist()), {examples.dataset.clips[row].fold for row in held_out}
+        held_out = np.setdiff1d(np.arange(len(examples.audio_info)), train)
+        groups, folds = (
+            set(examples.group_ids[held_out].tolist()),
+            {examples.dataset.clips[row].fold for row in held_out},
+        )
         allowed = [
             one
             for one in self.recordings
@@ -68,15 +71,15 @@ def audit_backgrounds(folder: Path, corpus: Corpus) -> Backgrounds:
         raise ZooError(f"augment.background.path: {folder} is not a folder with audio files.")
     clips = with_splits([Clip(file.relative_to(folder).as_posix(), ()) for file in listing.audio])[0]
     scanned = Scan(Dataset("backgrounds", folder, clips, task="detect")).results()
-    if faults := [f"{clip}: {facts}" for clip, facts in zip(clips, scanned, strict=True) if isinstance(facts, str)]:
+    if faults := [f"{clip}: {info}" for clip, info in zip(clips, scanned, strict=True) if isinstance(info, str)]:
         raise ZooError(f"{folder} has backgrounds that cannot be used ({len(faults):,}): {examples(faults, 20)}.")
-    known = {clip: facts for clip, facts in zip(clips, scanned, strict=True) if isinstance(facts, AudioInfo)}
-    if not (audible := {clip: facts for clip, facts in known.items() if not facts.silent}):
+    known = {clip: info for clip, info in zip(clips, scanned, strict=True) if isinstance(info, AudioInfo)}
+    if not (audible := {clip: info for clip, info in known.items() if not info.silent}):
         raise ZooError(f"The backgrounds in {folder} are all silent.")
-    relatives = shared_audio([one.identity for one in audible.values()], [one.identity for one in corpus.facts])
+    relatives = shared_audio([one.identity for one in audible.values()], [one.identity for one in corpus.audio_info])
     recordings = [
-        Recording(clip, facts.seconds, facts.identity, frozenset(corpus.groups[rows].tolist()))
-        for (clip, facts), rows in zip(audible.items(), relatives, strict=True)
+        Recording(clip, info.seconds, info.identity, frozenset(corpus.group_ids[rows].tolist()))
+        for (clip, info), rows in zip(audible.items(), relatives, strict=True)
     ]
     warnings = unused(listing.others, folder, "Files among the backgrounds that are not used")
     warnings += finding("Silent backgrounds, which are not used", [clip for clip in known if clip not in audible])

@@ -6,8 +6,8 @@ from pathlib import PurePosixPath
 import numpy as np
 from numpy.typing import NDArray
 
+from zoo.data.audit.probe import AudioInfo
 from zoo.data.clips import Dataset
-from zoo.data.examining import AudioInfo
 
 Mask = NDArray[np.bool_]
 LEAST_CORRELATION = 0.55
@@ -41,14 +41,14 @@ def _by_length(seconds: NDArray[np.float64], dataset: Dataset) -> list[str]:
     return found
 
 
-def shortcuts(dataset: Dataset, facts: Sequence[AudioInfo]) -> list[str]:
+def shortcuts(dataset: Dataset, info: Sequence[AudioInfo]) -> list[str]:
     """A warning for each such property."""
     suffixes = (PurePosixPath(clip.path).suffix.lower() for clip in dataset.clips)
-    formats = [f"{suffix} {one.encoding}".strip() for suffix, one in zip(suffixes, facts, strict=True)]
+    formats = [f"{suffix} {one.encoding}".strip() for suffix, one in zip(suffixes, info, strict=True)]
     found = {
-        "sample rate": _by_value([f"{one.rate:,} Hz" for one in facts], dataset),
+        "sample rate": _by_value([f"{one.rate:,} Hz" for one in info], dataset),
         "format": _by_value(formats, dataset),
-        "length": _by_length(np.round([one.seconds for one in facts], 1), dataset),
+        "length": _by_length(np.round([one.seconds for one in info], 1), dataset),
     }
     return [
         f"The label can be read off the files' {name}, so a model may learn that in place of the sound: "

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from zoo.audio.listing import is_audio
-from zoo.data.cells import identifier, listed, text, words
 from zoo.data.clips import split_named
+from zoo.data.readers.cells import identifier, listed, text, words
 from zoo.errors import ZooError
 
 Role = Literal["path", "label", "fold", "split", "group", "start", "end", "duration"]

@@ -1,0 +1,1 @@
+"""Checks of the audio and the labels, before any training."""

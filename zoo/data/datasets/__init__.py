@@ -1,0 +1,1 @@
+"""The built-in datasets, and those of Hugging Face."""

@@ -1,0 +1,1 @@
+"""Which clips share a recording or a speaker."""
