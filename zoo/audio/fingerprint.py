@@ -1,11 +1,15 @@
-"""What identifies a clip's source, whatever its level, format or length: its average spectrum and its peaks."""
+"""What identifies a clip's source, whatever its level, format or length: its average spectrum and its peaks.
 
-from collections.abc import Iterable
+A short clip with few peaks has a sketch of its whole sound as well.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from zoo.audio.sketch import sketch
 from zoo.audio.sources import Wave
 from zoo.audio.spectrum import power_spectrogram
 from zoo.audio.windows import spans
@@ -18,12 +22,26 @@ PEAK_FRAMES, PEAK_BINS, PEAKS_PER_SECOND = 6, 10, 16
 PEAK_RANGE = 1e-6  # Codecs keep little that is 60 dB below the loudest sound.
 PEAK_BAND = slice(6, 450)  # 90 Hz to 7 kHz, which filters and resamplers leave alone.
 DIGITAL_SILENCE = 1e-6  # Of a frame's power.
+SKETCHED_PEAKS, SKETCHED_S = 3 * PEAKS_PER_SECOND, 10  # A clip has a sketch if it is under both.
+SKETCH_FOLLOWS = -1
 
 
 @dataclass(frozen=True, eq=False)
 class Fingerprint:
     spectrum: NDArray[np.float16]  # [2, bins]: the mean and the spread over time of the log power.
-    peaks: NDArray[np.int32]  # frame * BINS + bin, ascending.
+    peaks: NDArray[np.int32]  # frame * BINS + bin, ascending. Then SKETCH_FOLLOWS and a sketch's bytes, if any.
+
+
+def unpack(peaks: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int8] | None]:
+    """The spectral peaks and the sketch that a fingerprint's `peaks` hold."""
+    marks = np.flatnonzero(peaks[:SKETCHED_PEAKS] == SKETCH_FOLLOWS)
+    if not len(marks):
+        return peaks, None
+    return peaks[: marks[0]], peaks[marks[0] + 1 :].astype("<i4").view(np.int8)
+
+
+def _packed(peaks: NDArray[np.int32], own: NDArray[np.int8] | None) -> NDArray[np.int32]:
+    return peaks if own is None else np.concatenate([peaks, [SKETCH_FOLLOWS], own.view("<i4")]).astype(np.int32)
 
 
 def _running_max(x: Wave, reach: int) -> Wave:
@@ -48,7 +66,17 @@ def _peaks(power: Wave) -> NDArray[np.intp]:
 def fingerprint(waves: Iterable[Wave]) -> Fingerprint:
     """From a stream at RATE."""
     count, sums, peaks = 0, np.zeros((2, BINS)), []
-    for first, wave in spans(waves, RATE, FFT_SIZE, HOP, RUN_FRAMES):
+    opening, length = list[Wave](), 0
+
+    def noted() -> Iterator[Wave]:
+        nonlocal length
+        for wave in waves:
+            length += len(wave)
+            if length < SKETCHED_S * RATE:
+                opening.append(wave)
+            yield wave
+
+    for first, wave in spans(noted(), RATE, FFT_SIZE, HOP, RUN_FRAMES):
         power = power_spectrogram(wave, FFT_SIZE, HOP)
         if len(power) > PEAK_FRAMES:
             peaks.append(_peaks(power) + first // HOP * BINS)
@@ -56,4 +84,7 @@ def fingerprint(waves: Iterable[Wave]) -> Fingerprint:
         count, sums = count + len(level), sums + np.stack([level.sum(axis=0), np.einsum("tb,tb->b", level, level)])
     mean, squares = sums / max(count, 1)
     spectrum = np.stack([mean - mean.mean(), np.sqrt(np.maximum(squares - mean**2, 0))])
-    return Fingerprint(spectrum.astype(np.float16), np.concatenate([np.zeros(0), *peaks]).astype(np.int32))
+    found = np.concatenate([np.zeros(0), *peaks]).astype(np.int32)
+    if len(found) < SKETCHED_PEAKS and 0 < length < SKETCHED_S * RATE:
+        found = _packed(found, sketch(np.concatenate(opening)))
+    return Fingerprint(spectrum.astype(np.float16), found)

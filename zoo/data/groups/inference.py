@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
+from zoo.audio.copies import find_copies
 from zoo.data.audit.probe import AudioInfo
 from zoo.data.clips import Dataset
-from zoo.data.groups.copies import find_copies
 from zoo.data.groups.similarity import Numbers, members, numbered, similar
 from zoo.errors import finding
 

@@ -2,6 +2,7 @@
 
 As in Wang's method (2003), small patterns of spectral peaks are sorted so that equal ones meet, and no two clips are
 compared unless they share some. Those that do are lined up, and must agree on a good part of their peaks.
+That takes about a second of shared sound. Whole copies of shorter clips are found by their sketches.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,7 +11,8 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo.audio.fingerprint import BINS
+from zoo.audio.fingerprint import BINS, PEAKS_PER_SECOND, unpack
+from zoo.audio.sketch import matching_sketches
 
 Numbers = NDArray[np.int64]
 FOLLOWERS = 4  # A pattern is a peak and two of those that follow it.
@@ -53,10 +55,8 @@ def _agree(one: NDArray[np.int32], other: NDArray[np.int32], lag: int) -> bool:
     return enough and len(np.unique(matched % BINS)) >= LEAST_BINS
 
 
-def find_copies(peaks: Sequence[NDArray[np.int32]]) -> NDArray[np.intp]:
-    """A number for each clip, equal for those that a chain of shared audio joins."""
-    from scipy.cluster.hierarchy import DisjointSet
-
+def _candidates(peaks: Sequence[NDArray[np.int32]]) -> Iterator[tuple[int, int, int]]:
+    """Pairs of clips that share patterns, with the lag that has the most votes."""
     clips = np.repeat(np.arange(len(peaks)), [len(own) for own in peaks])
     frames, bins = np.divmod(np.concatenate(peaks).astype(np.int64), BINS)
     rounds = len(clips) // PEAKS_AT_ONCE + 1
@@ -71,9 +71,31 @@ def find_copies(peaks: Sequence[NDArray[np.int32]]) -> NDArray[np.intp]:
     distinct = np.unique(packed)
     counts = np.searchsorted(packed, distinct + 1, "right") - np.searchsorted(packed, distinct - 1)
     best = distinct[np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= LEAST_VOTES)]]
-    joined = DisjointSet(range(len(peaks)))
     for value in best[np.unique(best >> 20, return_index=True)[1]].tolist():
         one, other = divmod(value >> 20, len(peaks))
-        if not joined.connected(one, other) and _agree(peaks[one], peaks[other], value % (1 << 20) - (1 << 19)):
+        yield one, other, value % (1 << 20) - (1 << 19)
+
+
+def searchable(peaks: NDArray[np.int32]) -> bool:
+    """Whether a fingerprint's `peaks` hold enough to find a copy by: a sketch, or a second of varied sound."""
+    spectral, sketch = unpack(peaks)
+    return sketch is not None or (len(spectral) >= PEAKS_PER_SECOND and len(np.unique(spectral % BINS)) >= LEAST_BINS)
+
+
+def find_copies(peaks: Sequence[NDArray[np.int32]]) -> NDArray[np.intp]:
+    """A number for each fingerprint's `peaks`, equal for those that a chain of shared audio joins."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    if not peaks:
+        return np.zeros(0, np.intp)
+    # A common pattern is paired only with its neighbours, so the clips are put in an order of their own.
+    order = sorted(range(len(peaks)), key=lambda clip: peaks[clip].tobytes())
+    spectral, sketches = zip(*(unpack(peaks[clip]) for clip in order), strict=True)
+    joined = DisjointSet(range(len(peaks)))
+    if sketched := [clip for clip, sketch in enumerate(sketches) if sketch is not None]:
+        for one, other in matching_sketches(np.stack([sketches[clip] for clip in sketched])):
+            joined.merge(sketched[one], sketched[other])
+    for one, other, lag in _candidates(spectral):
+        if not joined.connected(one, other) and _agree(spectral[one], spectral[other], lag):
             joined.merge(one, other)
-    return np.array([joined[clip] for clip in range(len(peaks))])
+    return np.array([joined[place] for place in np.argsort(order).tolist()])
