@@ -22,6 +22,8 @@ from zoo.models.frontends import LogMel
 from zoo.store.weights import weights_folder
 
 ROOT = Path(__file__).parents[1]
+IMPORTS = {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])}  # For the processes that a test starts.
+TIMEOUT_S = 300  # It only ends a test that hangs. On a busy machine, a process may take a minute to import torch.
 SMALL_AST = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
 SMALL_WAV2VEC2 = SMALL_AST | {"conv_dim": [16] * 7, "num_conv_pos_embeddings": 16, "num_conv_pos_embedding_groups": 2}
 PITCHES = {"low": 500, "high": 3000}
@@ -147,8 +149,8 @@ def rows(query, database="events.db"):
     return []
 
 
-def wait_until(condition, seconds=40):
-    deadline = time.monotonic() + seconds
+def wait_until(condition):
+    deadline = time.monotonic() + TIMEOUT_S
     while not condition():
         assert time.monotonic() < deadline, "It did not happen in time"
         time.sleep(0.05)
@@ -162,4 +164,4 @@ def in_chromium(address, seconds=20):
     flags = ["--headless", "--no-first-run", *quiet, f"--user-data-dir={Path('profile').resolve()}"]
     flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     flags += ["--allow-file-access-from-files", f"--virtual-time-budget={seconds}000", "--dump-dom"]
-    return subprocess.run([browser, *flags, address], capture_output=True, text=True, timeout=120).stdout
+    return subprocess.run([browser, *flags, address], capture_output=True, text=True, timeout=TIMEOUT_S).stdout

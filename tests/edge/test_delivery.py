@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from paho.mqtt.publish import single
 from sounds import noisy, write
-from support import command, rows, wait_until
+from support import TIMEOUT_S, command, rows, wait_until
 
 from zoo.edge.link import Link
 from zoo.edge.outbox import Outbox
@@ -49,7 +49,7 @@ def test_ten_thousand_events_arrive_once_each_while_everything_is_killed(broker,
         else:
             collecting.kill()
             collecting = collector()
-    assert [one.wait(240) for one in monitors] == [0, 0, 0]
+    assert [one.wait(TIMEOUT_S) for one in monitors] == [0, 0, 0]
     said = [json.loads(line)["id"] for path in Path().glob("*.jsonl") for line in path.read_text().splitlines()]
     kept = [row[0] for row in rows("SELECT id FROM events")]
     assert len(set(said)) == len(said) > 10_000 and len(set(kept)) == len(kept)
@@ -119,7 +119,7 @@ def test_bad_messages_are_set_aside_and_a_killed_monitor_goes_offline(broker, sp
     collector = spawn(Path("c.log"), "collect", "--db", "events.db", "--port", 0, *broker.options)
     wait_until(lambda: rows("SELECT 1 FROM events") and rows("SELECT 1 FROM set_aside"))
     listening.terminate()
-    assert listening.wait(30) == 1
+    assert listening.wait(TIMEOUT_S) == 1
     changes = [{"version": 2}, {"level_db": 1e308}, {"start": "0001-01-01T00:00:00+01:00"}, {"label": "\ud800"}]
     bad = [b"\xff\xfe", b"[" * 9000, b"x" * 100_000, *(json.dumps(event | change).encode() for change in changes)]
     for payload in [*bad, *[json.dumps(event | change).encode() for change in ({}, {}, {"label": "other"})]]:
@@ -135,7 +135,7 @@ def test_bad_messages_are_set_aside_and_a_killed_monitor_goes_offline(broker, sp
     doomed.kill()
     wait_until(lambda: rows("SELECT sum(online), count(*) FROM devices") == [(0, 2)])
     collector.terminate()
-    assert collector.wait(30) == 0
+    assert collector.wait(TIMEOUT_S) == 0
 
 
 def test_the_brokers_receive_maximum_is_kept_to(broker):

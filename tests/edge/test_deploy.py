@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 import pytest
 from sounds import noisy
-from support import ROOT, command, rows, wait_until
+from support import ROOT, TIMEOUT_S, command, rows, wait_until
 
 from zoo import ZooError
 from zoo.edge.deployer import Deployer
@@ -54,7 +54,7 @@ class Sensor:
     def events(self):
         self._hungry = False
         self._feeder.join()
-        assert self.process.wait(60) == 0
+        assert self.process.wait(TIMEOUT_S) == 0
         return list(map(json.loads, self.log.read_text().splitlines()))
 
     def kill(self):
@@ -164,7 +164,7 @@ def test_the_manuals_access_list_lets_only_the_operator_deploy(broker, spawn, ex
 def test_a_stalled_input_is_not_online(broker, exported, collector, capsys, monkeypatch):
     def unblock():
         with os.fdopen(writing, "wb"):
-            wait_until(lambda: rows("SELECT 1 FROM devices WHERE stalled AND NOT online"), 60)
+            wait_until(lambda: rows("SELECT 1 FROM devices WHERE stalled AND NOT online"))
             seen.append(True)
 
     (reading, writing), seen = os.pipe(), []

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
-from support import ROOT, probabilities, read_rows
+from support import IMPORTS, TIMEOUT_S, probabilities, read_rows
 
 from zoo import run
 from zoo.report.results import read_results
@@ -41,10 +41,10 @@ def launch(launcher, *words):
         "torchrun": ["torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"],
         "accelerate": ["accelerate.commands.launch", "--multi_gpu", "--num_processes=2", f"--main_process_port={port}"],
     }[launcher]
-    variables = {"PYTHONPATH": str(ROOT / "tests"), "CUDA_VISIBLE_DEVICES": "", "ZOO_CACHE_DIR": "cache of two"}
+    variables = IMPORTS | {"CUDA_VISIBLE_DEVICES": "", "ZOO_CACHE_DIR": "cache of two"}
     variables["GLOO_SOCKET_IFNAME"] = socket.if_nameindex()[0][1]
     command = [sys.executable, "-m", *start, *words]
-    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, timeout=300)
+    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, timeout=TIMEOUT_S)
 
 
 def test_two_processes_fine_tune_as_one_does(clips):

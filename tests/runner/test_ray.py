@@ -7,13 +7,14 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
-from support import ROOT, command, probabilities, read_rows, wait_until, write_classes
+from support import IMPORTS, TIMEOUT_S, command, probabilities, read_rows, wait_until, write_classes
 
 from zoo import run
 from zoo.report.results import read_results
@@ -22,6 +23,7 @@ from zoo.runner.ray_session import private_environment
 
 pytest.importorskip("ray", reason="the ray extra is not installed")
 
+LOG = Path("driver.log")
 # They last until standard input closes.
 NODES = """
 import sys
@@ -34,22 +36,24 @@ print("address", cluster.address, flush=True)
 sys.stdin.read()
 cluster.shutdown()
 """
-# The head is defined in the script, as a user's would be. It notes each process that fits it, and waits on a signal.
+# The head is defined in the script, as a user's would be. It notes each node that fits it. After three fits, a
+# worker says that it is held, and waits on a signal.
 DRIVER = """
 import json, os, pathlib, sys, time
 import support, zoo
 from zoo.models.heads.mlp import Mlp
 
 zoo.backbones.register("tiny")(support.Tiny)
-NOTES = pathlib.Path("notes").resolve()
+NOTES, HELD, HOLD = (pathlib.Path(name).resolve() for name in ("notes", "held", "hold"))
 
 @zoo.heads.register("noted")
 class Noted(Mlp):
     def standardise_on(self, batches):
         if "ray" in sys.modules:
             import ray
-            (NOTES / f"{os.getpid()}.{time.time_ns()}").write_text(ray.get_runtime_context().get_node_id())
-            while len(list(NOTES.iterdir())) > 3 and (NOTES.parent / "hold").exists():
+            (NOTES / f"{time.time_ns()}.{ray.get_runtime_context().get_node_id()}").touch()
+            while len(list(NOTES.iterdir())) > 3 and HOLD.exists():
+                (HELD / str(os.getpid())).touch()
                 time.sleep(0.05)
         super().standardise_on(batches)
 
@@ -57,53 +61,67 @@ zoo.run(json.loads(sys.argv[1]), out=sys.argv[2], ray=sys.argv[3] or None)
 """
 
 
-def drive(recipe, out, address=""):
-    Path("driver.py").write_text(DRIVER)
-    Path("notes").mkdir(exist_ok=True)
-    variables = os.environ | {"PYTHONPATH": str(ROOT / "tests"), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-    words = [sys.executable, "driver.py", json.dumps(recipe), out, address]
-    return subprocess.Popen(words, env=variables, stderr=subprocess.PIPE, text=True)
+@pytest.fixture
+def start():
+    """Starts Python, with its messages in a file: a pipe that no one reads would fill up and stop it."""
+    processes = []
+
+    def start(*words):
+        with LOG.open("w") as log:
+            processes.append(subprocess.Popen([sys.executable, *words], env=os.environ | IMPORTS, stderr=log))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.wait()
 
 
 def finish(driver):
-    _, told = driver.communicate(timeout=300)
-    assert driver.returncode == 0, told
-    return told
+    assert driver.wait(TIMEOUT_S) == 0, LOG.read_text()
+    return LOG.read_text()
 
 
 @pytest.fixture
 def two_nodes(tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_AUTH_MODE", "token")
     monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
-    variables = os.environ | private_environment(tmp_path) | {"PYTHONPATH": str(ROOT / "tests")}
+    variables = os.environ | private_environment(tmp_path) | IMPORTS
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", NODES], env=variables, text=True, **pipes) as nodes:
         yield next(line.split()[1] for line in nodes.stdout if line.startswith("address "))
 
 
-def test_a_grid_on_two_nodes_survives_a_killed_worker_and_driver_and_predicts_as_one_process(two_nodes, monkeypatch):
+def test_a_grid_on_two_nodes_survives_a_killed_worker_and_driver_and_predicts_as_one_process(
+    two_nodes, start, monkeypatch
+):
     recipe = {"data": str(write_classes(Path("clips").resolve(), each=24)), "backbone": "tiny", "split": {"folds": 3}}
     recipe |= {"augment": "noise", "train": {"epochs": 2, "views": 1, "device": "cpu"}, "select": "nested"}
     recipe["grid"] = {"head": ["noted", "linear"], "train.unfreeze": ["none", 1]}
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    Path("driver.py").write_text(DRIVER)
+    Path("notes").mkdir()
+    Path("held").mkdir()
     Path("hold").touch()
+
+    def drive(recipe, out, address=""):
+        return start("driver.py", json.dumps(recipe), out, address)
+
+    def held():
+        assert driver.poll() is None, LOG.read_text()
+        return [int(mark.name) for mark in Path("held").iterdir()]
+
     driver = drive(recipe, "spread", two_nodes)
-
-    def notes():
-        assert driver.poll() is None, driver.stderr.read()
-        return sorted(Path("notes").iterdir(), key=lambda note: note.suffix)
-
-    wait_until(lambda: len(notes()) == 5)  # Both workers are held in the middle of a job.
-    victim = notes()[-1]
-    os.kill(int(victim.stem), signal.SIGKILL)
-    wait_until(lambda: len(notes()) == 6)
-    assert notes()[-1].stem != victim.stem
+    wait_until(lambda: len(held()) == 2)  # Both workers are in the middle of a job.
+    os.kill(held()[0], signal.SIGKILL)
+    wait_until(lambda: len(held()) == 3)  # A new process has taken its place.
     Path("hold").unlink()
-    wait_until(lambda: Path("spread/results.json").exists())
+    wait_until(lambda: Path("spread/results.json").exists() or driver.poll() is not None)
     driver.kill()
-    driver.communicate()
+    driver.wait()
     first = read_results(Path("spread"))
     assert "4 of 4 fits are already done" in finish(drive(recipe, "spread", two_nodes))
-    assert len({note.read_text() for note in Path("notes").iterdir()}) == 2
+    assert len({note.suffix for note in Path("notes").iterdir()}) == 2
 
     monkeypatch.setenv("ZOO_CACHE_DIR", "another cache")
     finish(drive(recipe, "alone"))
@@ -114,7 +132,7 @@ def test_a_grid_on_two_nodes_survives_a_killed_worker_and_driver_and_predicts_as
         assert read_rows(f"spread/{one['id']}/predictions.csv") == read_rows(f"alone/{one['id']}/predictions.csv")
 
 
-def test_a_local_cluster_listens_on_loopback_alone_isolates_a_failure_and_starts_twice(clips):
+def test_a_local_cluster_listens_on_loopback_alone_isolates_a_failure_and_starts_twice(clips, start):
     settings = ["backbone=mfcc", "head=mlp", "split.folds=2", "train.epochs=3", "train.device=cpu"]
     absent = (
         "mps" if sys.platform == "linux" else "cuda"
@@ -124,15 +142,23 @@ import ray, zoo
 zoo.run("clips", {settings[:-1]}, grid={{"train.device": ["{absent}", "cpu"]}}, out="spread", ray="local")
 zoo.run("clips", {settings}, out="again", ray="local")
 """
-    driver = subprocess.Popen([sys.executable, "-c", script])
-    wait_until(lambda: Path("spread/results.json").exists() or driver.poll() is not None)
-    family, hosts = psutil.Process(driver.pid).children(recursive=True), set()
-    for process in [*family, psutil.Process(driver.pid)]:
+    driver = start("-c", script)
+    parent, family, hosts = psutil.Process(driver.pid), set(), set()
+
+    def watch():
+        """All through the run, since a cluster may be gone by the time that any one moment of it is noticed."""
         with suppress(psutil.Error):
-            hosts |= {one.laddr.ip for one in process.net_connections() if one.status == "LISTEN"}
-    assert driver.wait(300) == 0
+            family.update(parent.children(recursive=True))
+        for process in [*family, parent]:
+            with suppress(psutil.Error):
+                hosts.update(one.laddr.ip for one in process.net_connections() if one.status == "LISTEN")
+        time.sleep(1)
+        return driver.poll() is not None
+
+    wait_until(watch)
+    finish(driver)
     assert {"127.0.0.1"} <= {host.removeprefix("::ffff:") for host in hosts} <= {"127.0.0.1", "::1"}
-    assert psutil.wait_procs(family, 30)[1] == []
+    assert psutil.wait_procs(family, TIMEOUT_S)[1] == []
     assert [one.get("error") for one in read_results(Path("spread"))] == [
         None,
         f"The device '{absent}' is not available on this machine.",
