@@ -67,12 +67,22 @@ def test_a_grid_of_heads_is_ranked_selected_and_reported_again(capsys):
 
 
 @pytest.mark.parametrize("settings", [["train.unfreeze=1", "augment=gain"], ["train.unfreeze=all"]])
-def test_fine_tuning(settings, monkeypatch):
+def test_fine_tuning(settings, monkeypatch, capsys):
     monkeypatch.setattr("zoo.training.objective.LEAST_WINDOWS", 8)
-    results = run(write_field(Path("field"), 4, 10), [*QUICK, *settings, "train.validation=0", "train.lr=0.01"])
+    results = run(write_field(Path("field"), 4, 10), [*QUICK, *settings, "train.validation=0", "train.lr=1e-4"])
     tuned, frozen = load_model(results.best_model).backend.predictor.backbone, build_backbone("tiny")
     assert not torch.equal(tuned.blocks[-1][0].weight, frozen.blocks[-1][0].weight)
-    assert results[0]["metrics"]["auc"] > 0.6
+    assert results[0]["metrics"]["auc"] > 0.9
+    assert "made the model worse" not in capsys.readouterr().err
+
+
+def test_a_fine_tuning_that_ruins_its_model_is_undone_or_warned_of(monkeypatch, capsys):
+    monkeypatch.setattr("zoo.training.objective.LEAST_WINDOWS", 8)
+    field, ruinous = write_field(Path("field"), 4, 10), [*QUICK, "train.unfreeze=all", "train.lr=0.1"]
+    assert run(field, [*ruinous, "train.validation=0.3"])[0]["metrics"]["auc"] > 0.9
+    assert "made the model worse" not in capsys.readouterr().err
+    run(field, [*ruinous, "train.validation=0"])
+    assert "made the model worse" in capsys.readouterr().err
 
 
 def test_ultrasound_is_slowed_down_and_its_times_are_real():

@@ -22,7 +22,7 @@ from zoo.models.device import has_fast_bf16, is_out_of_memory, seed_torch
 from zoo.models.extraction import ACCELERATOR_BATCHES
 from zoo.models.head import of_similar_length
 from zoo.parallel import chunks, cores
-from zoo.progress import progress, say
+from zoo.progress import progress, say, warn
 from zoo.store.atomic import replacing
 from zoo.training.data import TrainingData
 from zoo.training.objective import Objective
@@ -32,6 +32,8 @@ from zoo.training.trainable import Trainable
 
 # Epochs of a small head take less time than a checkpoint would.
 SAVE_EVERY_S = 2.0
+# Without validation, a fine-tuning is checked on this many training examples, for this drop in accuracy.
+CHECKED_EXAMPLES, HARMFUL_DROP = 128, 0.1
 
 
 @dataclass
@@ -43,6 +45,7 @@ class Progress:
     best_epoch: int = 0
     best_loss: float = math.inf
     seconds: float = 0.0
+    initial_accuracy: float | None = None  # On training examples, where there is no validation.
 
 
 def _on_cpu(named: Iterable[tuple[str, Tensor]]) -> dict[str, Tensor]:
@@ -238,6 +241,18 @@ class Loop:
             state.best, state.best_epoch, state.best_loss = _on_cpu(self._changing().items()), number, loss
         return scores
 
+    def _training_accuracy(self, examples: TrainingData, train: Rows) -> float:
+        """Without augmentation or dropout, and on the same examples each time."""
+        rows = np.unique(self.objective.epoch(train, np.random.default_rng(0))[:CHECKED_EXAMPLES])
+        return self.validate(examples, rows)[1]["validation_accuracy"]
+
+    def _warn_of_harm(self, task: str, before: float, after: float) -> None:
+        if before - after > HARMFUL_DROP:
+            warn(
+                f"{task}: fine-tuning made the model worse. Its accuracy on training audio fell from {before:.0%} to "
+                f"{after:.0%}. Try a lower train.lr, or a train.validation above 0, which keeps the best epoch."
+            )
+
     def run(
         self, examples: TrainingData, train: Rows, validation: Rows, checkpoint: Path, task: str, last: int | None
     ) -> Progress:
@@ -251,6 +266,8 @@ class Loop:
         saved, epochs = started, range(len(state.history) + 1, (self.settings.epochs if last is None else last) + 1)
         if self.starts_fitted and len(validation) and not state.history:
             self._judge(state, examples, validation, 0)
+        elif self.starts_fitted and last is None and not state.history:
+            state.initial_accuracy = self._training_accuracy(examples, train)
         with progress(task, len(epochs) * each) as advance:
             for number in epochs:
                 if patience and number - 1 - state.best_epoch >= patience:
@@ -266,5 +283,7 @@ class Loop:
                     saved = time.monotonic()
         if state.best:
             self.trainable.load_state_dict(state.best, strict=False)
+        if state.initial_accuracy is not None:
+            self._warn_of_harm(task, state.initial_accuracy, self._training_accuracy(examples, train))
         self.optimiser.zero_grad()
         return state
