@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import soxr
 from sounds import RATE, noisy, tone, write
-from support import command, read_rows
+from support import TIMEOUT_S, command, read_rows
 
 from zoo import load_model
 from zoo.audio.level import a_weighted_power, decibels
@@ -91,6 +91,27 @@ def test_pcm_at_another_rate_in_stereo(events, monkeypatch):
     )
 
 
+def test_a_wav_on_a_pipe_is_heard_as_its_file_is(events, monkeypatch):
+    path = write("a.wav", np.stack([soxr.resample(SCENE, RATE, 44_100)] * 2, axis=1), 44_100, subtype="PCM_24")
+    with path.open() as piped:
+        monkeypatch.setattr(sys, "stdin", piped)
+        assert outline(events("--input", "-")) == outline(events("--input", path))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--input -", "Standard input: it is FLAC, and a pipe takes only WAV or raw PCM."),
+        ("--input a.flac --rate 8000", "a.flac: --rate is 8000, but its header says 16000."),
+    ],
+)
+def test_audio_that_would_be_misheard_is_refused(capsys, exported, monkeypatch, options, message):
+    with write("a.flac", SCENE).open() as piped:
+        monkeypatch.setattr(sys, "stdin", piped)
+        status, out, err = command(capsys, "monitor", exported[1], *options.split())
+    assert (status, out, err.count("\n"), message in err) == (1, "", 1, True)
+
+
 def test_no_event_spans_the_time_off_or_over_a_minute(events):
     write("a.wav", np.tile(noisy(LOW), 130))
     cycled = events("--input", "a.wav", "--on-s", 3, "--off-s", 57)
@@ -124,7 +145,7 @@ def test_a_signal_closes_the_open_event_though_the_pipe_has_stalled(exported):
         assert json.loads(process.stdout.readline())["offset_s"] == 0
         time.sleep(0.5)
         process.terminate()
-        assert (process.wait(30), json.loads(process.stdout.read())["offset_s"]) == (0, 60)
+        assert (process.wait(TIMEOUT_S), json.loads(process.stdout.read())["offset_s"]) == (0, 60)
 
 
 def test_silence_and_strange_sounds_are_unknown_to_both_back_ends(exported):

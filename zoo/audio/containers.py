@@ -19,6 +19,7 @@ UNKNOWN_SIZE = 0x7F000000
 SLACK_BYTES = 1024
 ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 MAX_CHUNKS = 10_000
+TAGS = b"ID3", b"TAG", b"APET"
 OGG_PAGE, OGG_FIRST_PAGE, OGG_LAST_FLAG, OGG_MAX_PAGE = b"OggS\0", b"OggS\0\2", 4, 65_307
 
 
@@ -112,7 +113,7 @@ def _more_samples(data: mmap.mmap, form: _Chunked, end: int) -> bool:
     for at in (end, end + -end % form.align):
         name, body, size = form.chunk(data, at)
         is_chunk = re.fullmatch(rb"[ -~]{4}", name) and body + size <= len(data) + form.align
-        if is_chunk or name.startswith((b"ID3", b"TAG", b"APET")):
+        if is_chunk or name.startswith(TAGS):
             return False
     return len(data) - end > SLACK_BYTES and bool(re.compile(rb"[^\0]").search(data, end))
 

@@ -5,7 +5,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from zoo.audio.containers import UNKNOWN_SIZE, check_mp3
+from zoo.audio.containers import TAGS, UNKNOWN_SIZE, check_mp3
 from zoo.audio.sources import Frames
 from zoo.errors import AudioError
 
@@ -16,7 +16,6 @@ DECLARE_LENGTH = {"mov", "matroska", "flac", "wv", "ape", "tta", "flv"}
 SEEKABLE = {"mp3", "mov", "flac"}  # To the sample.
 LENGTH_SLACK_S, MAX_DELAY_S = 0.25, 600
 MOST_DAMAGE = 0.2  # Of the frames.
-TAGS = b"ID3", b"TAG", b"APET"
 UNREADABLE = "it is damaged or truncated, or is not WAV, FLAC, Ogg, MP3, M4A or other common audio"
 
 

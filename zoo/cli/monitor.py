@@ -65,11 +65,14 @@ def _farewell(publisher: "Publisher", wait_s: float, stop: threading.Event, fail
 def monitor(
     model_name: ModelName,
     source: Annotated[
-        str | None, typer.Option("--input", help="A file, or - for PCM. The default is a microphone.")
+        str | None, typer.Option("--input", help="A file, or - for WAV or raw PCM. The default is a microphone.")
     ] = None,
     microphone: Annotated[str | None, typer.Option(help="Its number, or a part of its name.")] = None,
-    rate: Annotated[int, typer.Option(min=1000, max=768_000, help="Of the 16-bit PCM on standard input.")] = 16_000,
-    channels: Annotated[int, typer.Option(min=1, max=64, help="Of that PCM.")] = 1,
+    rate: Annotated[
+        int | None,
+        typer.Option(min=1000, max=768_000, help="Of raw 16-bit PCM on standard input. The default is 16000."),
+    ] = None,
+    channels: Annotated[int | None, typer.Option(min=1, max=64, help="Of that PCM. The default is 1.")] = None,
     start: Annotated[str | None, typer.Option(help="When --input began, in ISO 8601. The default is now.")] = None,
     window_s: Window = None,
     hop_s: Hop = None,
@@ -100,6 +103,7 @@ def monitor(
     trust_remote_code: Trust = False,
 ) -> None:
     """Listen, and report each sound with its time and level. No audio leaves this device."""
+    from zoo.audio.pipe import RAW_CHANNELS, RAW_RATE
     from zoo.cli.models import open_model
     from zoo.edge import capture
     from zoo.edge.log import CsvLog
@@ -143,11 +147,11 @@ def monitor(
     if not source:
         stretches = capture.Microphone(microphone, missed, model.channel).stretches()
     elif source == "-":
-        stretches = capture.from_pcm(
-            FileIO(sys.stdin.fileno(), closefd=False), rate, channels, _utc(start), model.channel
+        stretches = capture.from_pipe(
+            FileIO(sys.stdin.fileno(), closefd=False), _utc(start), rate, channels, model.channel
         )
     else:
-        stretches = capture.from_file(model.source(source), _utc(start))
+        stretches = capture.from_file(model.source(source), _utc(start), rate, channels)
     with until_signalled() as stop, ExitStack() as ending:
         if mqtt:
             from zoo.edge.link import Link
@@ -163,7 +167,8 @@ def monitor(
             sinks.insert(0, publisher := Publisher(link, waiting, listener, confirm is Confirmer.broker, updater))
             ending.push(lambda failure, *_: _farewell(publisher, wait_s, stop, bool(failure)))
         if source and start:
-            settings = model.channel, windows, place, calibration_db, known_only, on_s, off_s, rate, channels
+            pcm = rate or RAW_RATE, channels or RAW_CHANNELS
+            settings = model.channel, windows, place, calibration_db, known_only, on_s, off_s, *pcm
             listener.replay = _replay(source, _utc(start), (listener.segmenter.model.title, settings))
         stretches = listener.watched(capture.until(stop, stretches))
         for event in listener.events(capture.duty_cycled(stretches, on_s, off_s) if on_s and off_s else stretches):

@@ -4,17 +4,17 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from io import RawIOBase
 from itertools import groupby, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
+import soundfile
 
-from zoo.audio.channels import Mixer
-from zoo.audio.decode import blocks
-from zoo.audio.sources import Samples, Source, Wave
-from zoo.errors import ZooError, require
+from zoo.audio.decode import blocks, resampled
+from zoo.audio.pipe import RAW_RATE, check_expected, read_pipe
+from zoo.audio.sources import Samples, Segment, Source, Wave
+from zoo.errors import AudioError, ZooError, require
 from zoo.progress import warn
 
 BLOCK_S, BACKLOG_S = 0.1, 30
@@ -31,34 +31,50 @@ class Stretch(NamedTuple):
     blocks: Iterator[Samples]
 
 
-def from_file(source: Source, utc: float) -> Iterator[Stretch]:
+def from_file(source: Source, utc: float, rate: int | None = None, channels: int | None = None) -> Iterator[Stretch]:
+    """A `rate` or `channels` must agree with the file's header."""
+    if isinstance(source, Segment) and (rate or channels):
+        try:
+            with source.path.open("rb") as file:
+                info = soundfile.info(file)
+            check_expected(info.samplerate, info.channels, rate, channels)
+        except soundfile.LibsndfileError:
+            raise AudioError(f"{source}: --rate and --channels are for raw PCM on standard input.") from None
+        except AudioError as error:
+            raise AudioError(f"{source}: {error}") from None
     yield Stretch(utc, 0, blocks(source, None, warn))
 
 
-def from_pcm(
-    pipe: RawIOBase, pcm_rate: int, channels: int, utc: float, channel: int | None = None
+def from_pipe(
+    pipe: RawIOBase, utc: float, rate: int | None = None, channels: int | None = None, channel: int | None = None
 ) -> Iterator[Stretch]:
-    """Signed 16-bit little-endian samples. While the pipe is stalled, empty blocks let the monitor be stopped."""
-    arrivals: queue.Queue[bytes | None] = queue.Queue(16)
+    """WAV or raw PCM. While the pipe is stalled, empty blocks let the monitor be stopped."""
+    arrivals: queue.Queue[Samples | Exception | None] = queue.Queue(16)
 
     def pump() -> None:
         try:
-            while data := pipe.read(1 << 16):
-                arrivals.put(data)
-        finally:
+            for block in resampled(read_pipe(pipe, rate, channels, channel), None):
+                arrivals.put(block)
             arrivals.put(None)
+        except AudioError as error:
+            arrivals.put(AudioError(f"Standard input: {error}"))
+        except Exception as error:
+            arrivals.put(error)
 
     def read() -> Iterator[Samples]:
-        held, mix = b"", Mixer(channel)
         threading.Thread(target=pump, daemon=True).start()
+        latest_rate = RAW_RATE
         while True:
-            with suppress(queue.Empty):
-                if (data := arrivals.get(timeout=BLOCK_S)) is None:
-                    return
-                held += data
-            frames = np.frombuffer(held, "<i2", len(held) // (2 * channels) * channels).reshape(-1, channels)
-            held = held[frames.nbytes :]
-            yield Samples(mix(frames / np.float32(32768)), pcm_rate)
+            try:
+                arrival = arrivals.get(timeout=BLOCK_S)
+            except queue.Empty:
+                arrival = Samples(np.zeros(0, np.float32), latest_rate)
+            if arrival is None:
+                return
+            if isinstance(arrival, Exception):
+                raise arrival
+            latest_rate = arrival.rate
+            yield arrival
 
     yield Stretch(utc, 0, read())
 
