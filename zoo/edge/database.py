@@ -26,6 +26,9 @@ def explained(path: Path) -> Iterator[None]:
 def open_database(path: Path, kind: bytes, migrations: Sequence[str], wait_s: float = 30) -> sqlite3.Connection:
     """`kind` is four letters that mark the file. Each of the `migrations` makes the next version, all or nothing."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    foreign = ZooError(f"{path} holds other data. Name a new file.")
+    if path.is_file() and path.stat().st_size == 1:  # SQLite takes a file of one byte for an empty one.
+        raise foreign
     with explained(path), ExitStack() as failing:
         database, mark = sqlite3.connect(path, timeout=wait_s, check_same_thread=False), int.from_bytes(kind)
         failing.callback(database.close)
@@ -33,7 +36,7 @@ def open_database(path: Path, kind: bytes, migrations: Sequence[str], wait_s: fl
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         ).fetchone()
         if found != (0, 0, 0) and found[0] != mark:
-            raise ZooError(f"{path} holds other data. Name a new file.")
+            raise foreign
         if found[1] > len(migrations):
             raise ZooError(f"{path} was written by a later sound-zoo. Upgrade.")
         if 0 < found[1] < len(migrations):
