@@ -1,6 +1,8 @@
 """Relatives that only the audio shows."""
 
+import csv
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,8 @@ from zoo import load_model, run
 from zoo.data.audit.corpus import audit
 from zoo.data.datasets.emodb import emodb
 from zoo.data.datasets.urbansound8k import urbansound8k
-from zoo.data.groups import similarity
+from zoo.data.groups import clustering, similarity
+from zoo.data.groups.inference import find_groups, found_apart
 from zoo.data.readers.files import files
 from zoo.data.splits import SplitSettings, make_protocol
 
@@ -47,6 +50,86 @@ def test_slices_of_a_recording_stay_together():
     assert (protocol.name, protocol.leak, corpus.groups.origin) == ("5-fold, inferred groups", 0, "inferred")
     apart = audit(files(path="f", infer_groups=False))
     assert (len(set(apart.group_ids)), apart.groups.origin) == (60, "none")
+
+
+def pairs_in(numbers):
+    return numbers[:, None] == numbers
+
+
+def sources_of(corpus):
+    return np.array([Path(clip.path).name.split("-")[0] for clip in corpus.dataset.clips])
+
+
+def write_presence():
+    """Twelve recordings in five slices each, with a faint call in some of them."""
+    for source in range(12):
+        for index, wave in enumerate(np.split(recording(source, 5), 5)):
+            present = index <= source % 4
+            call = 0.05 * noisy(2000 + 100 * index) * np.hanning(RATE) if present else 0
+            write(f"f/{'call' if present else 'none'}/{source}-{index}.wav", wave + call)
+    return audit(files(path="f"))
+
+
+def relabelled(corpus, labels):
+    clips = [replace(clip, labels=own) for clip, own in zip(corpus.dataset.clips, labels, strict=True)]
+    return replace(corpus.dataset, clips=clips)
+
+
+def test_a_recording_stays_whole_whatever_its_labels():
+    corpus, rng = write_presence(), np.random.default_rng(0)
+    together = pairs_in(sources_of(corpus))
+    assert (pairs_in(corpus.group_ids) == together).all()
+    single = [(label,) for label in rng.choice(["a", "b", "c"], 60)]
+    several = [tuple(rng.choice(["a", "b", "c"], rng.integers(3), replace=False)) for _ in range(60)]
+    for dataset in (relabelled(corpus, single), replace(relabelled(corpus, several), multi_label=True)):
+        assert (pairs_in(find_groups(dataset, corpus.audio_info).numbers) == together).all()
+
+
+def test_groups_do_not_depend_on_order_or_names(monkeypatch):
+    corpus = write_presence()
+    monkeypatch.setattr(clustering, "BLOCK", 8)
+    expected = find_groups(corpus.dataset, corpus.audio_info).numbers
+    for seed in range(3):
+        order = np.random.default_rng(seed).permutation(60)
+        clips = [replace(corpus.dataset.clips[row], path=f"{name}.wav") for name, row in enumerate(order)]
+        found = find_groups(replace(corpus.dataset, clips=clips), [corpus.audio_info[row] for row in order])
+        assert (pairs_in(found.numbers) == pairs_in(expected[order])).all()
+
+
+def test_a_file_and_its_segment_are_one_group_under_two_spellings():
+    write("a.wav", recording(0))
+    rows = [("a.wav", "a", "", ""), (Path("a.wav").resolve(), "b", 0, 0.1), (write("b.wav", recording(1)), "b", "", "")]
+    table = write_table("t.csv", [("path", "label", "start", "end"), *rows])
+    assert audit(files(path=str(table), infer_groups=False)).group_ids.tolist() == [0, 0, 1]
+
+
+def test_held_out_clips_do_not_shape_the_training_clips_groups():
+    corpus = write_presence()
+    parts = (np.arange(60) % 3 == 0).astype(np.intp)
+    changed = [
+        corpus.audio_info[1] if held_out else one for one, held_out in zip(corpus.audio_info, parts, strict=True)
+    ]
+    one, other = (found_apart(corpus.groups, corpus.dataset, info, parts) for info in (corpus.audio_info, changed))
+    assert (pairs_in(one.numbers[parts == 0]) == pairs_in(other.numbers[parts == 0])).all()
+
+
+def test_a_rare_class_in_one_recording_does_not_break_up_the_rest_of_it():
+    corpus = write_presence()
+    own = np.flatnonzero(sources_of(corpus) == "0")
+    labels = [("rare",) if row in own[:2] else clip.labels for row, clip in enumerate(corpus.dataset.clips)]
+    numbers = find_groups(relabelled(corpus, labels), corpus.audio_info).numbers
+    assert numbers[own[0]] != numbers[own[1]]
+    assert len(set(numbers[own[2:]])) == 1
+
+
+def test_speakers_are_found_across_their_words(real_data):
+    folder = real_data("digits")
+    with (folder / "labels.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    table = write_table("t.csv", [("path", "label"), *((folder / row["path"], row["label"]) for row in rows)])
+    corpus = audit(files(path=str(table)))
+    speakers = np.array([Path(clip.path).name.split("_")[1] for clip in corpus.dataset.clips])
+    assert (pairs_in(corpus.group_ids) == pairs_in(speakers)).mean() > 0.98
 
 
 @pytest.mark.parametrize(("tested", "leak"), [(lambda _, index: index == 0, 1), (lambda source, _: source < 4, 0)])
@@ -86,19 +169,20 @@ def test_a_class_from_one_source_is_named_and_still_tested():
 def test_a_large_class_is_clustered_in_blocks(monkeypatch):
     rng, truth = np.random.default_rng(0), np.arange(1200) % 300
     spectra = (rng.normal(size=(300, 2, 513))[truth] + 0.3 * rng.normal(size=(1200, 2, 513))).astype("float16")
-    monkeypatch.setattr(similarity, "BLOCK", 200)
+    monkeypatch.setattr(clustering, "BLOCK", 200)
     _, groups = similarity.similar(spectra, np.arange(1200), np.ones((1200, 1), bool), False)
     assert len(set(zip(truth, groups, strict=True))) == 300
 
 
-@pytest.mark.parametrize(("load", "name", "recall"), [(urbansound8k, "urbansound8k", 0.85), (emodb, "emodb", 0.5)])
+@pytest.mark.parametrize(("load", "name", "recall"), [(urbansound8k, "urbansound8k", 0.9), (emodb, "emodb", 0.7)])
 def test_inferred_groups_agree_with_the_true_ones(real_data, load, name, recall):
     dataset = load(path=str(real_data(name)))
     rows = [(dataset.root / clip.path, *clip.labels) for clip in dataset.clips]
     corpus = audit(files(path=str(write_table("t.csv", [("path", "label"), *rows]))))
-    sources = np.array([f"{clip.group} {clip.labels}" for clip in dataset.clips])
-    true, found = sources[:, None] == sources, corpus.group_ids[:, None] == corpus.group_ids
-    assert ((true & found).sum(axis=1) / found.sum(axis=1)).mean() > 0.85
+    classes = pairs_in(np.array([clip.labels[0] for clip in dataset.clips]))
+    true = pairs_in(np.array([clip.group for clip in dataset.clips])) & classes
+    found = pairs_in(corpus.group_ids) & classes
+    assert ((true & found).sum(axis=1) / found.sum(axis=1)).mean() > 0.7
     assert ((true & found).sum(axis=1) / true.sum(axis=1)).mean() > recall
 
 

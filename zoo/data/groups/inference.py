@@ -9,13 +9,13 @@ import numpy as np
 from zoo.audio.copies import find_copies
 from zoo.data.audit.probe import AudioInfo
 from zoo.data.clips import Dataset
-from zoo.data.groups.similarity import Numbers, members, numbered, similar
+from zoo.data.groups.clustering import Numbers, members, numbered
+from zoo.data.groups.similarity import similar
 from zoo.errors import finding
 
 Origin = Literal["given", "inferred", "none"]
-WHOLE_CLASS = (
-    0.9  # A group with over this share of a class, or all but one clip, leaves too little of it to learn from.
-)
+# A group with over this share of a class, or all but one clip, leaves too little of it to learn from.
+WHOLE_CLASS = 0.9
 
 
 @dataclass
@@ -55,7 +55,8 @@ def _connected(*ties: Sequence[Hashable] | Numbers) -> Numbers:
 
 def _in_one_group(dataset: Dataset, numbers: Numbers) -> list[int]:
     """The classes that would be all but absent from training when their one large group is tested."""
-    sizes = (np.bincount(numbers[chosen]) for chosen in dataset.targets.T)
+    rows, classes = np.nonzero(dataset.targets)
+    sizes = (np.unique(numbers[rows[own]], return_counts=True)[1] for own in members(classes) if len(own))
     return [i for i, size in enumerate(sizes) if size.max() > max(1, min(WHOLE_CLASS * size.sum(), size.sum() - 2))]
 
 
@@ -64,8 +65,10 @@ def _similar(dataset: Dataset, info: Sequence[AudioInfo], proven: Numbers) -> tu
     rows = [row for row, clip in enumerate(dataset.clips) if clip.group is None and not info[row].silent]
     if len(rows) < 2:
         return proven, proven
+    # Ties and blocks follow the order of the rows, so that is taken from their content.
+    rows.sort(key=lambda row: (info[row].digest, sorted(dataset.clips[row].labels)))
     spectra = np.stack([one.spectrum for row in rows if (one := info[row].fingerprint)])
-    joined = similar(spectra, proven[rows], dataset.targets[rows], dataset.multi_label)
+    joined = similar(spectra, _connected(proven[rows]), dataset.targets[rows], dataset.multi_label)
     found = (dict(zip(rows, own.tolist(), strict=True)) for own in joined)
     likely, possible = (_connected(proven, list(map(own.get, range(len(proven))))) for own in found)
     return likely, _connected(likely, possible)
@@ -73,10 +76,11 @@ def _similar(dataset: Dataset, info: Sequence[AudioInfo], proven: Numbers) -> tu
 
 def find_groups(dataset: Dataset, info: Sequence[AudioInfo]) -> Groups:
     clips, given = dataset.clips, all(clip.group for clip in dataset.clips)
+    cut_files = {one.file for clip, one in zip(clips, info, strict=True) if clip.start or clip.end}
     known = _connected(
         [clip.group for clip in clips],
         [clip.path for clip in clips],
-        [f.file if c.start or c.end else None for c, f in zip(clips, info, strict=True)],
+        [one.file if one.file in cut_files else None for one in info],
         # Silence is identical everywhere, and is no evidence of a common source.
         [None if one.silent else one.digest for one in info],
     )
@@ -94,7 +98,7 @@ def find_groups(dataset: Dataset, info: Sequence[AudioInfo]) -> Groups:
     uniform = sorted(set(_in_one_group(dataset, numbers)) - set(_in_one_group(dataset, known)))
     for surer in (likely, proven, known) if uniform else ():
         still = [i for i in _in_one_group(dataset, groups.numbers) if i in uniform]
-        loosened = np.isin(groups.numbers, groups.numbers[dataset.targets[:, still].any(axis=1)])
+        loosened = np.isin(surer, surer[dataset.targets[:, still].any(axis=1)])
         groups.numbers = _connected(np.where(loosened, -1 - surer, groups.numbers))
     kind = "Classes whose clips all seem to come from one source, so that they score too high if they do"
     groups.warnings += finding(kind, [dataset.labels[i] for i in uniform])

@@ -1,49 +1,29 @@
-"""Clips that sound as if they came from one recording, judged by their average spectra.
+"""Clips that sound as if they came from one recording or speaker, judged by their average spectra.
 
-Clips of a class are clustered twice. The first pass joins only very similar ones, which shows how distinct recordings
-vary. The second whitens by that variation, so that what many recordings share counts little, and joins more.
+1. Very similar clips are joined, which shows how distinct recordings vary.
+2. The spectra are whitened by that variation, so that what many recordings share counts little, and more are joined.
+   A recording's slices are then together, but a speaker's clips are still in several groups, by what was said.
+3. The spectra are whitened by the variation within those groups, as in speaker recognition, so that what was said
+   counts little. Groups that are then alike are joined, unless each was much tighter on its own.
+
+The labels serve only to take away what a class's clips have in common. If they decided which clips may join, a test
+clip's relatives of other classes would be left in training, and even random labels would score below chance.
 """
-
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-Vectors = NDArray[np.float32]
-Numbers = NDArray[np.intp]
-CERTAIN, FIRST_PASS, SECOND_PASS = 0.7, 0.6, 0.25  # Mean cosines.
+from zoo.data.groups.clustering import BLOCK, Numbers, Vectors, cluster, means, numbered, unit
+
+CERTAIN, FIRST_PASS, SECOND_PASS, THIRD_PASS = 0.7, 0.6, 0.25, 0.2  # Mean cosines.
 CLASS_SHARE = 0.5  # Of its class's mean that is taken from a clip. All of it would set a lone recording against itself.
 # The whitening grows with the number of recordings, up to this many. From a few, it would erase their differences.
 WHITENING, WHITENED_BY = 0.1, 1000
-BLOCK, ROUNDS = 2000, 4
+DISTINCT = 2.0  # Groups stay apart if their union has this many times their variance, as two recordings do.
 
 
-def _unit(x: Vectors) -> Vectors:
-    return x / (np.linalg.norm(x, axis=1, keepdims=True) + np.float32(1e-9))
-
-
-def numbered(keys: NDArray[np.generic]) -> Numbers:
-    return np.unique(keys, return_inverse=True)[1]
-
-
-def members(numbers: Numbers) -> list[Numbers]:
-    """The rows that have each number."""
-    order = np.argsort(numbers, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
-
-
-def _means(x: Vectors, numbers: Numbers) -> Vectors:
-    from scipy.sparse import csr_array
-
-    shares = (1 / np.bincount(numbers)).astype(np.float32)[numbers]
-    return csr_array((shares, (numbers, np.arange(len(x))))) @ x
-
-
-def _describe(spectra: NDArray[np.float16], targets: NDArray[np.bool_], share: float) -> Vectors:
-    """Unit vectors of a spectrum's fine detail, its resonances, its outline, and the outline of its spread.
-
-    That `share` of what the `targets` explain is taken away.
-    """
+def _describe(spectra: NDArray[np.float16]) -> Vectors:
+    """A spectrum's fine detail, its resonances, its outline, and the outline of its spread."""
     from scipy.ndimage import uniform_filter1d
 
     centre, described = spectra.mean(axis=0, dtype=np.float32), []
@@ -52,69 +32,74 @@ def _describe(spectra: NDArray[np.float16], targets: NDArray[np.bool_], share: f
         level, spread = (x - x.mean(axis=2, keepdims=True)).transpose(1, 0, 2)
         narrow, outline, wide = (uniform_filter1d(level, bins) for bins in (9, 33, 65))
         parts = level - narrow, (narrow - wide)[:, ::4], outline[:, ::16], uniform_filter1d(spread, 33)[:, ::16]
-        described.append(np.hstack([_unit(part) * w**0.5 for part, w in zip(parts, (2, 2, 1, 1), strict=True)]))
-    x = np.concatenate(described)
-    labels = targets.astype(np.float32)
-    x -= labels @ (share * np.linalg.lstsq(labels.T @ labels, labels.T @ x, rcond=1e-6)[0])
-    return _unit(x)
+        described.append(np.hstack([unit(part) * w**0.5 for part, w in zip(parts, (2, 2, 1, 1), strict=True)]))
+    return np.concatenate(described)
 
 
-def _blocks(x: Vectors, rows: Numbers, rng: np.random.Generator) -> Iterator[Numbers]:
-    """Parts of at most BLOCK rows. Each cut lies between two centres, so that it parts few close rows."""
-    if len(rows) <= BLOCK:
-        yield rows
-        return
-    sample = x[rng.choice(rows, BLOCK // 2, replace=False)]
-    direction = sample[0] - sample[1]
-    for _ in range(3):
-        along = sample @ direction
-        direction = np.sign(along - np.median(along)) @ sample
-    for half in np.array_split(rows[np.argsort(x[rows] @ direction, kind="stable")], 2):
-        yield from _blocks(x, half, rng)
+def _explained(x: Vectors, targets: NDArray[np.bool_]) -> Vectors:
+    """The least-squares fit of `x` from the labels. Where a clip has one label, that is its class's mean."""
+    from scipy.sparse import csc_array, eye_array, hstack
+    from scipy.sparse.linalg import splu
+
+    labels = hstack([csc_array(targets), np.ones((len(x), 1))], "csc", np.float32)
+    products = (labels.T @ labels).astype(np.float64) + 1e-3 * eye_array(labels.shape[1])
+    weights = splu(products.tocsc()).solve((labels.T @ x).astype(np.float64))
+    return labels @ weights.astype(np.float32)
 
 
-def _cluster(x: Vectors, groups: Numbers, classes: Numbers, least: float) -> Numbers:
-    """`groups` of one class, joined by average linkage while their mean cosine is at `least` that.
-
-    A class of many groups is clustered in blocks, which are cut anew in each of a few rounds.
-    """
-    from scipy.cluster.hierarchy import fcluster, linkage
-    from scipy.spatial.distance import squareform
-
-    rng = np.random.default_rng(0)
-    for _ in range(ROUNDS):
-        centres, own = _means(x, groups), members(classes[np.unique(groups, return_index=True)[1]])
-        joined = np.arange(len(centres))
-        for rows in (block for some in own for block in _blocks(centres, some, rng) if len(block) > 1):
-            distances = squareform((1 - centres[rows] @ centres[rows].T).clip(0), checks=False)
-            clusters = fcluster(linkage(distances, "average"), 1 - least, "distance") - 1
-            joined[rows] = rows[np.unique(clusters, return_index=True)[1]][clusters]
-        groups = numbered(joined)[groups]
-        if max(map(len, own)) <= BLOCK:
-            break
-    return groups
-
-
-def _whitened(x: Vectors, recordings: Vectors) -> Vectors:
+def _whitened(x: Vectors, scatter: Vectors) -> Vectors:
+    """Unit vectors, whitened by the identity plus `scatter`."""
     from scipy.linalg import cholesky, solve_triangular
 
-    scatter = recordings.T @ recordings * (WHITENING * min(1, WHITENED_BY / len(recordings)))
-    root = cholesky(np.eye(x.shape[1], dtype=np.float32) + scatter, lower=True)
-    return _unit(solve_triangular(root, x.T, lower=True).T)
+    root = cholesky(np.eye(len(scatter), dtype=np.float32) + scatter, lower=True)
+    return unit(solve_triangular(root, x.T, lower=True).T)
+
+
+def _scatter_between(x: Vectors, groups: Numbers) -> Vectors:
+    centres = means(x, groups)
+    return centres.T @ centres * (WHITENING * min(1, WHITENED_BY / len(centres)))
+
+
+def _scatter_within(x: Vectors, groups: Numbers) -> Vectors:
+    """Scaled to the trace of the identity."""
+    residuals = x - means(x, groups)[groups]
+    scatter = residuals.T @ residuals
+    return scatter * (len(scatter) / (np.trace(scatter) + np.float32(1e-6)))
+
+
+def _joined(x: Vectors, groups: Numbers, least: float) -> Numbers:
+    return cluster(means(x, groups), least)[groups]
+
+
+def _variances(x: Vectors, groups: Numbers, unions: Numbers) -> NDArray[np.float64]:
+    """For each of the `unions` of `groups`, the variance of its unit vectors within them. NaN if each has one clip."""
+    sizes = np.bincount(groups)
+    squares = 1 - np.square(means(x, groups)).sum(axis=1)
+    freedom = np.bincount(unions, (1 - 1 / sizes)[groups])
+    return np.bincount(unions, squares[groups]) / np.where(freedom > 0, freedom, np.nan)
+
+
+def _speakers(x: Vectors, groups: Numbers) -> Numbers:
+    """`groups` joined where they seem to be parts of one source, and not distinct ones that resemble each other."""
+    whitened = _whitened(x, _scatter_within(x, groups))
+    unions = cluster(unit(means(whitened, groups)), THIRD_PASS)[groups]
+    # These show more of how one source varies than the groups did, so the groups are compared once more.
+    refined = _whitened(x, _scatter_within(x, unions))
+    unions = cluster(unit(means(refined, groups)), THIRD_PASS)[groups]
+    one_source = _variances(whitened, unions, unions) < DISTINCT * _variances(whitened, groups, unions)
+    return numbered(np.where(one_source[unions], unions, -1 - groups))
 
 
 def similar(
     spectra: NDArray[np.float16], groups: Numbers, targets: NDArray[np.bool_], multi_label: bool
 ) -> tuple[Numbers, Numbers]:
-    """`groups` joined where they all but certainly share a recording, and where they may."""
-    if multi_label:  # A recording's clips need not share a class, and clips must not be joined for sharing some.
-        x, classes = (
-            _describe(spectra, np.column_stack([targets, np.ones(len(targets), bool)]), 1),
-            np.zeros_like(groups),
-        )
-    else:
-        x, classes = _describe(spectra, targets, CLASS_SHARE), targets.argmax(axis=1)
-    groups = numbered(groups)
-    first = _cluster(x, groups, classes, FIRST_PASS)
-    second = _cluster(_whitened(x, _means(x, first)), first, classes, SECOND_PASS)
-    return _cluster(x, groups, classes, CERTAIN), second
+    """`groups` joined where they all but certainly share a recording, and where they may share one or a speaker."""
+    described, groups = _describe(spectra), numbered(groups)
+    explained = _explained(described, targets)
+    without_classes = unit(described - explained)
+    # Clips must not be joined for having several classes in common.
+    x = without_classes if multi_label else unit(described - CLASS_SHARE * explained)
+    del described, explained  # Each is 280 MB for 100,000 clips.
+    first = _joined(x, groups, FIRST_PASS)
+    recordings = _joined(_whitened(x, _scatter_between(x, first)), first, SECOND_PASS)
+    return _joined(without_classes, groups, CERTAIN), _speakers(without_classes, recordings)
