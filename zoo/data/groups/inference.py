@@ -71,7 +71,7 @@ def _similar(dataset: Dataset, info: Sequence[AudioInfo], proven: Numbers) -> tu
     joined = similar(spectra, _connected(proven[rows]), dataset.targets[rows], dataset.multi_label)
     found = (dict(zip(rows, own.tolist(), strict=True)) for own in joined)
     likely, possible = (_connected(proven, list(map(own.get, range(len(proven))))) for own in found)
-    return likely, _connected(likely, possible)
+    return likely, possible
 
 
 def find_groups(dataset: Dataset, info: Sequence[AudioInfo]) -> Groups:

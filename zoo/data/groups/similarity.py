@@ -100,6 +100,7 @@ def similar(
     # Clips must not be joined for having several classes in common.
     x = without_classes if multi_label else unit(described - CLASS_SHARE * explained)
     del described, explained  # Each is 280 MB for 100,000 clips.
-    first = _joined(x, groups, FIRST_PASS)
+    certain = _joined(without_classes, groups, CERTAIN)
+    first = _joined(x, certain, FIRST_PASS)
     recordings = _joined(_whitened(x, _scatter_between(x, first)), first, SECOND_PASS)
-    return _joined(without_classes, groups, CERTAIN), _speakers(without_classes, recordings)
+    return certain, _speakers(without_classes, recordings)
