@@ -19,6 +19,7 @@ def test_a_pipeline_gives_the_same_scores(capsys, clips):
         wave = noisy(hertz, model.config.window_s[0])
         theirs = {one["label"]: one["score"] for one in classify({"raw": wave, "sampling_rate": RATE})}
         assert theirs == pytest.approx(model.predict(wave, RATE).scores, abs=1e-3)
+    Path("plain/README.md").write_text("mine")
     assert "already exists" in command(capsys, "export", folder, "--transformers", "--out", "plain")[2]
     deep = run(recipe, ["split.test=0.3"]).best_model
     assert "head.depths=last" in command(capsys, "export", deep, "--transformers", "--out", "deep")[2]

@@ -11,6 +11,7 @@ from zoo.registry import Strict
 
 FrameScores = NDArray[np.float32]  # [frames, classes, 2]: the probability of a sound going on, and of one starting.
 PEAK_REACH = 2  # An onset is the likeliest one this many frames to either side.
+LOWEST_EDGE = 0.01
 LEAST_PART = 3  # An onset this near an event's start or end is no reason to split it.
 
 
@@ -19,6 +20,9 @@ class Postprocessing(Strict):
 
     An event lasts while the smoothed score is at `edge` or more, and is split where the onset's score peaks at `onset`
     or more. It counts if it lasts `min_frames`, and its mean score reaches `threshold`.
+
+    With `faint`, a sound that never gets to `edge` is an event too. It lasts while the score is at the highest of the
+    `edges` that it does get to. So a lower threshold adds events, and changes none.
     """
 
     smoothing: int = Field(default=3, ge=1, le=999)
@@ -26,6 +30,15 @@ class Postprocessing(Strict):
     onset: float = Field(default=0.3, gt=0)
     min_frames: int = Field(default=1, ge=1)
     threshold: float = Field(default=0.6, ge=0)
+    faint: bool = Field(default=False, exclude=True)
+
+    @property
+    def edges(self) -> list[float]:
+        """`edge`, and for `faint` events each half of that which a `threshold` under it can reach."""
+        edges = [self.edge]
+        while self.faint and edges[-1] > max(self.threshold, LOWEST_EDGE):
+            edges.append(edges[-1] / 2)
+        return edges
 
     def smoothed(self, scores: NDArray[np.floating]) -> NDArray[np.float64]:
         reach = self.smoothing // 2
@@ -38,10 +51,18 @@ class Postprocessing(Strict):
         inside, least = np.searchsorted(starts, peaks, "right") - 1, max(self.min_frames, LEAST_PART)
         return peaks[(inside >= 0) & (peaks - starts[inside] > least) & (ends[inside] - peaks >= least)]
 
+    def _stretches(self, smoothed: NDArray[np.float64]) -> NDArray[np.intp]:
+        """[2, stretches]: their starts and ends, in order."""
+        found = np.zeros((0, 2), np.intp)
+        for edge in self.edges:
+            own = np.flatnonzero(np.diff(smoothed >= edge, prepend=False, append=False)).reshape(-1, 2)
+            is_new = np.searchsorted(found[:, 0], own[:, 0]) == np.searchsorted(found[:, 0], own[:, 1])
+            found = np.sort(np.concatenate([found, own[is_new]]), axis=0)
+        return found.T
+
     def candidates(self, scores: NDArray[np.floating]) -> NDArray[np.float64]:
         """[events, 3] from one class's [frames, 2]: each start, end and score, whatever the `threshold`."""
-        active = self.smoothed(scores[:, 0]) >= self.edge
-        starts, ends = np.flatnonzero(np.diff(active, prepend=False, append=False)).reshape(-1, 2).T
+        starts, ends = self._stretches(self.smoothed(scores[:, 0]))
         if len(starts):
             splits = self._splits(scores[:, 1], starts, ends)
             starts, ends = (np.sort(np.concatenate([edges, splits])) for edges in (starts, ends))
@@ -69,10 +90,10 @@ class _Stream:
         """The candidates that no later score can change."""
         held, settings = np.concatenate([self.held, scores]), self.settings
         settled, found = len(held) - (0 if last else self.reach + 1), np.zeros((0, 3))
-        if settled > 0 and held[:, 0].max() >= settings.edge - 1e-6:
+        if settled > 0 and held[:, 0].max() >= settings.edges[-1] - 1e-6:
             if not last:
                 settled = int(
-                    np.flatnonzero(settings.smoothed(held[:, 0])[: settled + 1] < settings.edge).max(initial=0)
+                    np.flatnonzero(settings.smoothed(held[:, 0])[: settled + 1] < settings.edges[-1]).max(initial=0)
                 )
             found = settings.candidates(held)
             found = found[(found[:, 0] >= self.done - self.origin) & (found[:, 1] <= settled)]

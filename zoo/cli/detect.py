@@ -30,7 +30,7 @@ def detect(
     from zoo.audio.listing import expanded
     from zoo.cli.models import open_model
     from zoo.inference.detector import DetectorModel
-    from zoo.inference.event_files import as_text, check_destination
+    from zoo.inference.event_files import as_text, checked_format
     from zoo.inference.events import Findings
     from zoo.inference.model import USES
     from zoo.progress import say, warn
@@ -42,7 +42,7 @@ def detect(
     if not isinstance(model, DetectorModel):
         raise ZooError(USES[model.config.task])
     sources = list(map(model.source, paths))
-    chosen = check_destination(out, "jsonl" if as_json else form and form.lower(), sources)
+    chosen = checked_format(out, "jsonl" if as_json else form and form.lower(), sources)
     if out:
         try:
             events = model.detect(sources, out=out, format=chosen, threshold=threshold)
@@ -50,7 +50,8 @@ def detect(
             say("Interrupted. The same command resumes from here.")
             raise typer.Exit(130) from None
         errors = events.errors
-        say(f"Wrote {len(events):,} events of {len(paths) - len(errors):,} recordings to {out}.")
+        if len(errors) < len(paths):
+            say(f"Wrote {len(events):,} events of {len(paths) - len(errors):,} recordings to {out}.")
     else:
 
         def noted() -> Iterator[Findings]:
@@ -58,7 +59,7 @@ def detect(
                 errors.extend([one.error] if one.error else [])
                 yield one
 
-        for text in as_text(noted(), chosen, model.config.sample_rate / 2):
+        for text in as_text(sources, noted(), chosen, model.config.sample_rate / 2):
             sys.stdout.write(text.replace("\r\n", "\n"))
     for error in errors:
         say(f"Error: {error}")

@@ -24,11 +24,15 @@ def embed(
     from zoo.errors import AudioError, ZooError
     from zoo.progress import progress, say, warn
     from zoo.store.atomic import write_arrays
+    from zoo.store.outputs import Outputs, audio_key, model_key
 
     if out.suffix.lower() != ".npz":
         raise ZooError(f"--out must name a .npz file, not {out}.")
     paths, done, vectors = expanded(audio, warn), [], []
     model = open_model(name, device, trust_remote_code, revision, threads, channel, files=len(paths))
+    outputs, key = Outputs(), model_key(model.origin, model.name)
+    inputs = {path: audio_key(model.source(path), key) for path in paths}
+    outputs.check(out, inputs.values())
     results = model.embed_each(map(model.source, paths))
     with progress("Embedding", len(paths)) as advance:
         for path, result in zip(paths, results, strict=True):
@@ -39,6 +43,7 @@ def embed(
                 vectors.append(result)
             advance(1)
     if done:
-        write_arrays(out, {"paths": np.array(done), "embeddings": np.stack(vectors)})
+        with outputs.writing(out, [inputs[path] for path in done]) as draft:
+            write_arrays(draft, {"paths": np.array(done), "embeddings": np.stack(vectors)})
         say(f"Wrote {len(done):,} embeddings of width {len(vectors[0])} to {out}.")
     raise typer.Exit(len(done) < len(paths))

@@ -33,6 +33,7 @@ def export(
 ) -> None:
     """Write a model as one ONNX file, checked against the original."""
     from zoo.inference.loading import locate
+    from zoo.store.outputs import Outputs, model_key
 
     if int8 != bool(data) or (int8 and transformers):
         raise ZooError("--int8 and --data, which names real clips to calibrate on, go together and with ONNX alone.")
@@ -41,16 +42,20 @@ def export(
     located = locate(name, revision)
     if isinstance(located, Path) and located.is_file():
         raise ZooError(f"{name} is already an export. Give the model that it came from.")
+    outputs, inputs = Outputs(), [model_key(located if isinstance(located, Path) else None, name)]
+    if not transformers:
+        outputs.check(out, inputs)
     from zoo.export.checkpoint import write_checkpoint
     from zoo.export.write import write_onnx
     from zoo.inference.torch_backend import predictor_at
 
     predictor = predictor_at(located, trust_remote_code)
     if transformers:
-        write_checkpoint(predictor, out)
+        write_checkpoint(predictor, out, inputs)
         print(f"Wrote {out}. A pipeline takes the first {predictor.config.window_s[0]:g} s of a clip, and no more.")
         return
-    written = write_onnx(predictor, out, _clips(data, predictor.config.channel) if data else None)
+    with outputs.writing(out, inputs) as draft:
+        written = write_onnx(predictor, draft, _clips(data, predictor.config.channel) if data else None)
     print(f"Wrote {out}, {out.stat().st_size / 1e6:.1f} MB. In float32 it is within {written.difference:.0e} of torch.")
     if change := written.int8:
         known = "  {1:.1%} known, against {0:.1%}\n".format(*change.known) if change.known else ""

@@ -17,8 +17,12 @@ SHOWN = 3
 
 def _timeline(model: "Model", path: str, picture: Path | None, **windows: Any) -> Iterator[tuple[str, "Prediction"]]:
     from zoo.inference.classifier import Prediction
+    from zoo.store.outputs import Outputs, audio_key, model_key
 
     marks: list[Any] = []
+    if picture:
+        inputs = [audio_key(model.source(path), model_key(model.origin, model.name))]
+        Outputs().check(picture, inputs)
     try:
         for one in model.stream_timeline(path, **windows):
             yield path, one
@@ -30,7 +34,8 @@ def _timeline(model: "Model", path: str, picture: Path | None, **windows: Any) -
     if picture:
         from zoo.report.timeline import draw_timeline
 
-        draw_timeline(model.source(path), marks, one.end_s or 0, picture)
+        with Outputs().writing(picture, inputs) as draft:
+            draw_timeline(model.source(path), marks, one.end_s or 0, draft)
 
 
 def _as_json(result: "Prediction", top_k: int | None, multi_label: bool) -> dict[str, Any]:

@@ -15,10 +15,12 @@ def report(
     from zoo.report.page import write_report
     from zoo.report.ranking import compare
     from zoo.report.terminal import print_ranking
+    from zoo.store.outputs import Outputs, input_key
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise ZooError(f"--out must name an .html file, not {out}.")
     results, held_out = compare(folders)
-    write_report(results, held_out, out, ", ".join(folder.resolve().name for folder in folders), audio=audio)
+    with Outputs().writing(out, [input_key(folder.resolve()) for folder in folders]) as draft:
+        write_report(results, held_out, draft, ", ".join(folder.resolve().name for folder in folders), audio=audio)
     print_ranking(results)
     print(f"\nReport: {out}")

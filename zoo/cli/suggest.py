@@ -10,7 +10,7 @@ from zoo.cli.arguments import Audio, Channel, Device, ModelName, Revision, Threa
 def suggest(
     name: ModelName,
     audio: Audio,
-    out: Annotated[Path, typer.Option(help="A new .csv file, whose label column is yours to fill in.")],
+    out: Annotated[Path, typer.Option(help="A .csv file, whose label column is yours to fill in.")],
     count: Annotated[int, typer.Option(min=1, help="How many clips or stretches to pick.")] = 50,
     device: Device = "auto",
     threads: Threads = None,
@@ -20,8 +20,8 @@ def suggest(
 ) -> None:
     """Pick what to label next: audio that the model is unsure of, and that differs from the other picks."""
     from zoo.cli.models import open_model
-    from zoo.inference.suggest import suggest as pick
     from zoo.progress import say
+    from zoo.runner.suggest import suggest as pick
 
     model = open_model(name, device, trust_remote_code, revision, threads, channel, files=sys.maxsize, export=False)
     picks = pick(model, audio, count, out=out)

@@ -1,5 +1,7 @@
 """An AST under a linear head, as a checkpoint that transformers loads with no help from the zoo."""
 
+import shutil
+import tempfile
 from pathlib import Path
 
 import torch
@@ -9,8 +11,9 @@ from zoo.models.ast import EXTRAS, Ast, KaldiFrontEnd
 from zoo.models.heads.linear import Linear
 from zoo.models.predictor import Predictor
 from zoo.models.transformers_net import quietly
-from zoo.store.atomic import replacing, write_text
+from zoo.store.atomic import write_text
 from zoo.store.card import card
+from zoo.store.outputs import RECORDS, Inputs, Outputs
 
 
 def _parts(classifier: Predictor) -> tuple[Ast, KaldiFrontEnd, Linear]:
@@ -30,13 +33,14 @@ def _parts(classifier: Predictor) -> tuple[Ast, KaldiFrontEnd, Linear]:
     raise ZooError(f"A transformers checkpoint holds an ast with a linear head on its last layer alone, and {reason}.")
 
 
-def write_checkpoint(classifier: Predictor, out: Path) -> None:
+def write_checkpoint(classifier: Predictor, out: Path, inputs: Inputs = ()) -> None:
     """The window and stride become the network's own. The standardising and the temperature go into its last layer."""
     from transformers import ASTConfig, ASTFeatureExtractor, ASTForAudioClassification
 
     (backbone, front, head), labels = _parts(classifier), classifier.config.labels
-    if out.exists() and (out.is_file() or any(out.iterdir())):
-        raise ZooError(f"{out} already exists. Give a new or empty folder.")
+    outputs = Outputs()
+    if out.is_file() or any(outputs.obstacle(file, inputs) for file in out.glob("*") if file.name != RECORDS):
+        raise ZooError(f"{out} already exists, and holds something else. Give a new or empty folder.")
     sizes = {key: value for key, value in backbone.blueprint["config"].items() if key not in EXTRAS}
     bins = front.bank.bank.shape[1]
     sizes |= {"max_length": front.frames, "num_mel_bins": bins}
@@ -52,7 +56,10 @@ def write_checkpoint(classifier: Predictor, out: Path) -> None:
         model.classifier.dense.weight.copy_(gains / temperature)
         model.classifier.dense.bias.copy_((head.layer.bias - gains @ head.mean) / temperature)
     extractor = ASTFeatureExtractor(num_mel_bins=bins, max_length=front.frames, mean=front.mean, std=front.std)
-    with replacing(out.resolve()) as draft, quietly():
-        model.save_pretrained(draft)
-        extractor.save_pretrained(draft)
-        write_text(draft / "README.md", card(classifier.config.model_dump(), library="transformers"))
+    with tempfile.TemporaryDirectory() as folder, quietly():
+        model.save_pretrained(folder)
+        extractor.save_pretrained(folder)
+        write_text(Path(folder, "README.md"), card(classifier.config.model_dump(), library="transformers"))
+        for file in Path(folder).iterdir():
+            with outputs.writing(out / file.name, inputs) as draft:
+                shutil.move(file, draft)

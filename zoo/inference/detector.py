@@ -1,6 +1,7 @@
 """A loaded detector: the events in recordings of any length."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from itertools import groupby
@@ -17,12 +18,13 @@ from zoo.audio.postprocessing import EventFinder, FrameEvent, FrameScores, Postp
 from zoo.audio.sources import Segment, Source, Wave
 from zoo.errors import AudioError, ZooError
 from zoo.inference.backend import WindowOutput
-from zoo.inference.event_files import Format, check_destination, write_events
+from zoo.inference.event_files import Destination, Format, checked_format
 from zoo.inference.events import Detections, Event, Findings
 from zoo.inference.journal import Journal
 from zoo.inference.model import Model, is_several
 from zoo.parallel import chunks
 from zoo.progress import progress, say, silenced, warn
+from zoo.store.outputs import model_key
 
 WINDOWS_AT_ONCE = 16  # For post-processing, whose cost is mostly in the number of calls.
 
@@ -50,17 +52,27 @@ class DetectorModel(Model):
         return Scored(first, output._replace(scores=output.scores[:frames]))
 
     def each_recording(
-        self, sources: Iterable[Source], change: Callable[[int, Wave], Wave] = lambda _, wave: wave
+        self,
+        sources: Iterable[Source],
+        change: Callable[[int, Wave], Wave] = lambda _, wave: wave,
+        samples: Counter[int] | None = None,
     ) -> Iterator[Iterator[Scored]]:
         """Each source's windows, which raise its AudioError if it has one. Long and short ones keep all cores busy.
 
-        `change` is given a source's number and each of its windows, and what it returns is scored.
+        `change` is given a source's number and each of its windows, and what it returns is scored. `samples`
+        counts each source's as they are read.
         """
+
+        def waves(number: int, source: Source) -> Iterator[Wave]:
+            for wave in self.recording(source).waves(self.config.sample_rate):
+                if samples is not None:
+                    samples[number] += len(wave)
+                yield wave
 
         def windows() -> Iterator[tuple[int, Any]]:
             for number, source in enumerate(sources):
                 try:
-                    own = self.windows_of(self.recording(source).waves(self.config.sample_rate))
+                    own = self.windows_of(waves(number, source))
                     if not (opening := next(own, None)):
                         raise AudioError(f"{source}: it is shorter than one frame, {self.config.frame_s:g} s")
                     yield number, opening
@@ -92,7 +104,7 @@ class DetectorModel(Model):
     def postprocessing(self, threshold: float | None = None) -> list[Postprocessing]:
         if threshold is not None and not 0 <= threshold <= 1:
             raise ZooError(f"A threshold is from 0 to 1, not {threshold:g}.")
-        changes = {} if threshold is None else {"threshold": threshold}
+        changes = {} if threshold is None else {"threshold": threshold, "faint": True}
         return [one.model_copy(update=changes) for one in self.config.postprocessing or ()]
 
     def event(self, found: FrameEvent, path: str | None = None) -> Event:
@@ -102,20 +114,18 @@ class DetectorModel(Model):
     def _findings(
         self, path: str | None, windows: Iterable[Scored], threshold: float | None, advance: Callable[[float], None]
     ) -> Findings:
-        classes, frames = self.postprocessing(threshold), 0
+        classes = self.postprocessing(threshold)
 
         def counted() -> Iterator[FrameScores]:
-            nonlocal frames
             for scores in map(np.concatenate, chunks(frame_scores(windows), WINDOWS_AT_ONCE)):
-                frames += len(scores)
                 advance(len(scores) * self.config.frame_s)
                 yield scores
 
         try:
             found = sorted(one for one in EventFinder(classes)(counted()) if one.score >= classes[one.label].threshold)
         except AudioError as error:
-            return Findings(path, [], 0.0, str(error))
-        return Findings(path, [self.event(one, path) for one in found], round(frames * self.config.frame_s, 6))
+            return Findings(path, [], error=str(error))
+        return Findings(path, [self.event(one, path) for one in found])
 
     def find(
         self, sources: list[Source], threshold: float | None, journal: Journal | None = None
@@ -126,11 +136,15 @@ class DetectorModel(Model):
             say(f"Resuming: {done:,} of {len(sources):,} files are already done.")
         left = [source for source, findings in zip(sources, known, strict=True) if not findings]
         with progress("Detecting", sum(map(declared_seconds, left))) as advance:
-            recordings = self.each_recording(left)
+            samples = Counter[int]()
+            recordings = enumerate(self.each_recording(left, samples=samples))
             for source, findings in zip(sources, known, strict=True):
                 if not findings:
                     path = str(source) if isinstance(source, Segment) else None
-                    findings = self._findings(path, next(recordings), threshold, advance)
+                    number, windows = next(recordings)
+                    findings = self._findings(path, windows, threshold, advance)
+                    if not findings.error:
+                        findings = findings._replace(seconds=samples.pop(number) / self.config.sample_rate)
                     if journal and not findings.error:
                         journal.add(source, findings)
                 yield findings
@@ -155,13 +169,14 @@ class DetectorModel(Model):
             given = self._sources(audio if several else [audio], sample_rate)
             sources = [one for source in given for one in self._below(source)]
             place = None if out is None else Path(out)
-            chosen = check_destination(place, format, sources) if place else None
+            key = model_key(self.origin, self.name)
+            destination = Destination(place, checked_format(place, format, sources), sources, key) if place else None
             with Journal(place, self, threshold) if place else nullcontext() as journal:
                 findings = list(self.find(sources, threshold, journal))
                 if not several and sources == given and findings[0].error:
                     raise AudioError(findings[0].error)
-                if place and chosen:
-                    write_events(findings, place, chosen, self.config.sample_rate / 2)
+                if destination:
+                    destination.write(findings, self.config.sample_rate / 2)
         return Detections(findings)
 
     def _below(self, source: Source) -> list[Source]:

@@ -23,7 +23,7 @@ class Findings(NamedTuple):
 
     path: str | None
     events: list[Event]
-    seconds: float
+    seconds: float = 0.0
     error: str | None = None
 
 

@@ -9,7 +9,7 @@ from typing import Self
 from zoo.audio.sources import Segment, Source
 from zoo.inference.events import Event, Findings
 from zoo.inference.model import Model
-from zoo.store.digest import digest, package_digest
+from zoo.store.digest import digest, package_digest, stamp_of
 
 VERSION = 1
 
@@ -31,8 +31,7 @@ class Journal:
     def _key(self, source: Source) -> str | None:
         with suppress(OSError):
             if isinstance(source, Segment):
-                status = source.path.stat()
-                return digest(self._job, vars(source), source.path.resolve(), status.st_size, status.st_mtime_ns)
+                return digest(self._job, vars(source), source.path.resolve(), stamp_of(source.path))
         return None
 
     def get(self, source: Source) -> Findings | None:

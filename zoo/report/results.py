@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from zoo.evaluation.detection import HeldOutEvents
 from zoo.evaluation.held_out import HeldOut
 from zoo.registry import validated
 from zoo.store.atomic import DAMAGED_ARRAYS, write_json
+from zoo.store.outputs import update
 from zoo.store.saved import read_versioned
 from zoo.store.text import write_csv
 from zoo.tabular import Tabular, as_rows, dataframe
@@ -141,8 +143,8 @@ def write_results(results: Results, keep: Sequence[str] = ()) -> None:
     path = results.folder / "results.json"
     earlier = read_results(results.folder).runs if keep and path.exists() else []
     runs = results.runs + [run for run in earlier if run["id"] in keep]
-    write_json(path, _stored(runs))
-    write_csv(results.folder / "results.csv", as_rows(map(_record, runs)))
+    update(path, partial(write_json, value=_stored(runs)))
+    update(results.folder / "results.csv", partial(write_csv, rows=as_rows(map(_record, runs))))
 
 
 def read_results(folder: Path) -> Results:

@@ -4,6 +4,7 @@ import errno
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from zoo.config.combination import NESTED_ID
@@ -27,6 +28,7 @@ from zoo.runner.tasks import FoldResult
 from zoo.runner.tracking import track_result
 from zoo.store.atomic import write_text
 from zoo.store.digest import digest
+from zoo.store.outputs import Outputs, update
 from zoo.store.places import cache_dir
 from zoo.store.saved import describe_model
 from zoo.store.training_clips import TrainingClip, write_training_clips
@@ -89,7 +91,7 @@ def record(trained: Trained, extras: Sequence[Extra], folder: Path, method: str 
     run["cost"] = {name: value and round(value, 2) for name, value in vars(trained.cost).items()}
     devices = dict.fromkeys(one.notes["device"] for own in seeds for one in own)
     run["cost"] |= {"cache_hit": trained.cache_hit, "device": " and ".join(devices)}
-    write_text(folder / "recipe.yaml", dump(experiment.combination.resolved))
+    update(folder / "recipe.yaml", partial(write_text, text=dump(experiment.combination.resolved)))
     write_held_out(folder, held)
     learnt = learnt_from(corpus, experiment.protocol, not experiment.combination.train.frozen)
     for found in experiment.backgrounds.values():  # No time of these is labelled.
@@ -139,7 +141,7 @@ class ResultsWriter:
                 raise ZooError(f"The cache, {cache_dir()}, cannot be written: {error.strerror}. {advice}") from None
             message, log = str(error), self._folder / f"{failed['id']}.log"
             if not isinstance(error, ZooError):
-                write_text(log, traceback.format_exc())
+                update(log, partial(write_text, text=traceback.format_exc()))
                 message = f"{type(error).__name__}: {error} (the traceback is in {log})"
             say(f"  {failed['id']} failed: {message}")
             self._runs[failed["id"]] = failed | {"error": message}
@@ -147,7 +149,8 @@ class ResultsWriter:
     def _record(self, trained: Trained, extras: Sequence[Extra], method: str = "") -> Run:
         name = trained.experiment.id
         run, self._held_out[name] = record(trained, extras, self._folder / name, method)
-        (self._folder / f"{name}.log").unlink(missing_ok=True)  # That of an earlier failure.
+        if Outputs().is_unchanged(log := self._folder / f"{name}.log"):  # That of an earlier failure.
+            log.unlink()
         self._runs[name], metric = run, main_metric(run)
         run["audio"] = self._grid.recipes[0].report.has_audio
         track_result(trained.experiment.combination.track, self._folder, run)
@@ -186,8 +189,9 @@ class ResultsWriter:
             copy_model(results.best_model, self._folder / BEST)
         elif (self._folder / BEST).exists():
             say(f"This run has no winner. The earlier one is now in {set_aside(self._folder / BEST)}.")
-        page = self._folder / "report.html"
-        write_report(results, self._held_out, page, self._grid.name, mistakes=self._grid.recipes[0].report.mistakes)
+        mistakes = self._grid.recipes[0].report.mistakes
+        page = partial(write_report, results, self._held_out, title=self._grid.name, mistakes=mistakes)
+        update(self._folder / "report.html", page)
         return results
 
 
@@ -200,7 +204,8 @@ def _deploy(experiment: Experiment, run: Run, folder: Path) -> None:
     say("  Exporting it, and timing the export")
     clips = list(map(experiment.examples.dataset.segment, experiment.examples.dataset.clips))
     try:
-        run["deployment"] = deployment_cost(folder / "model", folder / "model.onnx", clips, precision == "int8")
+        with Outputs().writing(folder / "model.onnx", keep=True) as draft:
+            run["deployment"] = deployment_cost(folder / "model", draft, clips, precision == "int8")
     except Exception as error:  # The exporter and the quantiser raise many kinds.
         run["warnings"].append(f"The deployment cost of {run['id']} is unmeasured. {error}")
         warn(run["warnings"][-1])

@@ -17,14 +17,16 @@ DAMAGED_ARRAYS = OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a name at which to make a file or folder. It becomes `path` when the block ends without an error."""
+    """Yields a name at which to make a file or folder. It becomes `path` when the block ends without an error,
+    unless nothing is there."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         yield draft
         if draft.is_dir() and path.is_dir():
             shutil.rmtree(path)
-        draft.replace(path)
+        if draft.exists():
+            draft.replace(path)
     except BaseException:
         shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
         raise

@@ -13,6 +13,7 @@ import xxhash
 from zoo.audio.listing import list_folder
 
 STAMP = "_zoo_source"
+SAMPLE_BYTES = 1 << 14
 Stamp = tuple[int, int, int]
 
 
@@ -26,6 +27,17 @@ def file_digest(path: Path, algorithm: Any = xxhash.xxh3_128) -> str:
     with path.open("rb", buffering=0) as file:  # hashlib's own loop clears a large buffer for each small file.
         while block := file.read(1 << 20):
             content.update(block)
+    return content.hexdigest()
+
+
+def sampled_digest(path: Path) -> str:
+    """Of a file's size and a few parts. It tells recordings apart without reading hours of audio."""
+    size = path.stat().st_size
+    content = xxhash.xxh3_128(str(size).encode())
+    with path.open("rb") as file:
+        for offset in range(0, size, max(size // 8, SAMPLE_BYTES)):
+            file.seek(offset)
+            content.update(file.read(SAMPLE_BYTES))
     return content.hexdigest()
 
 

@@ -15,6 +15,8 @@ ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 NOT_WESTERN = re.compile(
     r"(?<![A-Za-z\x80-\uffff])(?=[^\0-\x7f]*[À-ÿ])[^\0-\x7f]{3,}(?![A-Za-z])|[¡-ÿ]{4,}|\w*[^\W\d][³¹¿£¥¯¾¼±¶][^\W\d]\w*"
 )
+# A spreadsheet runs a cell that starts with one of these signs, and readers drop a first space. An apostrophe helps.
+RISKY = re.compile(r"'*[\s=+\-@]")
 
 
 def check_size(path: Path, limit: int) -> None:
@@ -37,9 +39,13 @@ def read_text(path: Path, limit: int) -> str:
 
 
 def _inert(cell: Any) -> Any:
-    """A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe comes first."""
-    formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if formula and not re.fullmatch(r"[+-]?\d+(\.\d+)?", cell) else cell
+    is_risky = isinstance(cell, str) and RISKY.match(cell) and not re.fullmatch(r"[+-]?\d+(\.\d+)?", cell)
+    return f"'{cell}" if is_risky else cell
+
+
+def unescaped(cell: str) -> str:
+    """The text that `as_csv` wrote as this cell."""
+    return cell[1:] if cell.startswith("'") and RISKY.match(cell) else cell
 
 
 def as_csv(rows: Iterable[Iterable[Any]], separator: str = ",") -> str:
