@@ -18,10 +18,10 @@ from harness import record
 from zoo import datasets, load_model, run
 from zoo.allocator import reuse_freed_memory
 from zoo.inference.candidates import doubt_of
-from zoo.inference.suggest import covering
 from zoo.models.extraction import extract, inputs_of
 from zoo.models.head import columns
 from zoo.parallel import chunks
+from zoo.runner.suggest import covering
 
 SEEDS, CHANGED, STEP, ROUNDS = range(5), 100, 50, 4
 RANDOM_COUNTS = 150, 200, 250, 300, 400, 500, 600

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from zoo.errors import ZooError
     from zoo.inference.loading import load_model
-    from zoo.inference.suggest import suggest
     from zoo.registry import augmentations, backbones, datasets, heads
     from zoo.runner.evaluate import evaluate
     from zoo.runner.run import run
+    from zoo.runner.suggest import suggest
 
 __version__ = "0.2.0"
 __all__ = ["ZooError", "augmentations", "backbones", "datasets", "evaluate", "heads", "load_model", "run", "suggest"]
@@ -20,7 +20,7 @@ _HOMES = {
     "load_model": "zoo.inference.loading",
     "run": "zoo.runner.run",
     "evaluate": "zoo.runner.evaluate",
-    "suggest": "zoo.inference.suggest",
+    "suggest": "zoo.runner.suggest",
 }
 
 

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from labelled import loaded
 from sounds import noisy, write
 from support import command, scene, some_events, write_classes, write_table
 
@@ -67,7 +68,7 @@ def test_a_recording_without_a_label_file_is_not_taken_to_be_empty():
     Path("field/c.txt").touch()
     Path("field/d.txt").write_text("Recorded at dawn, 3 m from the hedge.")
     assert events(field("0.5\t1.25\tdog\n")) == {"a.wav": EVENTS[:1], "c.wav": []}
-    warnings = " ".join(files(path="field").warnings)
+    warnings = " ".join(loaded("field").warnings)
     assert "b.wav; d.wav" in warnings.replace("d.wav; b.wav", "b.wav; d.wav") and "d.txt" in warnings
 
 
@@ -104,10 +105,10 @@ def test_points_missing_text_and_a_late_end_get_a_reading():
     [
         ("0.5\t1\t\n1\t2\towl\n", r"no label text.*row 1 of a.txt.*data.unnamed"),
         ("0.5\t1\towl\n500\t900\towl\n", r"a.wav: it ends at 3.00 s, before its owl at 500 s"),
-        ("0.5\t1\towl\n2\t1\towl\n", r"a.txt, row 2: .*not after its start"),
-        ("0.5\t1\towl\nabout 2\t3\towl\n", r"a.txt, row 2: start 'about 2 3 owl' is not a time"),
+        ("0.5\t1\towl\n2\t1\towl\n", r"row 2 of a.txt: .*not after its start"),
+        ("0.5\t1\towl\nabout 2\t3\towl\n", r"row 2 of a.txt: start 'about 2 3 owl' is not a time"),
         ("0.5\t1\tOwl\n2\t3\towl\n", r"letter case"),
-        (f"{RAVEN}\tKind\tSex\n1\tS\t1\t1\t2\t0\t1\towl\tm\n", r"Kind, Sex could be the label"),
+        (f"{RAVEN}\tKind\tSex\n1\tS\t1\t1\t2\t0\t1\towl\tm\n", r"Kind, Sex of a.txt could be the label"),
     ],
 )
 def test_doubtful_labels_get_a_message(labels, message, capsys):

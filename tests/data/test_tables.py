@@ -193,7 +193,7 @@ def test_files_are_found_without_their_folder_or_suffix():
     rows = "fname,label", "a,x", "b.wav,y", r"C:\data\y\c.d.wav,y"
     dataset = table(*rows, name="lists/t.csv", audio="audio")
     assert column(dataset, "path") == ["x/a.flac", "B.WAV", "y/c.d.wav"]
-    assert "spare.wav" in dataset.warnings[-1]
+    assert dataset.unlisted == [Path("audio/spare.wav")]
     assert column(table(*rows, name="meta/t.csv"), "path")[0] == "../audio/x/a.flac"
     with pytest.raises(ZooError, match=r"data\.audio"):
         table(*rows, *rows[1:], name="lists/t.csv")
@@ -217,7 +217,7 @@ def test_an_audio_folder_with_metadata():
         ("dog", "train", "1"),
         ("cat", "train", "1"),
     ]
-    assert "test/spare.wav" in dataset.warnings[0]
+    assert dataset.unlisted == [Path("f/test/spare.wav")]
 
 
 def test_a_table_in_a_folder_is_not_passed_over():
@@ -286,7 +286,7 @@ def test_a_few_rows_of_several_labels():
 @pytest.mark.parametrize("content", ["{}\n{}", "[{}, {}]"])
 def test_a_manifest_in_json(content):
     row = '{"audio_filepath": "a.wav", "offset": 1, "duration": 2, "label": "dog"}'
-    assert column(table(content.format(row, row), name="m.json"), "end") == [3, 3]
+    assert column(table(content.format(row, row.replace("a.wav", "b.wav")), name="m.json"), "end") == [3, 3]
 
 
 def test_lists_of_each_splits_files():

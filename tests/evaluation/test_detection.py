@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from zoo.audio.postprocessing import Postprocessing
 from zoo.evaluation.detection import BINS, EVENT, HeldOutEvents, judge_recording
 from zoo.evaluation.matching import match
-from zoo.evaluation.operating_point import choose_postprocessing
+from zoo.evaluation.operating_point import Validation, choose_postprocessing
 from zoo.evaluation.uncertainty import intervals, p_against_first
 
 with warnings.catch_warnings(action="ignore"):
@@ -117,7 +117,7 @@ def test_settings_follow_the_events_and_a_wanted_rate_of_false_alarms():
     truth = [np.column_stack([starts, starts + 1000]) * 0.04]
 
     def hits_and_alarms(allowed):
-        [chosen] = choose_postprocessing(scores, truth, 0.04, allowed)
+        [chosen] = choose_postprocessing(Validation(scores, truth, np.ones(scores.shape[:2], bool), 0.04), allowed)
         events = chosen.candidates(scores[:, 0])
         right = match(truth[0], events[events[:, 2] >= chosen.threshold, :2] * 0.04) >= 0
         return right.sum(), (~right).sum()
@@ -125,3 +125,22 @@ def test_settings_follow_the_events_and_a_wanted_rate_of_false_alarms():
     assert hits_and_alarms(None)[0] >= 17
     assert hits_and_alarms(0)[1] == 0
     assert hits_and_alarms(8) == (20, 8)
+
+
+def test_the_tolerance_grows_with_an_events_length_and_can_be_set():
+    true = np.array([[10, 10.5], [20, 60]], float)
+    assert match(true, np.array([[10.3, 10.5], [22, 55]])).tolist() == [-1, 1]
+    assert match(true, np.array([[10.3, 10.5], [22, 60]]), 0.4).tolist() == [0, -1]
+
+
+def test_no_class_is_claimed_that_is_usually_wrong():
+    scores = np.zeros((3000, 2, 2), np.float32)
+    starts = np.arange(30) * 100
+    for number, start in enumerate(starts):
+        scores[start + 10 : start + 30, 0, 0] = 0.9
+        scores[start + 50 : start + 70, 1, 0] = 0.7 + 0.005 * number  # It has nothing to do with its events.
+    truth = [np.column_stack([starts + 10, starts + 30]) * 0.04, np.column_stack([starts + 50, starts + 70])[:6] * 0.04]
+    validation = Validation(scores, truth, np.ones((3000, 2), bool), 0.04)
+    good, bad = choose_postprocessing(validation)
+    assert good.threshold < 0.8 < 0.845 < bad.threshold
+    assert [validation.is_learnt(0, good), validation.is_learnt(1, bad)] == [True, False]

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from datetime import datetime
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import crowsetta
 import numpy as np
 import pytest
+from labelled import events_of, loaded
 from sounds import RATE, write
 from support import command, read_rows, scene, some_events
 
@@ -73,19 +75,9 @@ def test_crowsetta_and_the_zoo_read_the_label_files_back(form, detector_file, ni
         found = [(one.onset_s, one.offset_s, one.label) for one in segments]
     assert found == plain(load_model(detector_file).detect("night/site/a.flac"))
     assert Path("night/a.txt").read_text() == "mine" and len(list(Path(night).rglob("*.detections*"))) == 3
-    file.rename("night/site/a.txt")
-    from zoo.data.readers.files import files
-
-    assert list(map(tuple, files(path="night/site").clips[0].events)) == found
-
-
-def test_other_files_are_not_written_over(detector_file, night, capsys):
-    Path("night/a.txt").write_text("1\t2\tmine\n")
-    Path("labels.csv").write_text("path,start,end,label\n")
-    for options in (["--out", "labels.csv"], ["--out", "night/a.txt", "--format", "audacity"]):
-        status, _, error = command(capsys, "detect", detector_file, "night/a.wav", *options)
-        assert status == 1 and "your own labels" in error
-    assert [command(capsys, "detect", detector_file, "night/a.wav", "--out", "e.csv")[0] for _ in range(2)] == [0, 0]
+    with pytest.raises(ZooError, match="a model's output"):
+        loaded("night/site")
+    assert events_of(loaded("night/site", reviewed="all")) == {"a.flac": found}
 
 
 def test_an_interrupted_job_resumes_and_reads_changed_files_again(detector_file, monkeypatch, capsys):
@@ -103,7 +95,9 @@ def test_an_interrupted_job_resumes_and_reads_changed_files_again(detector_file,
     monkeypatch.setattr(DetectorModel, "_findings", counted)
     arguments = "detect", detector_file, "many", "--out", "events.csv"
     assert command(capsys, *arguments)[0] == 130 and not Path("events.csv").exists()
+    before = Path("many/1.wav").stat()
     write("many/1.wav", scene([], 15))
+    os.utime("many/1.wav", ns=(before.st_atime_ns, before.st_mtime_ns))  # As `cp -p` leaves it.
     assert command(capsys, *arguments)[0] == 0
     assert [Path(path).stem for path in read[4:]] == list("1345")
     assert [Path(row["path"]).stem for row in read_rows("events.csv")] == sorted("02345" * 4)

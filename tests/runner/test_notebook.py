@@ -40,13 +40,22 @@ def test_a_dataframe_is_its_table_however_it_is_typed(clips):
         run(frame.drop(columns="label"), QUICK)
 
 
-def test_sources_are_joined_and_their_groups_stay_apart(clips):
+def test_sources_are_joined_and_their_groups_can_be_kept_apart(clips):
     write_classes(Path("more"), ["high", "bird"], 4, 0.5)
     for take in range(4):
         write(f"single/whistle/{take}.wav", noisy(7000, 0.5, take))
     frame_of("more").assign(fold=[1, 2] * 4).to_csv("more.csv", index=False)
     Path("r.yaml").write_text("data: [more.csv, {path: single/}]\nbackbone: tiny\n")
-    [one] = plan(read_grid("r.yaml", {"data": [frame_of("clips"), "more.csv", "single"], "data.infer_groups": False}))
+    [one] = plan(
+        read_grid(
+            "r.yaml",
+            {
+                "data": [frame_of("clips"), "more.csv", "single"],
+                "data.infer_groups": False,
+                "data.separate_groups": True,
+            },
+        )
+    )
     assert (len(one.corpus.audio_info), len(set(one.corpus.group_ids)), len(one.corpus.dataset.labels)) == (36, 12, 5)
     assert "folds are made anew" in one.warnings[0]
     first = run("r.yaml", ["split.folds=2"])

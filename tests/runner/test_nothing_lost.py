@@ -14,7 +14,7 @@ import pytest
 import torch
 from safetensors.numpy import load_file, save_file
 from sounds import noisy, write
-from support import ROOT, command, small_backbone
+from support import IMPORTS, command, small_backbone
 
 from zoo import load_model, run
 from zoo.config.recipe import read_grid
@@ -46,7 +46,7 @@ assert state() == before, [i for i, (a, b) in enumerate(zip(state(), before)) if
 
 def test_a_quiet_run_prints_nothing_and_leaves_the_process_as_it_was(clips):
     scheduler = {"WORLD_SIZE": "4", "RANK": "1", "LOCAL_RANK": "1", "OMP_NUM_THREADS": "2"}
-    variables = os.environ | scheduler | {"PYTHONPATH": str(ROOT / "tests")}
+    variables = os.environ | scheduler | IMPORTS
     done = subprocess.run([sys.executable, "-c", STATE], env=variables, capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
 

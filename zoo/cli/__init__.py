@@ -107,5 +107,8 @@ def main() -> None:
             else f"Error: {error}"
         )
         sys.exit(1)
+    except MemoryError:
+        print("Error: there is not enough memory for this input. Give a part of it, or use more.", file=sys.stderr)
+        sys.exit(1)
     finally:
         gc.freeze()  # Spares a last collection at exit.

@@ -16,9 +16,10 @@ from zoo.config.recipe_files import Raw, anchored, extended, parse, pins, read_r
 from zoo.data.clips import TaskName
 from zoo.data.datasets.hub import name_in_memory
 from zoo.data.readers.dataframe import is_dataframe
+from zoo.data.sources import resolved_data
 from zoo.data.splits import SplitSettings
 from zoo.errors import ZooError
-from zoo.registry import Strict, augmentations, backbones, datasets, frame_heads, heads, validated
+from zoo.registry import Strict, augmentations, backbones, frame_heads, heads, validated
 from zoo.training.settings import TrainSettings
 
 MAX_COMBINATIONS = 1000
@@ -171,14 +172,6 @@ def read_grid(recipe: Any, overrides: Overrides = (), settings: Raw | None = Non
     return Grid(name, recipes, points, objects)
 
 
-def _resolved_data(data: Any) -> Any:
-    if not isinstance(data, str | dict | list):
-        raise ZooError(f"data: give a path, a dataset's name, or a list of them, not {type(data).__name__}.")
-    data = {"name": "concat", "of": data} if isinstance(data, list) else data
-    data = datasets.resolve({"name": "hub" if "hub" in data else "files"} | data if isinstance(data, dict) else data)
-    return data | {"of": list(map(_resolved_data, data["of"]))} if data["name"] == "concat" else data
-
-
 def _checked(raw: Raw) -> Recipe:
     raw = {key: value for key, value in raw.items() if value is not None}
     if isinstance(raw.get("split"), str):
@@ -193,7 +186,7 @@ def _checked(raw: Raw) -> Recipe:
             raw[key] = [] if raw[key] == "none" else [raw[key]]
     for key in raw.keys() & TrainSettings.model_fields.keys():
         raise ZooError(f"{key}: unknown key. Did you mean 'train.{key}'?")
-    recipe = validated(Recipe, raw | ({"data": _resolved_data(raw["data"])} if "data" in raw else {}))
+    recipe = validated(Recipe, raw | ({"data": resolved_data(raw["data"])} if "data" in raw else {}))
     # A backbone or head may have options and no name, since the default's is known only with the task.
     backbone, head = ({"name": spec} if isinstance(spec, str) else spec for spec in (recipe.backbone, recipe.head))
     backbones.known({"name": "auto"} | backbone)

@@ -13,6 +13,7 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 
 from zoo.audio.listing import AUDIO_SUFFIXES
+from zoo.data.readers.pairing import SUFFIXES as LABEL_SUFFIXES
 from zoo.data.readers.table import is_table
 from zoo.errors import ZooError, suggest
 from zoo.registry import datasets
@@ -98,7 +99,7 @@ def read_recipe(name: str, folder: Path = Path(), depth: int = 0) -> tuple[Raw, 
     """A recipe's settings, with absolute paths, and a name for its run. A folder or table is data for the defaults."""
     _refuse_model(name, folder)
     path = _find(name, folder)
-    if path.is_dir() or is_table(path):
+    if path.is_dir() or is_table(path) or path.suffix.lower() in LABEL_SUFFIXES:
         return {"data": {"path": str(path.resolve())}}, path.resolve().stem
     if path.suffix.lower() in (*AUDIO_SUFFIXES, ".xls", ".ods"):
         raise ZooError(f"{path} is not a recipe. Give one, a folder of classes, or a table as CSV, xlsx or JSON Lines.")

@@ -1,23 +1,23 @@
 """The one table that every dataset becomes."""
 
+import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path, PurePosixPath
-from typing import Any, Literal, NamedTuple, Self
+from pathlib import Path
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from zoo.audio.sources import Segment
-from zoo.data.readers.cells import identifier
-from zoo.errors import ZooError
 
 LetterCase = Literal["refuse", "merge", "keep"]
 TaskName = Literal["classify", "detect"]
-UNNAMED = ""  # The label of an event that has no text.
+Span = tuple[float, float]
+UNNAMED = ""  # The label of an event that has no text. Of an unsure stretch, it stands for every class.
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
@@ -51,11 +51,23 @@ class Event(NamedTuple):
     label: str
 
 
-@dataclass(frozen=True)
+class Origin(NamedTuple):
+    """The file or source that a label came from, and its row there."""
+
+    source: str
+    row: "int | str | Origin | None" = None
+
+    def __str__(self) -> str:
+        return self.source if self.row is None else f"{self.row} of {self.source}"
+
+
+@dataclass(frozen=True, slots=True)
 class Clip:
     """`path` starts at the dataset's root. `group` is the speaker or source recording; `row` the place in a table.
 
-    For detection it is a recording or a stretch of one, with its `events`' labels, and the rest is background.
+    For detection it is a recording or a block of one, with its `events`' labels. Its labels speak for the `reviewed`
+    stretches, or with None for all of it, less the time in which a class is `unsure`. What they speak for and do not
+    mark is background.
     """
 
     path: str
@@ -65,9 +77,10 @@ class Clip:
     group: str | None = None
     start: float | None = None
     end: float | None = None
-    row: int | str | None = None
+    row: int | str | Origin | None = None
     events: tuple[Event, ...] = ()
-    reviewed: tuple[float, float] | None = None  # For a table's row of one event: the stretch that is labelled.
+    reviewed: tuple[Span, ...] | None = None
+    unsure: tuple[Event, ...] = ()
 
     def holding(self, events: Iterable[Event]) -> Self:
         ordered = tuple(sorted(events))
@@ -78,11 +91,40 @@ class Clip:
         inside = (event for event in self.events if start < event.end and event.start < end)
         return tuple(Event(max(event.start, start), min(event.end, end), event.label) for event in inside)
 
-    def renamed(self, name: Callable[[str], str]) -> Self:
-        events = tuple(dict.fromkeys(event._replace(label=name(event.label)) for event in self.events))
-        return replace(self, labels=tuple(dict.fromkeys(map(name, self.labels))), events=events)
+    def renamed(self, name: Callable[[str], str | None]) -> Self:
+        """A label that is given no name is dropped."""
+
+        def each(events: Iterable[Event]) -> tuple[Event, ...]:
+            named = ((event, name(event.label) if event.label else UNNAMED) for event in events)
+            return tuple(dict.fromkeys(event._replace(label=new) for event, new in named if new is not None))
+
+        labels = tuple(dict.fromkeys(filter(None, map(name, self.labels))))
+        return replace(self, labels=labels, events=each(self.events), unsure=each(self.unsure))
+
+    @property
+    def is_fully_judged(self) -> bool:
+        return self.reviewed is None and not self.unsure
+
+    def judged(self, labels: Sequence[str], seconds: float, frame_s: float) -> NDArray[np.bool_]:
+        """[frames, classes]: true where a person has said whether the sound is there."""
+        origin, column = self.start or 0, {label: i for i, label in enumerate(labels)}
+
+        def frames(start: float, end: float) -> slice:
+            first, last = (max(time - origin, 0) / frame_s for time in (start, min(end, origin + seconds)))
+            return slice(math.floor(first + 1e-6), math.ceil(last - 1e-6))
+
+        mask = np.full((math.ceil(seconds / frame_s) + 1, len(labels)), self.reviewed is None)
+        for start, end in self.reviewed or ():
+            mask[frames(start, end)] = True
+        for events, is_known in ((self.unsure, False), (self.events, True)):
+            for start, end, label in events:
+                if label in column or label == UNNAMED:
+                    mask[frames(start, end), column.get(label, slice(None))] = is_known
+        return mask
 
     def __str__(self) -> str:
+        if isinstance(self.row, Origin) and self.row.row is None:
+            return f"{self.path} (in {self.row})"
         return self.path if self.row is None else f"{self.path} (row {self.row})"
 
 
@@ -97,6 +139,8 @@ class Dataset:
     protocol: str = "the data's own {}-fold"
     warnings: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # How its tables were read.
+    unlisted: list[Path] = field(default_factory=list)  # Audio beside its own, which may have been meant to be in it.
     multi_label: bool = False
     task: TaskName = "classify"
     synthetic: bool = False
@@ -106,6 +150,8 @@ class Dataset:
     infer_groups: bool = True
     channel: int | None = None
     letter_case: LetterCase = "refuse"  # What to do with labels that differ in nothing else.
+    separate_groups: bool = False  # Whether a group here is another than one of its name in other data.
+    tolerance_s: float | None = None  # How far a detection's edges may be from an event's, in place of the default.
 
     def __post_init__(self) -> None:
         if self.letter_case == "merge":
@@ -113,12 +159,6 @@ class Dataset:
             usual = {label.casefold(): label for label, _ in reversed(counts.most_common())}
             self.clips = [clip.renamed(lambda label: usual[label.casefold()]) for clip in self.clips]
         self.multi_label |= any(len(clip.labels) != 1 for clip in self.clips)
-        if self.multi_label:  # Some tables give a clip one row for each of its labels.
-            joined: dict[Clip, Clip] = {}
-            for clip in self.clips:
-                first = joined.get(key := replace(clip, labels=(), row=None), clip)
-                joined[key] = replace(first, labels=tuple(dict.fromkeys(first.labels + clip.labels)))
-            self.clips = list(joined.values())
 
     @cached_property
     def labels(self) -> list[str]:
@@ -146,46 +186,3 @@ class Dataset:
 
     def segment(self, clip: Clip) -> Segment:
         return Segment(self.root / clip.path, clip.start, clip.end, self.channel)
-
-
-@dataclass
-class Loaded:
-    """A user's clips while they are being read. `roles` are those that a table's columns have filled."""
-
-    root: Path
-    clips: list[Clip] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    roles: set[str] = field(default_factory=set)
-    faulty: set[str] = field(default_factory=set)  # The files of the rows that were unusable.
-    untestable: str = ""
-
-    @property
-    def labelled(self) -> bool:
-        return "label" in self.roles
-
-    def group_by(self, pattern: str) -> None:
-        """The group is the first capture in the file's name or, if the pattern has a slash, in its path."""
-        try:
-            expression = re.compile(pattern)
-        except re.error as error:
-            raise ZooError(f"data.group_from: {pattern} is not a regular expression ({error}).") from None
-        if not expression.groups:
-            raise ZooError(f"data.group_from: put brackets around the part of {pattern} that is the group.")
-        clips, self.clips = self.clips, []
-        for clip in clips:
-            found = expression.search(clip.path if "/" in pattern else PurePosixPath(clip.path).name)
-            if found and found[1]:
-                self.clips.append(replace(clip, group=identifier(found[1])))
-            else:
-                self.problems.append(f"{clip}: its name does not match data.group_from")
-        if clips and not self.clips:
-            raise ZooError(f"data.group_from: {pattern} matches no file's name, such as {clips[0].path}.")
-
-    def dataset(self, name: str, alone: bool = True, **options: Any) -> Dataset:
-        if self.untestable and alone:
-            raise ZooError(self.untestable)
-        if {clip.split for clip in self.clips} == {"validation", "test"}:  # The "dev" and "eval" of DCASE and FSD50K.
-            self.clips = [replace(clip, split="test" if clip.split == "test" else "train") for clip in self.clips]
-            self.warnings.append("The data has no training part, so its development part is trained on.")
-        return Dataset(name, self.root, self.clips, warnings=self.warnings, problems=self.problems, **options)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from zoo.audio.cleanup import Cleanup
 from zoo.audio.frames import FRAME_S, WINDOW_FRAMES, window_starts
@@ -54,8 +55,10 @@ def _in_blocks(corpus: Corpus, count: int) -> Corpus:
     for row, (clip, seconds) in enumerate(zip(corpus.dataset.clips, corpus.seconds, strict=True)):
         edges = _edges(clip, float(seconds), max(1, round(seconds / block_s)))
         for start, end in pairwise(edges):
-            owners.append(row)
-            clips.append(replace(clip, start=start, end=end).holding(clip.between(start, end)))
+            block = replace(clip, start=start, end=end).holding(clip.between(start, end))
+            if block.judged(corpus.dataset.labels, end - start, FRAME_S).any():
+                owners.append(row)
+                clips.append(block)
     if sum(bool(clip.events) for clip in clips) < 2:
         raise ZooError("All the events are in one short stretch of audio, so none can be held out. Label some more.")
     numbers = np.arange(len(clips))
@@ -74,12 +77,16 @@ def split_recordings(corpus: Corpus, settings: SplitSettings) -> tuple[Corpus, P
 
 @dataclass
 class Windows(Corpus):
-    """A row for each window of the `recordings`, in order. `owners` has its recording, and `firsts` its first frame."""
+    """A row for each window of the `recordings`, in order. `owners` has its recording, and `firsts` its first frame.
+
+    A recording whose labels speak for only a part of it has a mask, and only the windows that reach into that part.
+    """
 
     recordings: Corpus
     owners: Rows
     firsts: Rows
     frame_s: float
+    masks: dict[int, NDArray[np.bool_]]
     spool: Spool = field(default_factory=Spool)
 
     def rows_within(self, rows: Rows) -> Rows:
@@ -88,8 +95,15 @@ class Windows(Corpus):
     def frames(self, row: int) -> int:
         return round(self.audio_info[row].seconds / self.frame_s)
 
+    def judged(self, row: int) -> NDArray[np.bool_]:
+        """[frames, classes]"""
+        if (mask := self.masks.get(self.owners[row])) is None:
+            return np.ones((self.frames(row), len(self.dataset.labels)), bool)
+        return mask[self.firsts[row] :][: self.frames(row)]
+
     def source(self, row: int) -> Source:
-        return self.spool.source(self.dataset.segment(self.dataset.clips[row]), self.scratch, not self.firsts[row])
+        is_opening = row == 0 or self.owners[row] != self.owners[row - 1]
+        return self.spool.source(self.dataset.segment(self.dataset.clips[row]), self.scratch, is_opening)
 
     def check_unchanged(self, row: int, source: Source) -> None:
         super().check_unchanged(row, self.dataset.segment(self.dataset.clips[row]))  # The spool reads after the scan.
@@ -98,9 +112,13 @@ class Windows(Corpus):
 def in_windows(corpus: Corpus, cleanup: Cleanup) -> Windows:
     """Each has its recording's events that reach into it, with their whole times."""
     frame_s, owners, firsts, clips = FRAME_S / cleanup.slow_down, list[int](), list[int](), list[Clip]()
+    masks = {}
     for row, (clip, seconds) in enumerate(zip(corpus.dataset.clips, corpus.seconds, strict=True)):
         frames = max(1, int(seconds / frame_s + 1e-6))
         own, length = window_starts(frames), min(frames, WINDOW_FRAMES) * frame_s
+        if not clip.is_fully_judged:
+            masks[row] = clip.judged(corpus.dataset.labels, seconds, frame_s)
+            own = [first for first in own if masks[row][first : first + WINDOW_FRAMES].any()] or own[:1]
         starts = [(clip.start or 0) + first * frame_s for first in own]
         events: list[list[Event]] = [[] for _ in own]
         for event in clip.events:
@@ -113,5 +131,10 @@ def in_windows(corpus: Corpus, cleanup: Cleanup) -> Windows:
     numbers = corpus.group_ids[owners]
     windows = _parts(corpus, owners, clips, Groups(corpus.groups.origin, numbers, numbers, numbers))
     return Windows(
-        **vars(windows), recordings=corpus, owners=np.array(owners), firsts=np.array(firsts), frame_s=frame_s
+        **vars(windows),
+        recordings=corpus,
+        owners=np.array(owners),
+        firsts=np.array(firsts),
+        frame_s=frame_s,
+        masks=masks,
     )

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from zoo.audio.postprocessing import EventFinder, FrameScores, Postprocessing
 from zoo.evaluation.calibration import Floats
 from zoo.evaluation.held_out import CsvRows, HeldOut, Predictions, Suspect, averaged
-from zoo.evaluation.matching import Times, match, overlapping
+from zoo.evaluation.matching import TOLERANCE_S, Times, in_judged_time, match, overlapping, tolerances
 from zoo.evaluation.uncertainty import intervals, wilson
 
 Events = NDArray[Any]
@@ -37,26 +38,39 @@ def judge_recording(
     span: tuple[float, float],
     frame_s: float,
     classes: Sequence[Postprocessing],
+    judged: NDArray[np.bool_] | None = None,
 ) -> Predictions:
-    """From a recording's scores as they come, and its true events. `span` is its start and length."""
+    """From a recording's scores as they come, and its true events. `span` is its start and length.
+
+    Only the frames and classes that are `judged` count, which by default is all.
+    """
     (origin, seconds), finder, found, done = span, EventFinder(classes), [], 0
     active = np.zeros((round(seconds / frame_s) + 1, len(classes)), bool)
+    judged = np.ones_like(active) if judged is None else judged
     for start, end, label in truth:
         active[round((start - origin) / frame_s) : round((end - origin) / frame_s), label] = True
     counts = np.zeros(len(classes) * 2 * BINS, np.uint32)
     for scores in pieces:
-        rows = 2 * np.arange(len(classes)) + active[done : (done := done + len(scores))]
-        np.add.at(counts, rows * BINS + np.searchsorted(BIN_EDGES, scores[..., 0]), np.uint32(1))
+        frames, done = slice(done, done + len(scores)), done + len(scores)
+        bins = (2 * np.arange(len(classes)) + active[frames]) * BINS + np.searchsorted(BIN_EDGES, scores[..., 0])
+        np.add.at(counts, bins[judged[frames]], np.uint32(1))
         found += finder.add(scores)
+    found = sorted(found + finder.finish())
+    candidates, counted = np.array(found).reshape(-1, 4), np.ones(len(found), bool)
+    for label in range(len(classes)):
+        own = candidates[:, 2] == label
+        counted[own] = in_judged_time(candidates[own], judged[:, label])
+    heard = judged.any(axis=1)
     events = [
         (0, 0, label, *(round(origin + frame * frame_s, 6) for frame in ends), score, score >= classes[label].threshold)
-        for *ends, label, score in sorted(found + finder.finish())
+        for *ends, label, score in compress(found, counted)
     ]
     return {
         "truth": np.array([(0, 0, label, start, end, 1, True) for start, end, label in truth], EVENT),
         "found": np.array(events, EVENT),
         "histograms": counts.reshape(1, len(classes), 2, BINS),
         "seconds": np.array([seconds]),
+        "unjudged_s": np.array([0.0 if heard.all() else max(seconds - heard.sum() * frame_s, 0)]),
     }
 
 
@@ -87,6 +101,8 @@ class HeldOutEvents(HeldOut):
     found: Events
     histograms: NDArray[np.uint32]  # [seeds, clips, classes, 2, bins]: of the frames without a sound, and with it.
     seconds: NDArray[np.float64]  # [clips]
+    unjudged_s: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))  # Empty in a run of release 0.3.0.
+    tolerance_s: float = field(default_factory=lambda: TOLERANCE_S)  # That release had no other.
 
     with_intervals = (
         "event_f1",
@@ -109,7 +125,13 @@ class HeldOutEvents(HeldOut):
             np.concatenate([own["found"] for own in each]),
             np.array([own["histograms"] for own in each]),
         )
-        return cls(**shared, truth=each[0]["truth"], seconds=each[0]["seconds"], found=found, histograms=histograms)
+        labelled: dict[str, Any] = {name: each[0][name] for name in ("truth", "seconds", "unjudged_s")}
+        return cls(**shared, **labelled, found=found, histograms=histograms)
+
+    @property
+    def hours(self) -> NDArray[np.float64]:
+        """Each clip's time that its labels speak for."""
+        return (self.seconds - self.unjudged_s if len(self.unjudged_s) else self.seconds) / 3600
 
     def _own_where(self, rows: NDArray[np.intp]) -> dict[str, Any]:
         number = np.full(len(self.paths), -1)
@@ -118,6 +140,7 @@ class HeldOutEvents(HeldOut):
         for name, events in own.items():
             events["clip"] = number[events["clip"]]
             own[name] = np.sort(events[events["clip"] >= 0], order=["seed", "clip", "start"])
+        own["unjudged_s"] = self.unjudged_s[rows] if len(self.unjudged_s) else self.unjudged_s
         return own | {"histograms": self.histograms[:, rows], "seconds": self.seconds[rows]}
 
     @property
@@ -140,7 +163,8 @@ class HeldOutEvents(HeldOut):
         """For each candidate, the place of the true event that it matches, or -1."""
         partners = np.full(len(self.found), -1)
         for _, found, true in self._pairs():
-            partners[found] = np.append(true, -1)[match(times(self.truth[true]), times(self.found[found]))]
+            matched = match(times(self.truth[true]), times(self.found[found]), self.tolerance_s)
+            partners[found] = np.append(true, -1)[matched]
         return partners
 
     @cached_property
@@ -172,7 +196,7 @@ class HeldOutEvents(HeldOut):
         return counts
 
     def weighted_scores(self, seed: int, weights: Floats) -> dict[str, Floats]:
-        by_class, hours = self._counts[seed] @ weights, self.seconds @ weights / 3600
+        by_class, hours = self._counts[seed] @ weights, self.hours @ weights
         n = dict(zip(COUNTS, by_class.sum(axis=1), strict=True))
         frames = np.tensordot(self.histograms[seed].astype(np.float32), weights.astype(np.float32), (0, 0)).astype(
             float
@@ -195,7 +219,7 @@ class HeldOutEvents(HeldOut):
     def least_intervals(self, resampled: Mapping[str, Floats]) -> dict[str, tuple[float, float]]:
         from scipy.special import gammaincinv
 
-        n, hours = dict(zip(COUNTS, self._counts.sum(axis=(2, 3)).mean(axis=0), strict=True)), self.seconds.sum() / 3600
+        n, hours = dict(zip(COUNTS, self._counts.sum(axis=(2, 3)).mean(axis=0), strict=True)), self.hours.sum()
         totals = {"event_f1": (n["true"] + n["calls"]) / 2, "event_precision": n["calls"], "event_recall": n["true"]}
         least = {name: wilson(n["hits"] / total, total) for name, total in totals.items() if total}
         for name, count in (("false", n["calls"] - n["hits"]), ("background", n["stray"])):  # Poisson's exact interval.
@@ -232,17 +256,28 @@ class HeldOutEvents(HeldOut):
             }
             for own in map(self.of_class, range(len(self.labels)))
         ]
-        return {"events": len(self.truth), "hours": float(self.seconds.sum() / 3600), "classes": classes}
+        tested = {
+            "events": len(self.truth),
+            "hours": float(self.hours.sum()),
+            "tolerance_s": float(self.tolerance_s) or None,
+        }
+        return tested | {"classes": classes}
 
     def _true_labels(self) -> list[str]:
         events = [list[tuple[float, float, str]]() for _ in self.paths]
         for clip, start, end, label in self.truth[["clip", "start", "end", "label"]].tolist():
             events[clip].append((start, end, str(self.labels[label])))
-        return [str(sorted(own)) for own in events]
+        # Scores under another tolerance, or on other time, are of another task.
+        unjudged = self.unjudged_s.round(2) if len(self.unjudged_s) else np.zeros(len(events))
+        keys = [f"{sorted(own)}{seconds or ''}" for own, seconds in zip(events, unjudged, strict=True)]
+        allowed = tolerances(times(self.truth), self.tolerance_s)[:, 0]
+        for clip in np.unique(self.truth["clip"][allowed != TOLERANCE_S]):
+            keys[clip] += f" within {self.tolerance_s:g}"
+        return keys
 
     def _of_groups(self, member: NDArray[np.intp]) -> tuple[Floats, dict[str, Floats]]:
         true, calls, hits = (np.bincount(member, own) for own in self._counts[:, :3].sum(axis=2).mean(axis=0))
-        f1, hours = 2 * hits / (true + calls), np.bincount(member, self.seconds) / 3600
+        f1, hours = 2 * hits / (true + calls), np.bincount(member, self.hours)
         figures = {"event_f1": f1, "event_recall": hits / true, "false_alarms_per_hour": (calls - hits) / hours}
         return wilson(f1, (true + calls) / 2)[1] + (f1 == 1), {"events": true.astype(int), "hours": hours, **figures}
 

@@ -1,13 +1,14 @@
 """Choosing each class's smoothing, thresholds and minimum length, on recordings that a detector did not learn from."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from zoo.audio.postprocessing import Postprocessing
-from zoo.evaluation.matching import Times, match
+from zoo.evaluation.matching import Times, in_judged_time, match, overlapping
 
 CHOICES: dict[str, Sequence[Any]] = {
     "smoothing": (1, 3, 7, 15, 31, 63, 125),
@@ -19,22 +20,51 @@ OWN_SETTINGS_FROM, OWN_THRESHOLD_FROM = 50, 20  # A class with fewer events take
 THRESHOLDS = np.linspace(0, 1, 201)
 NEIGHBOURS = 10  # A threshold is judged with this many to either side, since the very best one is partly luck.
 LEAST_ALARMS = 3  # Audio in which fewer would be allowed cannot show that a rate is met.
+LEAST_EXCESS = 3  # A class is usually wrong if its wrong detections outnumber its right ones by this many.
+LEAST_EVENTS = 5  # Finding none of fewer may be bad luck.
 LEAST_GAIN = 1.0  # A change must be worth about this many events.
 
 
-class _Search:
-    """`scores` are [frames, classes, 2], and `truth` has each class's events on the same time line."""
+@dataclass
+class Validation:
+    """`scores` are [frames, classes, 2], and `judged` [frames, classes]. `truth` has each class's events."""
 
-    def __init__(self, scores: NDArray[np.floating], truth: Sequence[Times], frame_s: float) -> None:
-        self.scores, self.truth, self.frame_s = scores, truth, frame_s
+    scores: NDArray[np.floating]
+    truth: Sequence[Times]
+    judged: NDArray[np.bool_]
+    frame_s: float
+    tolerance_s: float = 0
 
-    def counts(self, label: int, settings: Postprocessing) -> NDArray[np.intp]:
-        """[2, thresholds]: the events that are found at each threshold, and those of them that are right."""
+    def _found(self, label: int, settings: Postprocessing) -> Times:
+        """Each candidate's start and end in seconds, and its score. The surest come first."""
         found = settings.candidates(self.scores[:, label])
-        found = found[np.argsort(-found[:, 2], kind="stable")]
-        hits = np.concatenate([[0], np.cumsum(match(self.truth[label], found[:, :2] * self.frame_s) >= 0)])
+        found = found[in_judged_time(found, self.judged[:, label])]
+        return found[np.argsort(-found[:, 2], kind="stable")] * [self.frame_s, self.frame_s, 1]
+
+    def counts(self, label: int, settings: Postprocessing, timed: bool = True) -> NDArray[np.intp]:
+        """[2, thresholds]: the events that are found at each threshold, and those of them that are right.
+
+        Unless they must be well `timed`, any overlap with an event of the class will do.
+        """
+        found, true = self._found(label, settings), self.truth[label]
+        right = match(true, found, self.tolerance_s) >= 0 if timed else overlapping(found, true)
         calls = np.searchsorted(-found[:, 2], -THRESHOLDS, "right")
-        return np.stack([calls, hits[calls]])
+        return np.stack([calls, np.concatenate([[0], np.cumsum(right)])[calls]])
+
+    def mostly_right(self, label: int, settings: Postprocessing) -> Postprocessing:
+        """With the threshold raised as far as it takes for the class not to be usually wrong."""
+        calls, hits = self.counts(label, settings, timed=False)
+        first = int(np.searchsorted(THRESHOLDS, settings.threshold - 1e-9))
+        if calls[first] - 2 * hits[first] < LEAST_EXCESS:
+            return settings
+        sound = THRESHOLDS[first:][(2 * hits >= calls)[first:]]
+        return settings.model_copy(update={"threshold": round(float(sound.min(initial=1)), 4)})
+
+    def is_learnt(self, label: int, settings: Postprocessing) -> bool:
+        """False if there were enough events to tell, and none was found."""
+        found = self._found(label, settings)
+        has_hits = overlapping(found[found[:, 2] >= settings.threshold], self.truth[label]).any()
+        return bool(has_hits) or len(self.truth[label]) < LEAST_EVENTS
 
     def with_threshold(self, labels: Sequence[int], settings: Postprocessing) -> tuple[Postprocessing, float]:
         """At the threshold of best F1, and about how many events that gets right."""
@@ -56,17 +86,15 @@ class _Search:
         return best
 
 
-def choose_postprocessing(
-    scores: NDArray[np.floating], truth: Sequence[Times], frame_s: float, false_alarms: float | None = None
-) -> list[Postprocessing]:
+def choose_postprocessing(search: Validation, false_alarms: float | None = None) -> list[Postprocessing]:
     """For the best event F1; or with one threshold for all classes, the lowest that gives at most `false_alarms`."""
-    search, labels = _Search(scores, truth, frame_s), range(len(truth))
+    truth, labels = search.truth, range(len(search.truth))
     shared, chosen = search.improved(labels, Postprocessing()), []
     for label, events in enumerate(truth):
         own = search.with_threshold([label], shared)[0] if len(events) >= OWN_THRESHOLD_FROM else shared
         chosen.append(search.improved([label], own) if len(truth) > 1 and len(events) >= OWN_SETTINGS_FROM else own)
     if false_alarms is None:
-        return chosen
+        return list(map(search.mostly_right, labels, chosen))
     calls, hits = sum(map(search.counts, labels, chosen))  # type: ignore[misc]
     threshold = round(float(THRESHOLDS[np.count_nonzero((calls - hits)[:-1] > false_alarms)]), 4)
     shown = false_alarms >= LEAST_ALARMS  # Otherwise a lack of them is no ground for a lower threshold.

@@ -67,7 +67,7 @@ class _Timelines:
 
 def _recall_against_false_alarms(held: HeldOutEvents) -> Chart:
     """As one threshold on the events' scores falls. The dot is where each fold's own thresholds put the detector."""
-    first, hours = held.found["seed"] == 0, held.seconds.sum() / 3600
+    first, hours = held.found["seed"] == 0, held.hours.sum()
     scores, reached = held.scores(0), held.scores(0)["false_alarms_per_hour"] or 0
     limit = max(3 * reached, 5 / hours)
     chart = Chart(Axis("False alarms an hour", [0, limit], LEFT, RIGHT), Axis("Recall", [0, 1], BOTTOM, TOP))

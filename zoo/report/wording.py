@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from zoo.errors import examples
+from zoo.evaluation.matching import END_SHARE, LONG_EVENT_S, START_SHARE, TOLERANCE_S
 from zoo.progress import duration
 from zoo.report.results import SMALL_GAP, TIE, UNDECIDED, Run, beats_baseline, main_metric
 
@@ -34,10 +35,6 @@ VERDICT_NOTES = {
     TIE: f"A tie is not reliably worse than the best, and is shown to be within {100 * SMALL_GAP:g} points of it.",
     UNDECIDED: "With too few groups to tell, a model may be as good as the best, or well behind it.",
 }
-MATCH_NOTE = (
-    "An event is found if a detection starts within 0.2 s of it, and ends within 0.2 s or a fifth of its length. "
-    "Any other detection is a false alarm."
-)
 UAR_NOTE = "The classes are unbalanced, so models are ranked by UAR: the mean of each class's recall."
 DEPLOYMENT_TITLE = "Deployed: one clip at a time, on one thread of ONNX Runtime"
 CACHE_NOTE = "* Features came from an earlier run's cache, so the time leaves out the backbone's pass."
@@ -79,13 +76,24 @@ def leak(run: Run) -> str | None:
     return f"Leaking split: {run['leak']:.1%} of the test clips have a relative in training." if run["leak"] else None
 
 
+def match_rule(run: Run) -> str:
+    given = run.get("tolerance_s", TOLERANCE_S)
+    within = f"{given or TOLERANCE_S:g} s"
+    start = within if given else f"{within} ({START_SHARE:.0%} of its length if that is over {LONG_EVENT_S:g} s)"
+    return (
+        f"An event is found if a detection starts within {start} of it, and ends within {within} or {END_SHARE:.0%} "
+        "of its length; data.tolerance_s sets that. Any other detection is a false alarm."
+    )
+
+
 def baseline(run: Run) -> str:
     """What to read a score against, and whether it is clearly better."""
     score = f"{percent(run['baseline'])}%"
+    rule = match_rule(run) if run["task"] == "detect" else ""
     if main_metric(run) not in run["intervals"]:
-        return "With one group or no events, the score has no interval." + f" {MATCH_NOTE}" * (run["task"] == "detect")
-    if run["task"] == "detect":
-        return MATCH_NOTE if beats_baseline(run) else f"{run['id']} is not shown to find any events. {MATCH_NOTE}"
+        return f"With one group or no events, the score has no interval. {rule}".strip()
+    if rule:
+        return rule if beats_baseline(run) else f"{run['id']} is not shown to find any events. {rule}"
     if beats_baseline(run):
         return f"Always naming the commonest class would score {score}."
     return f"{run['id']} does not clearly beat always naming the commonest class, which scores {score}."

@@ -1,6 +1,7 @@
 """What a trained combination and an evaluated model share: their entry in the results, and their tables."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from zoo.evaluation.held_out import HeldOut, Predictions, averaged
 from zoo.evaluation.uncertainty import intervals
 from zoo.report.results import HELD_OUT, HELD_OUT_FILE, Run
 from zoo.store.atomic import write_arrays
+from zoo.store.outputs import update
 from zoo.store.text import write_csv
 
 LISTED_GROUPS = 50
@@ -35,6 +37,7 @@ def held_out_of(
     """From each seed's predictions for each fold, with the clips in the data's order."""
     rows = np.concatenate([fold.test for fold in folds])
     clips = [corpus.dataset.clips[row] for row in rows]
+    tolerance = {"tolerance_s": corpus.dataset.tolerance_s or 0.0} if corpus.dataset.task == "detect" else {}
     held = HELD_OUT[corpus.dataset.task].joined(
         list(seeds.values()),
         labels=np.array(labels),
@@ -48,6 +51,7 @@ def held_out_of(
         folds=np.repeat([fold.name for fold in folds], [len(fold.test) for fold in folds]),
         groups=corpus.group_ids[rows],
         group_names=np.array(corpus.group_names)[rows],
+        **tolerance,
     )
     return held.where(np.argsort(rows))
 
@@ -67,5 +71,5 @@ def scores_of(held: HeldOut, extras: Sequence[Extra]) -> Run:
 
 def write_held_out(folder: Path, held: HeldOut) -> None:
     for name, rows in held.tables().items():
-        write_csv(folder / name, rows)
-    write_arrays(folder / HELD_OUT_FILE, held.arrays())
+        update(folder / name, partial(write_csv, rows=rows))
+    update(folder / HELD_OUT_FILE, partial(write_arrays, arrays=held.arrays()))

@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,6 @@ from zoo.config.recipe_files import anchored
 from zoo.data.audit.backgrounds import audit_backgrounds
 from zoo.data.audit.corpus import Corpus, audit
 from zoo.data.clips import Dataset
-from zoo.data.groups.overlap import shared_audio
 from zoo.data.readers.cells import identifier
 from zoo.data.sources import load_dataset
 from zoo.data.splits import NO_ROWS, Fold, SplitSettings
@@ -39,9 +40,11 @@ from zoo.report.ranking import ranked
 from zoo.report.results import Results, Run, read_results, write_results
 from zoo.runner.entries import held_out_of, of_data, scores_of, write_held_out
 from zoo.runner.folder import set_aside
-from zoo.runner.lineage import seen_before, shared_group_names
+from zoo.runner.lineage import search_limits, searchable_clips, seen_before
 from zoo.runner.scoring import SCORERS, Change, Scorer
 from zoo.store.digest import digest
+from zoo.store.outputs import update
+from zoo.store.overlap import shared_audio
 from zoo.store.saved import is_whole
 from zoo.store.training_clips import training_clips
 
@@ -77,6 +80,7 @@ def evaluate(
         with Meter(0, loaded.backend.accelerator).measuring() as cost:
             held = _held_out(scorer, folds, "Evaluating", None)
         run: Run = _heading(loaded, corpus, folds, key) | scores_of(held, extras) | {"audio": recipe.report.has_audio}
+        run["id"] = _free_name(folder, run["id"])
         run["folds"] = [_fold(held, fold) for fold in folds]
         run["warnings"] = warnings + scorer.explanations(held) + corpus.dataset.warnings
         run["cost"] = {name: value and round(value, 2) for name, value in vars(cost).items()}
@@ -136,18 +140,22 @@ def _by_novelty(model: Model, corpus: Corpus) -> tuple[list[Fold], list[str]]:
     """The clips that are new to the model and those that it was trained on, as two folds; and warnings of that."""
     rows, about, dataset = np.arange(len(corpus.audio_info)), model.config.about, corpus.dataset
     seen, warnings = NO_ROWS, []
-    if learnt := training_clips(model.config, model.origin):
+    if learnt := searchable_clips(model.config, model.origin, dataset):
         seen = seen_before(corpus, rows, learnt)
-        warnings = shared_group_names(corpus, np.setdiff1d(rows, seen), learnt)
+        warnings = search_limits(learnt) if len(seen) < len(rows) and not dataset.curated else []
+        if len(seen) < len(rows) and not dataset.infer_groups:
+            warnings = ["With data.infer_groups=false, converted or trimmed copies of training clips go unnoticed."]
     elif dataset.curated and str(about.get("data")).split(" (")[0] == dataset.name and "fitted on all" in str(about):
         seen = rows
     elif about:
         warnings = ["The model's run folder is not at hand, so any of these clips that it trained on go unnoticed."]
     if len(seen):
+        is_grouped = any(dataset.clips[row].group for row in seen) and not dataset.curated
+        advice = " If groups only share their names, set data.separate_groups=true." if is_grouped else ""
         warnings.insert(
             0,
-            f"The model was trained on {len(seen):,} of these {len(rows):,} clips or their recordings, so its scores "
-            f"are too high.{EXAMPLES}{examples([dataset.clips[row] for row in seen], 3)}.",
+            f"The model was trained on {len(seen):,} of these {len(rows):,} clips or their recordings or groups, so "
+            f"its scores are too high.{advice}{EXAMPLES}{examples([dataset.clips[row] for row in seen], 3)}.",
         )
     folds = Fold("new", NO_ROWS, np.setdiff1d(rows, seen)), Fold("trained on", NO_ROWS, seen)
     return [fold for fold in folds if len(fold.test)], warnings
@@ -225,13 +233,21 @@ def _folder(out: str | os.PathLike[str] | None, name: str, key: str) -> Path:
     return Path(out)
 
 
+def _free_name(folder: Path, name: str) -> str:
+    """For the evaluation's own folder. What else has that name, such as the model itself, stays where it is."""
+    ours = {run["id"] for run in read_results(folder)} if _keys_in(folder) else set()
+    names = chain([name], (f"{name}-{number}" for number in count(2)))
+    return next(one for one in names if one in ours or not os.path.lexists(folder / one))
+
+
 def _write(folder: Path, run: Run, held: HeldOut, mistakes: int) -> Results:
     earlier = read_results(folder).runs if _keys_in(folder) else []
     kept = {one["id"] for one in earlier if all(one[key] == run[key] for key in ("id", "model", "conditions"))}
-    for name in {run["id"], *(one["id"] for one in earlier)} - kept:
+    for name in {one["id"] for one in earlier} - kept:
         if (folder / name).exists():
             say(f"What was in {folder / name} is now in {set_aside(folder / name)}.")
     write_held_out(folder / run["id"], held)
     write_results(results := Results(folder, ranked([run], {run["id"]: held})))
-    write_report(results, {run["id"]: held}, folder / "report.html", folder.resolve().name, mistakes=mistakes)
+    page = partial(write_report, results, {run["id"]: held}, title=folder.resolve().name, mistakes=mistakes)
+    update(folder / "report.html", page)
     return results

@@ -13,9 +13,9 @@ from filelock import FileLock, Timeout
 from zoo.config.combination import NESTED_ID
 from zoo.config.recipe import Grid
 from zoo.config.recipe_files import read_recipe
+from zoo.data.sources import resolved_data
 from zoo.errors import ZooError
 from zoo.progress import say
-from zoo.registry import datasets
 from zoo.report.results import Results, read_results, write_results
 from zoo.runner.plan import Experiment
 from zoo.store.atomic import write_json
@@ -28,7 +28,7 @@ CLAIM, CLAIM_VERSION, BEST = ".run.json", 1, "best"
 def _data_of(combination: Path) -> dict[str, Any] | None:
     """An id stands for all the other settings, so this tells a recipe's own work even after a release adds options."""
     with suppress(ZooError, KeyError):
-        return datasets.resolve(read_recipe(str(combination / "recipe.yaml"))[0]["data"])
+        return resolved_data(read_recipe(str(combination / "recipe.yaml"))[0]["data"])
     return None
 
 

@@ -135,7 +135,8 @@ class EventScorer(Scorer):
             clip = corpus.dataset.clips[row]
             truth = [(event.start, event.end, self.labels.index(event.label)) for event in clip.events]
             span = clip.start or 0, corpus.audio_info[row].seconds
-            judged.append(judge_recording(map(widened, frame_scores(windows)), truth, span, frame_s, classes))
+            scores, mask = map(widened, frame_scores(windows)), clip.judged(self.labels, span[1], frame_s)
+            judged.append(judge_recording(scores, truth, span, frame_s, classes, mask))
         return concatenated(judged)
 
     def _of_other_classes(self, held: HeldOut) -> list[str]:

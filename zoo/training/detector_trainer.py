@@ -3,19 +3,19 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from statistics import median_low
-from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from zoo.audio.frames import WINDOW_S, stitched
+from zoo.audio.frames import HOP_FRAMES, WINDOW_S, stitched
 from zoo.audio.postprocessing import FrameScores, Postprocessing
 from zoo.data.recordings import Windows
 from zoo.data.splits import Rows, inner_parts
-from zoo.errors import ZooError
+from zoo.errors import ZooError, examples
 from zoo.evaluation.detection import concatenated, judge_recording
 from zoo.evaluation.held_out import Predictions
-from zoo.evaluation.operating_point import CHOICES, LEAST_ALARMS, choose_postprocessing
+from zoo.evaluation.operating_point import CHOICES, LEAST_ALARMS, Validation, choose_postprocessing
 from zoo.models.detector import Detector
 from zoo.models.head import Head
 from zoo.models.predictor import configure
@@ -69,7 +69,8 @@ class DetectorTrainer(Trainer[Detector]):
 
     def _stretches(self, rows: Rows) -> list[Rows]:
         """Windows that follow each other in one recording."""
-        return np.split(rows, np.flatnonzero((np.diff(rows) > 1) | (np.diff(self.corpus.owners[rows]) != 0)) + 1)
+        is_apart = (np.diff(self.corpus.owners[rows]) != 0) | (np.diff(self.corpus.firsts[rows]) > HOP_FRAMES)
+        return np.split(rows, np.flatnonzero((np.diff(rows) > 1) | is_apart) + 1)
 
     def _scores(self, windows: Iterator[tuple[int, torch.Tensor]], count: int) -> Iterator[FrameScores]:
         """For the frames of a stretch of `count` windows."""
@@ -83,7 +84,7 @@ class DetectorTrainer(Trainer[Detector]):
         )
         return [(event.start, event.end, labels.index(event.label)) for event in recording.between(start, end)]
 
-    def _validate(self, fitted: Fitted[Detector]) -> tuple[FrameScores, list[Any]]:
+    def _validate(self, fitted: Fitted[Detector]) -> Validation:
         """The validation audio's scores and each class's events, end to end on one time line."""
         clips, frame_s, labels = self.corpus.dataset.clips, self.corpus.frame_s, self.corpus.dataset.labels
         objective, losses, pieces = FrameObjective(self.corpus), [], list[FrameScores]()
@@ -94,24 +95,32 @@ class DetectorTrainer(Trainer[Detector]):
                 losses.append(objective.losses(logits[None], objective.target(row)[None]).item())
                 yield row, logits
 
-        windows = noted()
+        windows, masks = noted(), list[NDArray[np.bool_]]()
         for stretch in self._stretches(fitted.inner):
             start, end = clips[stretch[0]].start or 0, clips[stretch[-1]].end or 0
             for onset, offset, label in self._truth(stretch, start, end):
                 truth[label].append((onset - start + frames * frame_s, offset - start + frames * frame_s))
             own = [*self._scores(windows, len(stretch)), np.zeros((GAP_FRAMES, len(labels), 2), np.float32)]
             pieces += own
+            masks += stitched((self.corpus.firsts[row], self.corpus.judged(row)) for row in stretch)
+            masks.append(np.ones((GAP_FRAMES, len(labels)), bool))
             frames += sum(map(len, own))
         fitted.inner_loss = np.array(losses, np.float32)
-        return np.concatenate(pieces), [np.array(events).reshape(-1, 2) for events in truth]
+        events, tolerance_s = [np.array(own).reshape(-1, 2) for own in truth], self.corpus.dataset.tolerance_s
+        return Validation(np.concatenate(pieces), events, np.concatenate(masks), frame_s, tolerance_s or 0)
 
     def _calibrate(self, fitted: Fitted[Detector], borrowed: Calibration) -> Calibration:
         chosen, rate = borrowed.get("postprocessing"), self.settings.false_alarms_per_hour
-        scores, truth = self._validate(fitted) if len(fitted.inner) else (None, [])
-        if scores is not None and any(map(len, truth)):
-            hours = (len(scores) - GAP_FRAMES * len(self._stretches(fitted.inner))) * self.corpus.frame_s / 3600
-            allowed = None if rate is None else rate * hours
-            chosen = [one.model_dump() for one in choose_postprocessing(scores, truth, self.corpus.frame_s, allowed)]
+        validation = self._validate(fitted) if len(fitted.inner) else None
+        if validation and any(map(len, validation.truth)):
+            frames = validation.judged.any(axis=1).sum() - GAP_FRAMES * len(self._stretches(fitted.inner))
+            hours = frames * self.corpus.frame_s / 3600
+            classes = choose_postprocessing(validation, None if rate is None else rate * hours)
+            chosen, labels = [one.model_dump() for one in classes], self.corpus.dataset.labels
+            if lost := [labels[i] for i, own in enumerate(classes) if not validation.is_learnt(i, own)]:
+                fitted.warnings.append(
+                    f"Classes that were not learnt, and are seldom named: {examples(lost, 20, ', ')}."
+                )
             if rate and rate * hours < LEAST_ALARMS:
                 fitted.warnings.append(
                     f"Too little audio was set aside to show {rate:g} false alarms an hour, so the true rate may be "
@@ -127,12 +136,27 @@ class DetectorTrainer(Trainer[Detector]):
         classes = zip(*(fold["postprocessing"] for fold in folds if fold["postprocessing"]), strict=True)
         return {"postprocessing": [{key: median_low(one[key] for one in own) for key in own[0]} for own in classes]}
 
+    def _of_recording(self, windows: Iterator[tuple[int, torch.Tensor]], rows: Rows) -> Iterator[FrameScores]:
+        """For the frames up to its last window. Those between its stretches are not judged, and score nothing."""
+        done = 0
+        for stretch in self._stretches(rows):
+            first = self.corpus.firsts[stretch[0]]
+            if first > done:
+                yield np.zeros((first - done, len(self.corpus.dataset.labels), 2), np.float32)
+            overlap = max(done - first, 0)  # The last window ends with the recording, and may reach back.
+            for scores in self._scores(windows, len(stretch)):
+                yield scores[overlap:]
+                overlap = max(overlap - len(scores), 0)
+            done = self.corpus.firsts[stretch[-1]] + self.corpus.frames(stretch[-1])
+
     def predict(self, model: Detector, rows: Rows) -> Predictions:
-        stretches, recordings = self.processes.shard(self._stretches(rows)), self.corpus.recordings
-        windows, own = self._window_logits(model, np.concatenate([rows[:0], *stretches])), []
-        for stretch in stretches:
-            owner = self.corpus.owners[stretch[0]]
+        recordings, frame_s = self.corpus.recordings, self.corpus.frame_s
+        by_recording = self.processes.shard(np.split(rows, np.flatnonzero(np.diff(self.corpus.owners[rows])) + 1))
+        windows, own = self._window_logits(model, np.concatenate([rows[:0], *by_recording])), []
+        for some in by_recording:
+            owner = self.corpus.owners[some[0]]
             start, seconds = recordings.dataset.clips[owner].start or 0, recordings.audio_info[owner].seconds
-            truth, scores = self._truth(stretch, start, start + seconds), self._scores(windows, len(stretch))
-            own.append(judge_recording(scores, truth, (start, seconds), self.corpus.frame_s, model.postprocessing))
+            truth, scores = self._truth(some, start, start + seconds), self._of_recording(windows, some)
+            mask = self.corpus.masks.get(owner)
+            own.append(judge_recording(scores, truth, (start, seconds), frame_s, model.postprocessing, mask))
         return concatenated(list(chain.from_iterable(self.processes.gather(own))))

@@ -17,6 +17,7 @@ from zoo.evaluation.calibration import fit_temperature
 
 LEAST_WINDOWS, MOST_EVENT_WINDOWS, MOST_VALIDATED = 256, 1024, 512
 ONSET_WEIGHT = 4.0
+LEAST_JUDGED = 0.75  # Of a blend of two windows.
 
 
 class Objective:
@@ -81,27 +82,31 @@ def _drawn(rows: Rows, count: int, rng: Generator, weights: NDArray[np.floating]
 
 @dataclass
 class FrameObjective(Objective):
-    """A target is [frames, classes, 2]: the share of a frame that a sound fills, and how near it is to an onset."""
+    """A target is [frames, classes, 3]: a sound's share of a frame, its nearness to an onset, and if it is judged."""
 
     windows: Windows
 
     def target(self, row: int) -> Tensor:
         clip, labels = self.windows.dataset.clips[row], self.windows.dataset.labels
         frames = np.arange(self.windows.frames(row))
-        target = np.zeros((len(frames), len(labels), 2), np.float32)
+        target = np.zeros((len(frames), len(labels), 3), np.float32)
+        target[..., 2] = self.windows.judged(row)
         for *ends, label in clip.events:
             (start, end), own = (np.array(ends) - clip.start) / self.windows.frame_s, target[:, labels.index(label)]
             # An event that is shorter than a frame is taken to fill one.
             own[:, 0] += (np.minimum(frames + 1, end) - np.maximum(frames, start)).clip(0) / min(end - start, 1)
             own[:, 1] = np.maximum(own[:, 1], 1.25 - np.abs(frames - start) / 2)
-        return torch.from_numpy(np.resize(target.clip(0, 1), (WINDOW_FRAMES, len(labels), 2)))  # As the audio repeats.
+        return torch.from_numpy(np.resize(target.clip(0, 1), (WINDOW_FRAMES, len(labels), 3)))  # As the audio repeats.
 
     def losses(self, logits: Tensor, targets: Tensor) -> Tensor:
-        each = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none").mean(1).sum(1)
+        frames = functional.binary_cross_entropy_with_logits(logits, targets[..., :2], reduction="none")
+        each = (frames * (targets[..., 2:] > LEAST_JUDGED)).mean(1).sum(1)
         return each[:, 0] + ONSET_WEIGHT * each[:, 1]
 
     def right(self, logits: Tensor, targets: Tensor) -> Tensor:
-        return ((logits[..., 0] > 0) == (targets[..., 0] > 0.5)).all(dim=2).float().mean(dim=1).sum()
+        judged = targets[..., 2] > LEAST_JUDGED
+        wrong = ((logits[..., 0] > 0) != (targets[..., 0] > 0.5)) & judged
+        return (1 - wrong.any(dim=2).sum(dim=1) / judged.any(dim=2).sum(dim=1).clamp(min=1)).sum()
 
     def epoch(self, rows: Rows, rng: Generator) -> Rows:
         """However rare the events, half the windows have one. Each epoch draws other background.

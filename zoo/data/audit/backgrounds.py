@@ -10,10 +10,10 @@ from zoo.data.audit.corpus import Corpus
 from zoo.data.audit.probe import AudioInfo
 from zoo.data.audit.scan import Scan
 from zoo.data.clips import Clip, Dataset
-from zoo.data.groups.overlap import shared_audio
 from zoo.data.readers.folders import with_splits
 from zoo.data.splits import Rows
 from zoo.errors import ZooError, examples, finding
+from zoo.store.overlap import shared_audio
 from zoo.store.training_clips import Identity
 
 

@@ -9,19 +9,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from zoo.audio.frames import FRAME_S
 from zoo.audio.sources import Segment, Source
 from zoo.data.audit.probe import CHANGED, AudioInfo
 from zoo.data.audit.scan import Scan, Scratch
 from zoo.data.audit.shortcuts import shortcuts
 from zoo.data.clips import Clip, Dataset
 from zoo.data.groups.inference import Groups, find_groups
-from zoo.data.readers.events import within_length
+from zoo.data.identity import joined_spans, merged
 from zoo.errors import AudioError, ZooError, examples, finding
 from zoo.store.digest import digest, file_digest, stamp_of
 
 RARE_BELOW = 5
 MAX_CLASSES = 10_000
 LISTED_PROBLEMS = 200
+OVERRUN_S = 0.05  # Times are rounded, and codecs trim a little.
 
 
 @dataclass
@@ -54,6 +56,16 @@ class Corpus:
     def seconds(self) -> NDArray[np.float64]:
         return np.array([info.seconds for info in self.audio_info])
 
+    @cached_property
+    def judged_s(self) -> float:
+        """The time that the labels speak for."""
+        return sum(
+            seconds
+            if clip.is_fully_judged
+            else clip.judged(self.dataset.labels, seconds, FRAME_S).any(axis=1).sum() * FRAME_S
+            for clip, seconds in zip(self.dataset.clips, self.seconds.tolist(), strict=True)
+        )
+
     @property
     def group_ids(self) -> NDArray[np.intp]:
         return self.groups.numbers
@@ -67,9 +79,16 @@ class Corpus:
 
     @cached_property
     def digest(self) -> str:
-        clips = [(c.path, c.labels, c.fold, c.split, c.group, c.start, c.end, c.events) for c in self.dataset.clips]
+        clips = [
+            (c.path, c.labels, c.fold, c.split, c.group, c.start, c.end, c.events, c.reviewed, c.unsure)
+            for c in self.dataset.clips
+        ]
         return digest(
-            clips, [info.digest for info in self.audio_info], self.dataset.multi_label, self.group_ids.tolist()
+            clips,
+            [info.digest for info in self.audio_info],
+            self.dataset.multi_label,
+            self.group_ids.tolist(),
+            self.dataset.tolerance_s,
         )
 
 
@@ -81,6 +100,39 @@ def _repeats(keys: Iterable[Hashable]) -> list[list[int]]:
     return [same for same in rows.values() if len(same) > 1]
 
 
+def _within_length(clip: Clip, seconds: float) -> tuple[Clip, str, str]:
+    """The recording with its events cut at its end; a problem if any starts after that; and a doubt if any was cut."""
+    seconds += clip.start or 0
+    if late := [event for event in clip.events if event.start >= seconds]:
+        advice = "Are the times in seconds, and counted from this file's start?"
+        return clip, f"it ends at {seconds:.2f} s, before its {late[0].label} at {late[0].start:g} s. {advice}", ""
+    if clip.reviewed and clip.reviewed[0][0] >= seconds:
+        return clip, f"it ends at {seconds:.2f} s, before its first row at {clip.reviewed[0][0]:g} s", ""
+    if (last := max((event.end for event in clip.events), default=0)) <= seconds:
+        return clip, "", ""
+    doubt = f"{clip} ends at {seconds:.2f} s, not {last:g} s" if last > seconds + OVERRUN_S else ""
+    return replace(clip, events=clip.between(0, seconds)), "", doubt
+
+
+def _has_background(clip: Clip) -> bool:
+    return clip.reviewed is None or clip.reviewed != joined_spans(event[:2] for event in clip.events)
+
+
+def _copies_joined(dataset: Dataset, known: list[AudioInfo]) -> tuple[Dataset, list[AudioInfo]]:
+    """Copies of a recording are that recording, or what one of them marks would be background in the other."""
+    places = [(clip.fold, clip.split, clip.group) for clip in dataset.clips]  # Where these differ, it is a leak.
+    keys = [
+        clip.path if info.silent else (info.digest, own)
+        for clip, info, own in zip(dataset.clips, known, places, strict=True)
+    ]
+    if not (copies := _repeats(keys)):
+        return dataset, known
+    info_of, joined = {clip.path: info for clip, info in zip(dataset.clips, known, strict=True)}, merged(dataset, keys)
+    names = [examples([dataset.clips[row].path for row in rows], 3, " = ") for rows in copies]
+    joined.warnings += finding("Copies of a recording, which count once with all their labels", names)
+    return joined, [info_of[clip.path] for clip in joined.clips]
+
+
 def audit(dataset: Dataset, started: Scan | None = None, training: bool = True) -> Corpus:
     """The usable clips, with warnings added to the dataset. Unusable ones are an error unless it says to skip them."""
     if len(dataset.labels) > MAX_CLASSES:
@@ -88,13 +140,15 @@ def audit(dataset: Dataset, started: Scan | None = None, training: bool = True) 
     scan = started or Scan(dataset)
     seen, cut = list[tuple[Clip, AudioInfo | str]](), []
     for clip, info in zip(dataset.clips, scan.results(), strict=True):
-        clip, late, doubt = within_length(clip, info.seconds) if isinstance(info, AudioInfo) else (clip, "", "")
+        clip, late, doubt = _within_length(clip, info.seconds) if isinstance(info, AudioInfo) else (clip, "", "")
         seen.append((clip, late or info))
         cut += [doubt] * bool(doubt)
     problems = dataset.problems + [f"{clip}: {info}" for clip, info in seen if isinstance(info, str)]
     usable = replace(dataset, clips=[clip for clip, info in seen if isinstance(info, AudioInfo)], problems=[])
     known = [info for _, info in seen if isinstance(info, AudioInfo)]
-    usable.warnings = [*dataset.warnings, *_doubts(usable, known)]
+    if usable.task == "detect":
+        usable, known = _copies_joined(usable, known)
+    usable.warnings = [*usable.warnings, *_doubts(usable, known)]
     usable.warnings += finding("Events that run past the end of their recording, and are cut there", cut, 3)
     if faults := _faults(dataset, problems):
         raise ZooError("\n".join([*faults, *(f"Also: {warning}" for warning in usable.warnings)]))
@@ -103,6 +157,11 @@ def audit(dataset: Dataset, started: Scan | None = None, training: bool = True) 
         raise ZooError(f"{dataset.name} has no usable audio.")
     if training and usable.task == "detect" and not usable.labels:
         raise ZooError(f"{dataset.name} has no events to learn from.")
+    if training and usable.task == "detect" and not any(map(_has_background, usable.clips)):
+        raise ZooError(
+            f"All the judged time of {dataset.name} is events, so a detector cannot learn what is none. Reject some "
+            "rows too, or add recordings that are labelled whole."
+        )
     if training and len(usable.labels) < (1 if usable.multi_label else 2):
         raise ZooError(f"Classifying needs two classes or more, and {dataset.name} has {len(usable.labels)}.")
     corpus = Corpus(usable, known, scan.scratch, find_groups(usable, known))

@@ -21,6 +21,8 @@ def _clips(root: Path) -> Iterator[Clip]:
             yield Clip(file.name, (EMOTIONS[name[2]],), fold=name[1], group=name[1])
 
 
-def emodb(*, path: str | None = None) -> Dataset:
+def emodb(may_download: bool = True, *, path: str | None = None) -> Dataset:
     protocol = "each of {} speakers left out"
-    return Official("emodb", ARCHIVE, "wav", _clips, 535, 10, "CC BY 4.0 (Burkhardt et al.)", protocol).load(path)
+    return Official("emodb", ARCHIVE, "wav", _clips, 535, 10, "CC BY 4.0 (Burkhardt et al.)", protocol).load(
+        path, may_download
+    )

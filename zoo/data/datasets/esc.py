@@ -23,10 +23,12 @@ def _clips(root: Path, ten: bool = False) -> Iterator[Clip]:
             yield Clip(row["filename"], (row["category"],), fold=row["fold"], group=group, row=number)
 
 
-def esc50(*, path: str | None = None) -> Dataset:
-    return Official("esc50", ARCHIVE, TABLE, _clips, 2000, 5, "CC BY-NC 3.0 (K. J. Piczak)").load(path)
+def esc50(may_download: bool = True, *, path: str | None = None) -> Dataset:
+    return Official("esc50", ARCHIVE, TABLE, _clips, 2000, 5, "CC BY-NC 3.0 (K. J. Piczak)").load(path, may_download)
 
 
-def esc10(*, path: str | None = None) -> Dataset:
+def esc10(may_download: bool = True, *, path: str | None = None) -> Dataset:
     licence = "CC BY 3.0 (K. J. Piczak)"
-    return Official("esc10", ARCHIVE, TABLE, partial(_clips, ten=True), 400, 5, licence, also_in="esc50").load(path)
+    return Official("esc10", ARCHIVE, TABLE, partial(_clips, ten=True), 400, 5, licence, also_in="esc50").load(
+        path, may_download
+    )

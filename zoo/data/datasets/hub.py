@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ from pydantic import PositiveInt
 
 from zoo.audio.sources import mono
 from zoo.data.clips import Dataset, LetterCase, split_named
-from zoo.data.readers.columns import Columns, Row, Table, candidates
+from zoo.data.readers.columns import Row, Table, candidates
+from zoo.data.readers.options import Columns, ReadOptions
 from zoo.data.readers.rows import clips_from
 from zoo.data.readers.table import joined
 from zoo.errors import ZooError
@@ -82,7 +84,9 @@ def from_hugging_face(
     chosen: Columns = {"path": audio[0]} if audio else {}
     chosen |= (columns or {}) | ({"group": None} if group_from else {})
     tables = {split: _table(part, chosen, root) for split, part in parts.items()}
-    found = clips_from(joined(tables, chosen, "give them the same columns"), chosen, label_separator, root)
+    table = replace(joined(tables, chosen, "give them the same columns"), name=name)
+    found = clips_from(table, ReadOptions(chosen, label_separator, multi_label=options.get("multi_label", False)), root)
+    found.check_judged()
     if group_from:
         found.group_by(group_from)
     return found.dataset(name, **options)

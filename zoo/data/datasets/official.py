@@ -29,9 +29,9 @@ class Official:
     protocol: str = "official {}-fold"
     also_in: str | None = None
 
-    def load(self, path: str | None) -> Dataset:
+    def load(self, path: str | None, may_download: bool = True) -> Dataset:
         folder = Path(path) if path else provided("ZOO_DATA_DIR", self.name)
-        folder = folder or provided("ZOO_DATA_DIR", self.also_in or self.name) or self._fetched()
+        folder = folder or provided("ZOO_DATA_DIR", self.also_in or self.name) or self._fetched(may_download)
         return self._read(folder)
 
     def _read(self, folder: Path) -> Dataset:
@@ -60,9 +60,9 @@ class Official:
             )
         return dataset
 
-    def _fetched(self) -> Path:
+    def _fetched(self, may_download: bool) -> Path:
         folder = cache_dir() / "datasets" / Path(self.remote.name).stem
-        if not folder.exists():
+        if may_download and not folder.exists():
             archive = download(self.remote, f"Put a copy in ZOO_DATA_DIR/{self.name}, or give its folder as data.path.")
             say(f"Unpacking {archive.name}")
             try:

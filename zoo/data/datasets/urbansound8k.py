@@ -24,5 +24,5 @@ def _clips(root: Path) -> Iterator[Clip]:
         yield Clip(row["slice_file_name"], (row["class"],), fold=row["fold"], group=group, row=number)
 
 
-def urbansound8k(*, path: str | None = None) -> Dataset:
-    return Official("urbansound8k", ARCHIVE, TABLE, _clips, 8732, 10, LICENCE).load(path)
+def urbansound8k(may_download: bool = True, *, path: str | None = None) -> Dataset:
+    return Official("urbansound8k", ARCHIVE, TABLE, _clips, 8732, 10, LICENCE).load(path, may_download)

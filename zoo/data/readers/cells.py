@@ -8,12 +8,18 @@ from collections.abc import Iterable
 from typing import Any
 
 from zoo.errors import ZooError
+from zoo.store.text import unescaped
 
 
 def text(cell: Any) -> str:
     if isinstance(cell, float) and (cell.is_integer() or math.isnan(cell)):  # NaN is how pandas writes a gap.
         cell = int(cell) if cell.is_integer() else None
     return "" if cell is None else " ".join(str(cell).replace("\0", "").split())
+
+
+def unescaped_row(cells: Iterable[Any]) -> list[Any]:
+    """Without the apostrophes that keep a spreadsheet from running a cell."""
+    return [unescaped(cell) if isinstance(cell, str) else cell for cell in cells]
 
 
 def listed(cells: Iterable[Any]) -> str:
@@ -34,6 +40,11 @@ def identifier(cell: Any) -> str | None:
 def is_number(cell: Any) -> bool:
     """As it is typed, in any locale, or as m:ss."""
     return bool(re.fullmatch(r"[-+]?(\d+:)*(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?", text(cell), re.IGNORECASE))
+
+
+def as_number(cell: Any) -> float | None:
+    written = text(cell).replace(",", ".")
+    return float(written) if is_number(written) and ":" not in written else None
 
 
 def number(cell: Any, role: str) -> float | None:

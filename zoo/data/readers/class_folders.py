@@ -6,52 +6,53 @@ from dataclasses import replace
 from pathlib import Path
 
 from zoo.audio.listing import Listing, is_junk, unused
-from zoo.data.clips import Clip, Loaded, split_named
-from zoo.data.readers.columns import Columns, candidates
+from zoo.data.clips import Clip, split_named
+from zoo.data.readers.columns import candidates
 from zoo.data.readers.listed import from_table, unlisted
+from zoo.data.readers.loaded import Loaded
 from zoo.data.readers.locate import Locator
-from zoo.data.readers.table import MAX_TABLE_BYTES, TABLE_SUFFIXES, joined, read_table
+from zoo.data.readers.options import ReadOptions
+from zoo.data.readers.table import MAX_TABLE_BYTES, TABLE_SUFFIXES, is_table, joined, read_table
 from zoo.errors import ZooError, examples, finding
 from zoo.store.text import read_text
 
 MAX_TABLES = 20  # More than this in a folder belong to single recordings.
 
 
-def _metadata(root: Path, paths: list[Path], columns: Columns, separator: str | None) -> Loaded:
+def _metadata(root: Path, paths: list[Path], options: ReadOptions) -> Loaded:
     """Hugging Face's AudioFolder: a metadata file at the top, or one in each split's folder."""
-    tables, warnings = {}, list[str]()
+    tables, columns = {}, options.columns
     for path in paths:
-        table, own = read_table(path, columns, labelled=False)
+        table = read_table(path, columns, labelled=False)
         place, folder = candidates("path", table.header, columns)[0], path.parent.relative_to(root)
         for index, (number, cells) in enumerate(table.rows if folder.parts else ()):
             if place < len(cells) and cells[place]:
                 table.rows[index] = number, [*cells[:place], f"{folder.as_posix()}/{cells[place]}", *cells[place + 1 :]]
-        tables[path.relative_to(root).as_posix()], warnings = table, warnings + own
+        tables[path.relative_to(root).as_posix()] = table
     table = joined(tables, columns, "give one of them as the data")
-    loaded = from_table(table, columns, separator, Locator(root), paths[0])
+    loaded = from_table(table, options, Locator(root))
     if not loaded.labelled and "label" not in columns and len(table.header) > len(loaded.roles):
         raise ZooError(
             f"{paths[0]} has no column 'label'. Its header is: {', '.join(table.header)}. Name the right column as "
             "data.columns.label, or set data.labels_from=folders."
         )
-    loaded.warnings += warnings
     return loaded
 
 
 def tables_in(listing: Listing) -> list[Path]:
-    paths = [path for path in listing.others if path.suffix.lower() in TABLE_SUFFIXES]
-    return sorted(paths, key=lambda path: len(path.parts))[:MAX_TABLES]
+    paths = [path for path in listing.others if path.suffix.lower() in (*TABLE_SUFFIXES, ".json") and path.is_file()]
+    return list(filter(is_table, sorted(paths, key=lambda path: len(path.parts))[:MAX_TABLES]))
 
 
-def _label_tables(listing: Listing, columns: Columns) -> dict[Path, Loaded]:
+def _label_tables(listing: Listing, options: ReadOptions) -> dict[Path, Loaded]:
     """The tables in a folder that label its audio."""
-    found = {}
+    found, columns = {}, options.columns
     for path in tables_in(listing):
         with suppress(ZooError, OSError):
-            table, _ = read_table(path, columns)
-            found[path] = from_table(table, {"group": None, **columns}, None, Locator(path.parent, True), path)
+            table = read_table(path, columns)
+            found[path] = from_table(table, ReadOptions({"group": None, **columns}), Locator(path.parent, True))
             found[path].roles |= {"group"} if candidates("group", table.header, columns) else set()
-    return found
+    return {path: loaded for path, loaded in found.items() if not (loaded.guesses or "predicted" in loaded.roles)}
 
 
 def _adds_to_folders(table: Loaded) -> bool:
@@ -76,15 +77,15 @@ def _apply_split_list(loaded: Loaded, path: Path) -> bool:
     return bool(listed)
 
 
-def from_class_folders(root: Path, listing: Listing, columns: Columns, separator: str | None) -> Loaded:
+def from_class_folders(root: Path, listing: Listing, options: ReadOptions) -> Loaded:
     tables = [
         path for path in listing.others if path.stem.lower() == "metadata" and path.suffix.lower() in TABLE_SUFFIXES
     ]
     if tables:
-        loaded = _metadata(root, tables, columns, separator)
-        loaded.warnings += unlisted(loaded, listing.audio)
+        loaded = _metadata(root, tables, options)
+        loaded.unlisted = unlisted(loaded, listing.audio)
     else:
-        found = _label_tables(listing, columns) if "label" not in columns or columns["label"] else {}
+        found = _label_tables(listing, options) if options.columns.get("label", True) else {}
         if rivals := [path for path, table in found.items() if _adds_to_folders(table)]:
             raise ZooError(
                 f"{root} holds a table that says more than its folders do: {examples(rivals)}. Give the table as the "
@@ -94,7 +95,7 @@ def from_class_folders(root: Path, listing: Listing, columns: Columns, separator
         tables = [path for path in listing.others if path.parent == root and _apply_split_list(loaded, path)]
         if tables and not any(clip.split == "train" for clip in loaded.clips):
             loaded.clips = [replace(clip, split=clip.split or "train") for clip in loaded.clips]
-    filled = {file.relative_to(root).parts[0] for file in (*listing.audio, *tables)}
+    filled = {file.relative_to(root).parts[0] for file in (*listing.audio, *tables)} | {"runs"}
     empty = [f.name for f in sorted(root.iterdir()) if f.is_dir() and f.name not in filled and not is_junk(f.name)]
     loaded.warnings += finding("Folders with no audio", empty)
     loaded.warnings += unused([path for path in listing.others if path not in tables], root)

@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from zoo.data.readers.cells import listed, text
-from zoo.data.readers.columns import Columns, Row, Table, candidates, with_one_hot_labels
+from zoo.data.readers.cells import listed, text, unescaped_row
+from zoo.data.readers.class_columns import with_one_hot_labels
+from zoo.data.readers.columns import Row, Table, candidates
+from zoo.data.readers.label_studio import from_label_studio
+from zoo.data.readers.options import Columns
 from zoo.errors import ZooError
 
 
@@ -28,8 +31,10 @@ def table_of(frame: Any, columns: Columns, labelled: bool) -> Table:
     frame = frame.reset_index(allow_duplicates=True) if any(frame.index.names) else frame
     header = list(map(text, frame.columns))
     cells = frame.astype(object).where(frame.notna(), None).itertuples(name=None)
-    rows: list[Row] = [(text(name), list(map(_cell, own))) for name, *own in cells if any(c is not None for c in own)]
-    table = with_one_hot_labels(Table(header, rows), columns)
+    rows: list[Row] = [
+        (text(name), unescaped_row(map(_cell, own))) for name, *own in cells if any(c is not None for c in own)
+    ]
+    table = with_one_hot_labels(from_label_studio(Table(header, rows, "the DataFrame")), columns)
     for role in ("path", "label")[: 1 + labelled]:
         if not candidates(role, table.header, columns):  # type: ignore[arg-type]
             raise ZooError(

@@ -1,115 +1,104 @@
-"""From a table's rows, each an event, to the recordings that hold them."""
+"""From a table's rows to events, and to the time that they speak for."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 
-from zoo.data.clips import UNNAMED, Clip, Event, Loaded
-from zoo.data.readers.cells import is_number, text, words
-from zoo.data.readers.columns import REVIEWED, Columns, Table, candidates, find_roles
+from zoo.data.clips import UNNAMED, Clip, Event
+from zoo.data.identity import file_id, file_ids
+from zoo.data.readers.columns import REVIEWED, Table
+from zoo.data.readers.loaded import Loaded
+from zoo.data.readers.locate import Locator
+from zoo.data.readers.options import ReadOptions
+from zoo.data.readers.roles import find_roles
+from zoo.data.readers.rows import LabelRow, RowReader
+from zoo.data.readers.verdicts import Verdict
 from zoo.errors import ZooError, examples, finding
 
 DEFAULT_CLASS = "event"
-# Raven's columns of text, and those in which people write remarks.
-NOT_LABELS = {"view", "file", "path", "date", "time", "datetime", "note", "notes", "comment", "comments", "remarks"}
-OVERRUN_S = 0.05  # Times are rounded, and codecs trim a little.
+NO_CALL = "nocall"  # BirdNET's row for a recording in which it found nothing.
+ONLY_FOUND = (
+    "Some labels are verdicts on a model's detections. What that model missed is not marked, so recall on those "
+    "recordings is too high."
+)
 
 
-def lists_events(table: Table, columns: Columns) -> bool:
-    """Whether it can mean nothing but detection: as in DCASE's tables, some row is a recording without events."""
-    places = find_roles(table, {"group": None, **columns}).places
-    if REVIEWED[0] in places:
+def lists_events(table: Table, options: ReadOptions) -> bool:
+    """Whether it can mean nothing but detection: it is a detector's, or as in DCASE some row is a bare file's name."""
+    places = find_roles(table, options.with_columns({"group": None, "label": options.columns.get("label")})).places
+    if table.of_events or REVIEWED[0] in places:
         return True
-    roles = [places[role] for role in ("start", "end", "duration", "label") if role in places]
-    if "start" not in places or len(roles) < 2:
+    if "start" not in places or not places.keys() & {"end", "duration"}:
         return False
+    if "score" in places and "predicted" not in places and any(table.texts(places["start"])):
+        return True
+    places = find_roles(table, options.with_columns({"group": None})).places
+    roles = [places[role] for role in ("start", "end", "duration", "label") if role in places]
     rows = list(zip(table.texts(places["path"]), *map(table.texts, roles), strict=True))
     timed, empty = {row[0] for row in rows if row[1]}, {row[0] for row in rows if not any(row[1:])}
     return bool(timed and empty - timed - {""})
 
 
-def with_label_column(table: Table, columns: Columns) -> Columns:
-    """Raven's users name the label's column themselves, so it is the one column of text that has no other role."""
-    if "label" in columns or candidates("label", table.header, columns):
-        return columns
-    taken = find_roles(table, columns).places.values()
-    spare = [
-        name
-        for place, name in enumerate(table.header)
-        if place not in taken
-        and words(name).rpartition(" ")[2] not in NOT_LABELS
-        and not all(map(is_number, filter(None, table.texts(place))))
-    ]
-    if len(spare) > 1:
-        raise ZooError(f"Any of the columns {', '.join(spare)} could be the label. Name one as data.columns.label.")
-    return columns | {"label": text(spare[0])} if spare else columns
+def _as_recording(row: LabelRow, is_whole: bool, point_s: float) -> Clip:
+    """A row as all that it says of its recording. Unless the table `is_whole`, it speaks for its own time alone."""
+    clip = replace(row.clip, labels=(), start=None, end=None, reviewed=None if is_whole else ())
+    if (start := row.clip.start) is None:
+        return clip
+    end = row.clip.end if row.clip.end and row.clip.end > start else round(start + point_s, 9)
+    labels = (UNNAMED,) if row.is_blank else row.clip.labels
+    if row.verdict is Verdict.OPEN:
+        return replace(clip, unsure=(Event(start, end, UNNAMED if is_whole else (*labels, UNNAMED)[0]),))
+    if not is_whole:
+        clip = replace(clip, reviewed=(row.reviewed or (start, end),))
+    unsure = tuple(Event(start, end, label) for label in row.unsure)
+    events = [Event(start, end, label) for label in labels] if row.verdict is Verdict.ACCEPTED else []
+    return replace(clip, unsure=unsure).holding(events)
 
 
-def _name_for_unnamed(rows: list[Clip], given: str | None) -> str:
+def events_from(table: Table, options: ReadOptions, locator: Locator, recordings: Sequence[Clip] = ()) -> Loaded:
+    """A clip for each row. The table also labels the `recordings`, whether or not it has rows for them.
+
+    A person's table speaks for all the time of its recordings. A model's speaks for the rows that were judged.
+    """
+    reader = RowReader(table, options, locator.root, locator, events=True)
+    loaded, rows = reader.loaded, list(reader)
+    if reader.is_guesswork:
+        placeholders = [row for row in rows if [label.casefold() for label in row.clip.labels] == [NO_CALL]]
+        recordings = [*recordings, *(replace(row.clip, labels=(), start=None, end=None) for row in placeholders)]
+        rows = [row for row in rows if [label.casefold() for label in row.clip.labels] != [NO_CALL]]
+    is_a_models = reader.is_guesswork or reader.lists_candidates
+    is_whole = options.reviewed == "all" or not (options.reviewed or is_a_models)
+    loaded.clips = [_as_recording(row, is_whole, options.point_s) for row in rows]
+    loaded.clips += recordings if is_whole else ()
+    judged = [row.clip for row in rows if row.verdict is not Verdict.OPEN]
+    if reader.is_guesswork and not (is_whole or judged):
+        loaded.note_guesses(table.name)
+    else:
+        loaded.note_unjudged([row.clip for row in rows if row.verdict is Verdict.OPEN])
+    if reader.is_guesswork and judged and not is_whole:
+        loaded.warnings.append(ONLY_FOUND)
+    points = [clip for clip in judged if clip.start is not None and clip.end in (None, clip.start)]
+    kind = f"Point labels, each taken to start an event of {options.point_s:g} s (data.point_s)"
+    loaded.warnings += finding(kind, points, 3)
+    return loaded
+
+
+def _named(rows: list[Clip], given: str | None) -> list[Clip]:
     unnamed = [row for row in rows if UNNAMED in row.labels]
     if unnamed and not given and any(set(row.labels) - {UNNAMED} for row in rows):
         raise ZooError(
             f"Some events have no label text ({len(unnamed):,}), and others do: {examples(unnamed, 3)}. Write their "
             "class, or give one for them all, as in data.unnamed=dog."
         )
-    return given or DEFAULT_CLASS
-
-
-def _merged(stretches: Iterable[tuple[float, float]]) -> list[tuple[float, float]]:
-    merged: list[tuple[float, float]] = []
-    for start, end in sorted(stretches):
-        if merged and start <= merged[-1][1]:
-            start, end = merged[-1][0], max(merged.pop()[1], end)
-        merged.append((start, end))
-    return merged
-
-
-def _labelled_time(rows: list[Clip], unnamed: str, point_s: float) -> list[Clip]:
-    """One file's recording, or those stretches of it that its rows call reviewed."""
-    places = {role: {getattr(row, role) for row in rows} - {None} for role in ("fold", "split", "group")}
-    for role, values in places.items():
-        if len(values) > 1:
-            raise ZooError(
-                f"The rows of {rows[0].path} differ in their {role} ({examples(sorted(values), 3, ', ')}), and a "
-                f"recording has one. data.columns.{role}=null leaves the column out."
-            )
-    events = {
-        Event(row.start, row.start + point_s if row.end in (None, row.start) else row.end or 0, label or unnamed)
+    name = given or DEFAULT_CLASS
+    return [
+        row.holding(event._replace(label=event.label or name) for event in row.events) if UNNAMED in row.labels else row
         for row in rows
-        if row.start is not None
-        for label in row.labels
-    }
-    fold, split, group = (min(own, default=None) for own in places.values())
-    whole = Clip(rows[0].path, (), fold, split, group).holding(events)
-    if not (stretches := _merged(row.reviewed for row in rows if row.reviewed)):
-        return [whole]
-    if outside := [one for one in whole.events if not any(a < one.end and one.start < b for a, b in stretches)]:
-        raise ZooError(
-            f"The {outside[0].label} at {outside[0].start:g} s of {whole.path} is in none of that file's reviewed "
-            "stretches. Give its row a reviewed_from and a reviewed_to."
-        )
-    return [replace(whole, start=start, end=end).holding(whole.between(start, end)) for start, end in stretches]
+    ]
 
 
-def join_events(loaded: Loaded, unnamed: str | None, point_s: float) -> None:
+def finish_events(loaded: Loaded, unnamed: str | None) -> None:
     """A recording with a faulty row is left out whole, since the lost event would be learnt as background."""
-    name, rows_of = _name_for_unnamed(loaded.clips, unnamed), defaultdict(list)
-    for row in loaded.clips:
-        if row.path not in loaded.faulty:
-            rows_of[row.path].append(row)
-    points = [row for row in loaded.clips if row.start is not None and row.end in (None, row.start)]
-    loaded.warnings += finding(f"Point labels, each taken to start an event of {point_s:g} s (data.point_s)", points, 3)
-    loaded.clips = [clip for rows in rows_of.values() for clip in _labelled_time(rows, name, point_s)]
-
-
-def within_length(clip: Clip, seconds: float) -> tuple[Clip, str, str]:
-    """The recording with its events cut at its end; a problem if any starts after that; and a doubt if any was cut."""
-    seconds += clip.start or 0
-    if all(event.end <= seconds for event in clip.events):
-        return clip, "", ""
-    if late := [event for event in clip.events if event.start >= seconds]:
-        advice = "Are the times in seconds, and counted from this file's start?"
-        return clip, f"it ends at {seconds:.2f} s, before its {late[0].label} at {late[0].start:g} s. {advice}", ""
-    last = max(event.end for event in clip.events)
-    doubt = f"{clip} ends at {seconds:.2f} s, not {last:g} s" * (last > seconds + OVERRUN_S)
-    return replace(clip, events=clip.between(0, seconds)), "", doubt
+    faulty, files = {file_id(loaded.root, path) for path in loaded.faulty}, file_ids(loaded.root, loaded.clips)
+    judged = {file for file, row in zip(files, loaded.clips, strict=True) if row.reviewed != ()}
+    usable = [row for file, row in zip(files, loaded.clips, strict=True) if file in judged and file not in faulty]
+    loaded.clips = _named(usable, unnamed)

@@ -3,26 +3,28 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
 from zoo.audio.listing import Listing, audio_files, list_folder, unused
-from zoo.data.clips import Dataset, LetterCase, Loaded, TaskName, split_named
+from zoo.data.clips import Dataset, LetterCase, TaskName, split_named
 from zoo.data.readers.class_folders import from_class_folders, tables_in
-from zoo.data.readers.columns import Columns, Table, candidates
+from zoo.data.readers.columns import Table, candidates
 from zoo.data.readers.dataframe import table_of
-from zoo.data.readers.events import join_events, lists_events, with_label_column
+from zoo.data.readers.events import finish_events, lists_events
 from zoo.data.readers.folders import label_by_folder
-from zoo.data.readers.label_files import SUFFIXES, from_label_files, is_of_one_recording, read_label_file, recordings_of
+from zoo.data.readers.label_files import from_label_files, is_of_one_recording, read_label_file
 from zoo.data.readers.listed import from_table, neighbours, take_splits_from_paths, unlisted
+from zoo.data.readers.loaded import Loaded
 from zoo.data.readers.locate import Locator, comparable
-from zoo.data.readers.table import NoHeaderError, read_table
-from zoo.errors import ZooError, examples
+from zoo.data.readers.options import Columns, ReadOptions, Reviewed
+from zoo.data.readers.pairing import SUFFIXES, recordings_of
+from zoo.data.readers.table import NoHeaderError, is_table, read_table
+from zoo.errors import ZooError
 from zoo.progress import say
-
-UNLABELLED = "Recordings without labels, which are not used (an empty label file marks one as all background)"
 
 
 def files(
@@ -45,6 +47,8 @@ def files(
     letter_case: LetterCase = "refuse",
     unnamed: str | None = None,
     point_s: PositiveFloat = 0.2,
+    reviewed: Reviewed | None = None,
+    tier: str | list[str] | None = None,
 ) -> Dataset:
     """Without a `task` it is for detection if it can mean nothing else.
 
@@ -59,7 +63,9 @@ def files(
         raise ZooError(f"data.sheet goes with a workbook, and {place} is none.")
     columns |= {"group": None} if group_from else {}
     columns |= {"label": None} if labels_from == "folders" else {}
-    reader = _Reader(columns, label_separator, task or ("classify" if labels_from == "folders" else None))
+    tiers = (tier,) if isinstance(tier, str) else tuple(tier or ())
+    reading = ReadOptions(columns, label_separator, reviewed, tiers, point_s, multi_label, alone)
+    reader = _Reader(reading, task or ("classify" if labels_from == "folders" else None))
     folder = Path(audio).expanduser() if audio else None
     if frame is not None:
         loaded = reader.table(table_of(frame, columns, reader.needs_labels), place, folder)
@@ -68,10 +74,11 @@ def files(
     else:
         loaded = reader.file(place, folder, None if sheet is None else str(sheet))
     if reader.task == "detect":
-        join_events(loaded, unnamed, point_s)
+        finish_events(loaded, unnamed)
         take_splits_from_paths(loaded, columns)
     elif not task and any(clip.end for clip in loaded.clips):
         say("Each row is a clip to classify. To find such sounds in whole recordings instead, add task=detect.")
+    loaded.check_judged()
     if group_from:
         loaded.group_by(group_from)
     if not loaded.labelled and reader.task != "detect":
@@ -90,95 +97,129 @@ def files(
 class _Reader:
     """`task` is settled as the data is read, unless it is given."""
 
-    columns: Columns
-    separator: str | None
+    options: ReadOptions
     task: TaskName | None
-
-    def _events(self, table: Table, locator: Locator, place: Path) -> Loaded:
-        if not candidates("start", table.header, self.columns):
-            raise ZooError(f"Detection needs each event's times, and {place} has no column 'start'.")
-        self.task = "detect"
-        return from_table(table, with_label_column(table, self.columns), self.separator, locator, place, events=True)
 
     @property
     def needs_labels(self) -> bool:
-        return self.task != "detect" and self.columns.get("label", True) is not None
+        return self.task != "detect" and self.options.columns.get("label", True) is not None
+
+    def _events(self, table: Table, locator: Locator) -> Loaded:
+        if not candidates("start", table.header, self.options.columns):
+            raise ZooError(f"Detection needs each event's times, and {table.name} has no column 'start'.")
+        return from_table(table, self.options, locator, events=True)
 
     def file(self, place: Path, audio: Path | None, sheet: str | None) -> Loaded:
-        try:
-            table, warnings = read_table(place, self.columns, sheet, self.needs_labels)
-        except NoHeaderError:
-            locator = Locator(audio or place.parent, beside=not audio)
-            owners = recordings_of([place], audio_files(locator.root)) if self.task != "classify" else {}
-            tables = self._label_files([place]) if self.task != "classify" else {}
-            if not (tables and (owners or is_of_one_recording(tables[place]))):
-                raise
-            self.task = "detect"
-            return from_label_files(tables, owners, self.columns, self.separator, locator)
-        loaded = self.table(table, place, audio)
-        loaded.warnings += warnings
-        return loaded
+        failure = NoHeaderError(f"{place} is not a table that the zoo reads: save it as CSV, TSV, xlsx or JSON Lines.")
+        if is_table(place):
+            try:
+                return self.table(read_table(place, self.options.columns, sheet, self.needs_labels), place, audio)
+            except NoHeaderError as error:
+                failure = error
+        locator = Locator(audio or place.parent, beside=not audio)
+        tables = self._label_files([place]) if self.task != "classify" else {}
+        if not tables:
+            raise failure
+        owners = recordings_of([locator.root / place.name], audio_files(locator.root), locator.root)
+        names_files = candidates("path", tables[place].header, self.options.columns)
+        if not (owners or names_files or is_of_one_recording(tables[place])):
+            raise failure
+        self.task = "detect"
+        return from_label_files(tables, {place: next(iter(owners.values()), [])}, self.options, locator)
 
     def table(self, table: Table, place: Path, audio: Path | None) -> Loaded:
         locator = Locator(audio or place.parent, beside=not audio)
-        if self.task == "detect" or (not self.task and lists_events(table, self.columns)):
-            loaded = self._events(table, locator, place)
+        if self.task == "detect" or (not self.task and lists_events(table, self.options)):
+            loaded, self.task = self._events(table, locator), "detect"
         else:
-            loaded = from_table(table, self.columns, self.separator, locator, place)
-        loaded.warnings += unlisted(loaded, audio_files(audio) if audio else neighbours(loaded))
+            loaded = from_table(table, self.options, locator)
+        loaded.unlisted = unlisted(loaded, audio_files(audio) if audio else neighbours(loaded))
         return loaded
 
     def _label_files(self, files: Iterable[Path]) -> dict[Path, Table]:
-        tables = {file: read_label_file(file, self.columns) for file in files if file.suffix.lower() in SUFFIXES}
+        tables = {f: read_label_file(f, self.options.columns) for f in files if f.suffix.lower() in SUFFIXES}
         return {file: table for file, table in tables.items() if table}
 
-    def _labelled_recordings(self, root: Path, listing: Listing) -> tuple[Loaded, list[Path]] | None:
-        """The events in a folder's label files or in its one table of them, and those files."""
-        owners = recordings_of(listing.others, listing.audio)
+    def _from_label_files(self, root: Path, listing: Listing) -> tuple[Loaded, list[Path]]:
+        owners = recordings_of(listing.others, listing.audio, root)
         ravens = [file for file in listing.others if file.name.lower().endswith(".selections.txt")]
-        tables = self._label_files([*owners, *ravens])
-        tables = {f: t for f, t in tables.items() if f in owners or candidates("path", t.header, self.columns)}
-        if any(table.rows or self.task for table in tables.values()):
-            loaded = from_label_files(tables, owners, self.columns, self.separator, Locator(root))
-            if self.task or not _sorted_into_classes(loaded, listing):
-                return loaded, list(tables)
-            say("The folders are taken for classes. To find the events in the label files instead, add task=detect.")
-            return None
-        found = {}
-        for path in tables_in(listing):
+        tables = self._label_files(sorted({*owners, *ravens}))
+        columns = self.options.columns
+        tables = {f: t for f, t in tables.items() if f in owners or candidates("path", t.header, columns)}
+        if not any(table.rows or self.task for table in tables.values()):
+            return Loaded(root), []
+        return from_label_files(tables, owners, self.options, Locator(root)), list(tables)
+
+    def _from_tables(self, root: Path, paths: list[Path]) -> tuple[Loaded, list[Path]]:
+        """The events in a folder's tables, which must not disagree."""
+        tables, columns = {}, self.options.columns
+        for path in paths:
             with suppress(ZooError, OSError):
-                table, warnings = read_table(path, self.columns, labelled=False)
-                if lists_events(table, self.columns) or (self.task and candidates("start", table.header, self.columns)):
-                    found[path] = table, warnings
-        if len(found) > 1:
-            raise ZooError(f"{root} holds several tables of events: {examples(list(found))}. Give one as the data.")
-        for path, (table, warnings) in found.items():
-            loaded = self._events(table, Locator(path.parent, beside=True), path)
-            loaded.warnings += warnings
-            return loaded, [path]
-        return None
+                table = read_table(path, columns, labelled=False)
+                if lists_events(table, self.options) or (self.task and candidates("start", table.header, columns)):
+                    tables[path] = table
+        each = {
+            path: self._events(table, Locator(path.parent, beside=True)).under(root) for path, table in tables.items()
+        }
+        marked = {path: loaded.events_by_file() for path, loaded in each.items()}
+        for one, other in combinations(marked, 2):
+            if any(marked[other].get(file, events) != events for file, events in marked[one].items()):
+                raise ZooError(
+                    f"{one} and {other} give the same recordings other events. Give one as the data, or for their "
+                    "events together a list: data=[first, second]."
+                )
+        whole = Loaded(root)
+        for loaded in each.values():
+            whole.extend(loaded)
+        return whole, list(each)
+
+    def _labelled_recordings(self, root: Path, listing: Listing) -> tuple[Loaded, list[Path]] | None:
+        """The events in a folder's label files or else in its tables, and those files."""
+        loaded, used = self._from_label_files(root, listing)
+        if not loaded.has_labels:
+            listed, tables = self._from_tables(root, [path for path in tables_in(listing) if path not in used])
+            loaded.extend(listed)
+            used += tables
+        if used and not self.task and _sorted_into_classes(loaded, listing):
+            if loaded.has_labels:
+                say(
+                    "The folders are taken for classes. To find the events in the label files instead, add task=detect."
+                )
+            return None
+        return (loaded, used) if used else None
 
     def folder(self, root: Path) -> Loaded:
-        listing = list_folder(root)
+        listing = _without_runs(list_folder(root), root)
         if not listing.audio:
             raise ZooError(f"{root} holds no audio files. {' '.join(unused(listing.others, root))}".strip())
         if self.task != "classify" and (found := self._labelled_recordings(root, listing)):
             (loaded, used), self.task = found, "detect"
-            loaded.warnings += unlisted(loaded, listing.audio, UNLABELLED)
-            loaded.warnings += unused([path for path in listing.others if path not in used], root)
+            loaded.unlisted = unlisted(loaded, listing.audio)
+            loaded.warnings += unused(sorted({*listing.others} - {*used}), root)
             return loaded
         if self.task == "detect":
             raise ZooError(
                 f"Detection needs each event's times, and {root} has no table of them, nor label files that are named "
                 "after its recordings, as rec.txt is after rec.wav."
             )
-        return from_class_folders(root, listing, self.columns, self.separator)
+        return from_class_folders(root, listing, self.options)
+
+
+def _without_runs(listing: Listing, root: Path) -> Listing:
+    """A run's folder may lie among the data, and its tables are no labels."""
+    names = {file for file in listing.others if file.name in ("results.json", "results.csv")}
+    runs = {file.parent for file in names if {file.with_suffix(".json"), file.with_suffix(".csv")} <= names}
+    own = [place for run in runs for place in (run.glob("*/held_out.npz") if run == root else [run / "results.json"])]
+    folders = {place.parent for place in own}
+    others = [file for file in listing.others if folders.isdisjoint(file.parents)] if folders else listing.others
+    return Listing(listing.audio, others)
 
 
 def _sorted_into_classes(loaded: Loaded, listing: Listing) -> bool:
-    """Whether the folders could be the classes: few recordings have label files, or the labels name the folders."""
+    """Whether the folders could be the classes: few recordings have labels, or the labels name the folders."""
     folders = {file.parent for file in listing.audio if not split_named(file.parent.name)}
     labelled = [clip for clip in loaded.clips if clip.labels]
     agreeing = sum({*map(comparable, clip.labels)} <= {*comparable(clip.path).split("/")} for clip in labelled)
-    few = 10 * len({clip.path for clip in loaded.clips}) < len(listing.audio) and len(labelled) < len(listing.audio)
+    judged = {clip.path for clip in loaded.clips if clip.reviewed != ()}
+    few = 10 * len(judged) < len(listing.audio) and len(labelled) < len(listing.audio)
     return len(folders) > 1 and (few or 2 * agreeing > len(labelled))

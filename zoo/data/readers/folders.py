@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from zoo.data.clips import SPLITS, Clip, Loaded, fold_named
+from zoo.data.clips import SPLITS, Clip, fold_named
 from zoo.data.readers.cells import words
 from zoo.data.readers.labels import classes_of
+from zoo.data.readers.loaded import Loaded
 from zoo.errors import ZooError, examples, finding
 
 Folders = tuple[str, ...]

@@ -1,4 +1,4 @@
-"""Files of labels that each belong to one recording, as Audacity and Raven write them."""
+"""Files of labels that each belong to one recording, as Audacity, Raven, Praat and Sonic Visualiser write them."""
 
 import os
 import re
@@ -7,100 +7,92 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from zoo.audio.listing import AUDIO_SUFFIXES
-from zoo.data.clips import Clip, Loaded
-from zoo.data.readers.cells import is_number
-from zoo.data.readers.columns import Columns, Row, Table, candidates
-from zoo.data.readers.events import with_label_column
+from zoo.data.clips import Clip, Origin
+from zoo.data.readers import headerless, textgrid
+from zoo.data.readers.cells import is_number, text, words
+from zoo.data.readers.class_columns import with_one_hot_labels
+from zoo.data.readers.columns import RECORDING, Row, Table, candidates
+from zoo.data.readers.events import events_from
+from zoo.data.readers.loaded import Loaded
 from zoo.data.readers.locate import Locator, comparable
-from zoo.data.readers.rows import clips_from
-from zoo.data.readers.table import MAX_TABLE_BYTES, NoHeaderError, read_columns
+from zoo.data.readers.options import Columns, ReadOptions
+from zoo.data.readers.table import MAX_TABLE_BYTES, NoHeaderError, is_table, read_columns
 from zoo.errors import ZooError, examples
+from zoo.store.outputs import Outputs
 from zoo.store.text import read_text
 
-SUFFIXES = (".txt", ".tsv", ".csv")
-AUDACITY = ["start", "end", "label"]
-# What may follow the recording's name, as in "rec.Table.1.selections.txt" and "rec.wav_labels.txt".
-ENDING = re.compile(
-    r"[\W_]+(table\W?\d*|selections?|labels?( ?track)?|annotations?|events?|audacity|raven)$"
-    rf"|({'|'.join(map(re.escape, sorted(AUDIO_SUFFIXES)))})$"
-)
-
-
-def recordings_of(files: list[Path], audio: list[Path]) -> dict[Path, list[Path]]:
-    """For each file that is named after any, the recordings of that name: those beside it, or else those nearest."""
-    by_stem, found = defaultdict(list), {}
-    for recording in audio:
-        by_stem[comparable(recording.stem)].append(recording)
-    for file in (file for file in files if file.suffix.lower() in SUFFIXES):
-        stem = comparable(file.stem)
-        while stem not in by_stem and ENDING.search(stem):
-            stem = ENDING.sub("", stem)
-        shared = {
-            own: (own.parent == file.parent, len({*own.parent.parts} & {*file.parent.parts}))
-            for own in by_stem.get(stem, ())
-        }
-        if nearest := [own for own, closeness in shared.items() if closeness == max(shared.values())]:
-            found[file] = [own for own in nearest if file.name.startswith(own.name)] or nearest
-    return found
-
-
-def _cells(line: str) -> list[str]:
-    """A start, an end and a label, if the line begins with two times. Parted by spaces, they must have decimals."""
-    for sign in ("\t", ";", ",", None):
-        cells = [re.sub(r'^"(.*)"$', r"\1", cell) for cell in line.split(sign, 2)]
-        if len(cells) > 1 and all(is_number(cell) and (sign or "." in cell) for cell in cells[:2]):
-            return cells
-    return []
+DETECTIONS = re.compile(r"\.(detections|birdnet)\.", re.IGNORECASE)  # In the names of the zoo's and BirdNET's files.
+REGION_LAYER = ["time", "value", "duration", "label"]
 
 
 def read_label_file(path: Path, columns: Columns) -> Table | None:
     """None for a file that holds something else, such as notes."""
+    if path.suffix.lower() == ".textgrid":
+        return textgrid.read_textgrid(path)
+    content = read_text(path, MAX_TABLE_BYTES)
+    if re.split(r"\W+", content[:100].partition("\n")[0].strip().casefold()) == REGION_LAYER:
+        columns = {"start": "time"}
     with suppress(NoHeaderError):
-        table = read_columns(path, columns, None, ["start"])[0]
-        if not any(map(is_number, table.header)):  # Audacity has no header, and a label may read "start".
-            return table
-    # A line that starts with a backslash holds the frequencies of the label above it.
-    lines = enumerate(read_text(path, MAX_TABLE_BYTES).splitlines(), start=1)
-    rows: list[Row] = [(n, _cells(line) or [line]) for n, line in lines if line.strip(" \t,;") and line[0] != "\\"]
-    return None if rows and all(len(cells) == 1 for _, cells in rows) else Table(AUDACITY, rows)
+        table = read_columns(path, columns, None, ["start"]) if is_table(path) else None
+        if table and not all(map(is_number, table.header[:2])):  # Audacity has no header, and a label may read "start".
+            return replace(table, header=["start", *table.header[1:]]) if columns == {"start": "time"} else table
+    try:
+        return headerless.of_one_recording(content)
+    except ZooError as error:
+        raise ZooError(f"{path}: {error}") from None
 
 
 def is_of_one_recording(table: Table) -> bool:
-    """Whether it is Audacity's, or Raven's without a column of files."""
-    return table.header == AUDACITY or (table.header[0] == "Selection" and not candidates("path", table.header, {}))
+    """Whether it has no header of its own, or is Raven's without a column of files."""
+    return bool(table.titles) or (table.header[0] == "Selection" and not candidates("path", table.header, {}))
 
 
-def _rows_of(table: Table, recordings: list[Path], columns: Columns, separator: str | None, locator: Locator) -> Loaded:
-    """A table over several files names them itself. Any other is of the recording that it is named after."""
-    own = [Path(os.path.relpath(recording, locator.root)).as_posix() for recording in recordings]
-    if table.header == AUDACITY:
-        columns = {}
+def _from_root(file: Path, locator: Locator) -> str:
+    return Path(os.path.relpath(file, locator.root)).as_posix()
+
+
+def _recording_of_each(
+    file: Path, table: Table, owners: list[str], columns: Columns, locator: Locator
+) -> tuple[list[str], list[str]]:
+    """Each row's recording, and any that the file labels without a row. A table may name its recordings itself."""
     places = candidates("path", table.header, columns)
-    names = set(table.texts(places[0])) if places else set()
-    if not (names and (len(names) > 1 or not own or (locator.root / locator(min(names))).is_file())):
-        if len(own) != 1:
-            raise ZooError(f"it could belong to {examples(own, 3, ' or ')}" if own else "no recording has its name")
-        table = Table(["recording file", *table.header], [(number, [own[0], *cells]) for number, cells in table.rows])
-        columns = columns | {"path": "recording file"}
-    loaded = clips_from(table, with_label_column(table, columns), separator or "|", locator.root, locator, events=True)
-    loaded.clips += [Clip(path, ()) for path in own[:1]]
-    return loaded
+    names = [text(cell).replace("\\", "/") for cell in table.cells(places[0])] if places else []
+    distinct = set(names) - {""}
+    is_own = {comparable(Path(name).name) for name in distinct} <= {comparable(Path(own).name) for own in owners}
+    if distinct and (not owners or not is_own):
+        beside = {name: _from_root(file.parent / name, locator) for name in distinct if (file.parent / name).is_file()}
+        if len(distinct) > 1 or not owners or beside:
+            return [beside.get(name, name) for name in names], owners[:1] if len(distinct) > 1 else []
+    if len(owners) != 1:
+        cause = f"it could belong to {examples(owners, 3, ' or ')}" if owners else "no recording has its name"
+        raise ZooError(f"{file}: {cause}.")
+    return owners * len(table.rows), owners
 
 
 def from_label_files(
-    tables: dict[Path, Table], owners: dict[Path, list[Path]], columns: Columns, separator: str | None, locator: Locator
+    tables: dict[Path, Table], owners: dict[Path, list[Path]], options: ReadOptions, locator: Locator
 ) -> Loaded:
-    """A row for each event of all the `tables`, and one for each recording that has a table."""
-    whole = Loaded(locator.root, roles={"label"})
+    """Files of one layout are read as one table, so that what a column is does not depend on which rows a file has."""
+    layouts, outputs = defaultdict(list), Outputs()
     for file, table in tables.items():
-        name = Path(os.path.relpath(file, locator.root)).as_posix()
-        try:
-            loaded = _rows_of(table, owners.get(file, []), columns, separator, locator)
-        except ZooError as error:
-            raise ZooError(f"{file}: {str(error).rstrip('.')}.") from None
-        whole.clips += [replace(clip, row=clip.row and f"{clip.row} of {name}") for clip in loaded.clips]
-        whole.problems += [f"{name}, {problem}" for problem in loaded.problems]
-        whole.warnings += [warning for warning in loaded.warnings if warning not in whole.warnings]
-        whole.faulty |= loaded.faulty
+        is_detections = bool(DETECTIONS.search(file.name)) or outputs.is_unchanged(file)
+        layouts[tuple(map(words, table.header)), bool(table.titles), is_detections].append(file)
+    whole = Loaded(locator.root, roles={"label"})
+    for (_, is_fixed, is_detections), files in layouts.items():
+        own = replace(options, columns={} if is_fixed else options.columns, separator=options.separator or "|")
+        rows, recordings, warnings = list[Row](), list[Clip](), list[str]()
+        for file in files:
+            name, table = _from_root(file, locator), tables[file]
+            named = [_from_root(recording, locator) for recording in owners.get(file, [])[:4]]
+            paths, labelled = _recording_of_each(file, table, named, own.columns, locator)
+            rows += [(Origin(name, n), [path, *cells]) for (n, cells), path in zip(table.rows, paths, strict=True)]
+            recordings += [Clip(path, (), row=Origin(name)) for path in labelled]
+            warnings += [f"{name}: {warning}" for warning in table.warnings]
+        first = tables[files[0]]
+        table = first.changed([RECORDING, *first.header], rows, warnings=warnings[:3], is_detections=is_detections)
+        table.name = examples([_from_root(file, locator) for file in files], 1, " ")
+        if first.header == textgrid.HEADER:
+            table = textgrid.of_tiers(table, options.tiers)
+        table = with_one_hot_labels(table, own.columns | {"path": RECORDING})
+        whole.extend(events_from(table, own.with_columns({"path": RECORDING}), locator, recordings))
     return whole

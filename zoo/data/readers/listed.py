@@ -4,37 +4,49 @@ import os
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from zoo.audio.listing import is_audio, is_junk, unused
-from zoo.data.clips import Loaded
-from zoo.data.readers.columns import Columns, Table, candidates
+from zoo.audio.listing import is_audio, is_junk
+from zoo.data.clips import Clip
+from zoo.data.identity import not_among
+from zoo.data.readers.columns import Table, candidates
+from zoo.data.readers.events import events_from
 from zoo.data.readers.folders import with_splits
+from zoo.data.readers.loaded import Loaded
 from zoo.data.readers.locate import Locator
+from zoo.data.readers.options import Columns, ReadOptions
 from zoo.data.readers.rows import clips_from
 from zoo.errors import ZooError, examples, finding
 
 
 def take_splits_from_paths(loaded: Loaded, columns: Columns) -> None:
-    for role in {"split", "fold"} - columns.keys():
-        if not any(getattr(clip, role) for clip in loaded.clips):
-            placed = with_splits(loaded.clips)[0]
-            if len({getattr(clip, role) for clip in placed} - {None}) > 1:
-                pairs = zip(loaded.clips, placed, strict=True)
-                loaded.clips = [replace(clip, **{role: getattr(other, role)}) for clip, other in pairs]
+    roles = [
+        role for role in ("split", "fold") if role not in columns and not any(getattr(c, role) for c in loaded.clips)
+    ]
+    if not roles:
+        return
+    # From the top, so that a folder is at the same depth however a path is spelt. One clip stands for its folder.
+    root, folders = loaded.root.absolute(), [os.path.dirname(clip.path) for clip in loaded.clips]  # noqa: PTH120
+    keys = list(dict.fromkeys(zip(folders, (clip.labels for clip in loaded.clips), strict=True)))
+    stand_ins = [Clip(Path(os.path.normpath(root / folder), "file").as_posix(), labels) for folder, labels in keys]
+    placed = dict(zip(keys, with_splits(stand_ins)[0], strict=True))
+    for role in roles:
+        if len({getattr(clip, role) for clip in placed.values()} - {None}) > 1:
+            pairs = zip(loaded.clips, folders, strict=True)
+            loaded.clips = [replace(c, **{role: getattr(placed[folder, c.labels], role)}) for c, folder in pairs]
 
 
-def from_table(
-    table: Table, columns: Columns, separator: str | None, locator: Locator, place: Path, events: bool = False
-) -> Loaded:
-    loaded = clips_from(table, columns, separator, locator.root, locator, events)
-    if len(loaded.clips) > 5 and not any(os.path.exists(loaded.root / clip.path) for clip in loaded.clips):  # noqa: PTH110
-        column = table.header[candidates("path", table.header, columns)[0]]
+def from_table(table: Table, options: ReadOptions, locator: Locator, events: bool = False) -> Loaded:
+    loaded = events_from(table, options, locator) if events else clips_from(table, options, locator.root, locator)
+    paths = (loaded.root / clip.path for clip in loaded.clips)
+    if len(loaded.clips) > 5 and not loaded.guesses and not any(map(os.path.exists, paths)):
+        column = table.header[candidates("path", table.header, options.columns)[0]]
         raise ZooError(
-            f"None of the files in the column '{column}' of {place} is in or below {locator.root}: "
+            f"None of the files in the column '{column}' of {table.name} is in or below {locator.root}: "
             f"{examples(loaded.clips, 2)}. Give their folder as data.audio, or another column as data.columns.path."
         )
-    if loaded.labelled:
-        take_splits_from_paths(loaded, columns)
-    loaded.warnings += finding("Files that were found by their names, not at their paths", locator.moved, 1)
+    if loaded.labelled and not events:
+        take_splits_from_paths(loaded, options.columns)
+    if not loaded.guesses:
+        loaded.warnings += finding("Files that were found by their names, not at their paths", locator.moved, 1)
     return loaded
 
 
@@ -44,7 +56,5 @@ def neighbours(loaded: Loaded) -> list[Path]:
     return sorted(file for folder in folders for file in folder.glob("*") if is_audio(file) and not is_junk(file.name))
 
 
-def unlisted(loaded: Loaded, audio: list[Path], kind: str = "Audio files that no usable row lists") -> list[str]:
-    used = {os.path.normpath(loaded.root / clip.path) for clip in loaded.clips}
-    left = [file for file in audio if os.path.normpath(file) not in used]
-    return unused(left, loaded.root, kind)
+def unlisted(loaded: Loaded, audio: list[Path]) -> list[Path]:
+    return not_among(audio, loaded.root, (clip for clip in loaded.clips if clip.reviewed != ()))

@@ -8,15 +8,19 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, get_args
 from xml.etree.ElementTree import ParseError
 
 from zoo.data.clips import fold_named, split_named
-from zoo.data.readers.cells import is_number, listed, text, words
-from zoo.data.readers.columns import Columns, Role, Row, Table, candidates, with_one_hot_labels
+from zoo.data.readers.cells import as_number, is_number, listed, text, unescaped_row, words
+from zoo.data.readers.class_columns import with_one_hot_labels
+from zoo.data.readers.columns import Row, Table, candidates
+from zoo.data.readers.headerless import of_several_recordings
+from zoo.data.readers.label_studio import from_label_studio, is_full_export, shortened
+from zoo.data.readers.options import Columns, Role
 from zoo.errors import ZooError, finding, suggest
 from zoo.store.text import check_size, read_text
 
@@ -49,13 +53,29 @@ class _Reading:
                 self.at, most = at, count
         return most
 
-    def table(self) -> tuple[Table, list[str]]:
-        """And the rows above its header."""
+    def table(self) -> Table:
         assert self.at is not None
         header = self.opening[self.at][1]
         rows: list[Row] = [row for row in chain(self.opening[self.at + 1 :], self.rest) if row[1] != header]
         above = [f"row {n}" for n, cells in self.opening[: self.at] if not text(cells[0]).startswith("sep=")]
-        return Table(list(map(text, header)), rows), above
+        table = Table(
+            list(map(text, header)), rows, warnings=finding("Rows above the header, which are not used", above)
+        )
+        if len(rows) > 2 and _is_of_totals(table):
+            table.warnings.append(f"Row {table.rows.pop()[0]} holds totals, and is not used.")
+        return table
+
+
+def _is_of_totals(table: Table) -> bool:
+    """Whether the last row says so, or has no text and sums up the numbers above it."""
+    last = {place: text(cell) for place, cell in enumerate(table.rows[-1][1]) if text(cell)}
+    numbers = {place: value for place, cell in last.items() if (value := as_number(cell)) is not None}
+    worded = [cell for place, cell in last.items() if place not in numbers]
+    if worded:
+        return len(worded) == 1 and bool(re.fullmatch(r"(grand )?(totals?|sums?)([ :][^.]*)?", worded[0].casefold()))
+    sums = {place: sum(as_number(cell) or 0 for cell in table.cells(place)[:-1]) for place in numbers}
+    agreeing = [place for place, value in numbers.items() if abs(sums[place] - value) < 1e-6]
+    return 0 not in numbers and 2 * len(agreeing) > len(numbers)
 
 
 def is_table(path: Path) -> bool:
@@ -66,25 +86,28 @@ def is_table(path: Path) -> bool:
         return bool(re.match(rb"\W{0,3}\s*(\[|{.*}\s*\n\s*{)", file.read(1 << 16)))
 
 
-def read_table(
-    path: Path, columns: Columns, sheet: str | None = None, labelled: bool = True
-) -> tuple[Table, list[str]]:
-    """The table, and warnings that name what else the file holds. It needs paths, and if `labelled` labels too."""
-    try:
-        table, warnings = read_columns(path, columns, sheet, ["path", "label"] if labelled else ["path"])
-    except NoHeaderError as error:
-        with suppress(NoHeaderError):
-            table, warnings = read_columns(path, columns, sheet, ["path"])
-            if (encoded := with_one_hot_labels(table, columns)) is not table:
-                return encoded, warnings
-        raise error from None
-    return with_one_hot_labels(table, columns), warnings
+def read_table(path: Path, columns: Columns, sheet: str | None = None, labelled: bool = True) -> Table:
+    """It needs paths, and if `labelled` labels too."""
+    failure = None
+    needs: list[list[Role]] = [["path", "label"], ["path"]] if labelled else [["path"]]
+    for needed in needs:
+        try:
+            plain = read_columns(path, columns, sheet, needed)
+        except NoHeaderError as error:
+            failure = failure or error
+            continue
+        table = with_one_hot_labels(from_label_studio(plain), columns)
+        if not labelled or candidates("label", table.header, columns):
+            return table
+    if path.suffix.lower() in (".csv", ".tsv", ".txt") and (
+        events := of_several_recordings(read_text(path, MAX_TABLE_BYTES))
+    ):
+        return replace(events, name=path.name)
+    raise failure or _no_header(path, columns, [])
 
 
-def read_columns(path: Path, columns: Columns, sheet: str | None, needed: Sequence[Role]) -> tuple[Table, list[str]]:
-    """From the first row that names the `needed` roles on."""
-    if not is_table(path):
-        raise ZooError(f"{path} is not a table that the zoo reads: save it as CSV, TSV, xlsx or JSON Lines.")
+def read_columns(path: Path, columns: Columns, sheet: str | None, needed: Sequence[Role]) -> Table:
+    """From the first row that names the `needed` roles on. Its warnings name what else the file holds."""
     workbook = path.suffix.lower().startswith(".xls")
     try:
         grids, hidden = _sheets(path, sheet) if workbook else (_texts(path), [])
@@ -94,19 +117,16 @@ def read_columns(path: Path, columns: Columns, sheet: str | None, needed: Sequen
             raise _no_header(path, columns, readings.values())
         if not workbook:
             separator = max(counts, key=counts.__getitem__)
-            table, above = readings[separator].table()
+            table = readings[separator].table()
             if separator:
                 _check_quotes(table, separator, candidates(needed[0], table.header, columns)[0], path)
-            return table, finding("Rows above the header, which are not used", above)
+            return replace(table, name=path.name)
         tables = {name: reading.table() for name, reading in readings.items() if counts[name]}
     except (csv.Error, zipfile.BadZipFile, KeyError, ParseError) as error:
         raise ZooError(f"{path} cannot be read as a table: {error}.") from None
     spare = hidden + [name for name, reading in readings.items() if reading.opening and not counts[name]]
-    above = [f"{row} of {name}" for name, (_, rows) in tables.items() for row in rows]
-    warnings = finding("Sheets that are not used", spare, 50) + finding(
-        "Rows above the header, which are not used", above
-    )
-    return joined({name: table for name, (table, _) in tables.items()}, columns, "data.sheet chooses one"), warnings
+    table = joined(tables, columns, "data.sheet chooses one")
+    return replace(table, name=path.name, warnings=finding("Sheets that are not used", spare, 50) + table.warnings)
 
 
 def joined(tables: dict[str, Table], columns: Columns, advice: str) -> Table:
@@ -137,7 +157,9 @@ def joined(tables: dict[str, Table], columns: Columns, advice: str) -> Table:
             rows.append((f"{number} of {name}", row))
             if (other := owners.setdefault(clip := listed(row[i] for i in identity), name)) != name and not added:
                 raise ZooError(f"{other} and {name} both list {clip}; {advice}.")
-    return Table([*map(titles.__getitem__, header), *added], rows)
+    warnings = [f"{name}: {warning}" for name, table in tables.items() for warning in table.warnings]
+    header = [*map(titles.__getitem__, header), *added]
+    return Table(header, rows, listed(tables), next(iter(tables.values())).titles, warnings)
 
 
 def _no_header(path: Path, columns: Columns, readings: Iterable[_Reading]) -> ZooError:
@@ -171,11 +193,12 @@ def _check_quotes(table: Table, separator: str, place: int, path: Path) -> None:
 
 
 def _filled_rows(grid: Grid, path: Path) -> Iterator[tuple[int, Sequence[Any]]]:
+    is_json = "json" in path.suffix.lower()
     for number, cells in grid:
         if number > MAX_ROWS:
             raise ZooError(f"{path} has more than the limit of {MAX_ROWS:,} rows.")
         if any(map(text, cells)):
-            yield number, cells
+            yield number, cells if is_json else unescaped_row(cells)
 
 
 def _sheets(path: Path, chosen: str | None) -> tuple[dict[str, Grid], list[str]]:
@@ -224,5 +247,8 @@ def _json_lines(content: str, path: Path) -> Grid:
                 records[number] = {**json.loads(line)}
             except (ValueError, TypeError, RecursionError):
                 raise ZooError(f"Line {number} of {path} is not a JSON object.") from None
-    header = list(dict.fromkeys(key for record in records.values() for key in record))
-    return [(0, header), *((number, [record.get(key) for key in header]) for number, record in records.items())]
+    numbered = list(records.items())
+    if is_full_export(list(records.values())):
+        numbered = [(number, record) for number, task in numbered for record in shortened(task)]
+    header = list(dict.fromkeys(key for _, record in numbered for key in record))
+    return [(0, header), *((number, [record.get(key) for key in header]) for number, record in numbered)]

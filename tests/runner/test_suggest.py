@@ -8,7 +8,7 @@ from support import command, read_rows, scene, write_table
 
 from zoo import ZooError, run, suggest
 from zoo.data.readers.files import files
-from zoo.inference.suggest import covering
+from zoo.runner.suggest import covering
 
 
 def filled_in(path, label):
@@ -34,7 +34,7 @@ def test_the_table_is_data_once_its_labels_are_filled_in(exported, clips, capsys
     with pytest.raises(ZooError, match="has no label"):
         run("tables/next.csv", backbone="tiny")
     filled_in("tables/next.csv", lambda row: row["predicted"])
-    assert "may hold your labels" in command(capsys, "suggest", exported[1], "pool", "--out", "tables/next.csv")[2]
+    assert "has been edited" in command(capsys, "suggest", exported[1], "pool", "--out", "tables/next.csv")[2]
     assert run({"data": ["clips", "tables/next.csv"], "backbone": "tiny"})[0]["clips"] == 24 + 11
 
 
@@ -57,8 +57,8 @@ def test_a_detectors_picks_label_their_own_stretches_and_no_other_time(detector_
         "detect",
         ["low", "high"],
     )
-    assert any(clip.start < 20 < 21 < clip.end and not clip.events for clip in dataset.clips)
-    assert sum(clip.end - clip.start for clip in dataset.clips) < 25
+    [judged] = [clip.judged(dataset.labels, 40, 1).all(axis=1) for clip in dataset.clips]
+    assert judged[20] and not judged[12] and judged.sum() < 28
 
 
 def test_reviewed_stretches_train_and_score_at_their_own_times(detecting):
@@ -69,5 +69,4 @@ def test_reviewed_stretches_train_and_score_at_their_own_times(detecting):
     results = run({"data": data, "backbone": "tiny"}, ["split.folds=2", "train.epochs=5"])
     found = results.predictions().query("path.str.endswith('a.flac')")
     assert found[["start", "end"]].to_numpy().ravel() == pytest.approx([30, 31, 33, 34], abs=0.2)
-    with pytest.raises(ZooError, match="none of that file's reviewed"):
-        files(path=str(write_table("t.csv", [header, *rows, ("a.flac", 50, 51, "low", "", "")])))
+    assert results[0]["hours"] * 3600 == pytest.approx(6 * 29 + 8 + 5, abs=0.2)

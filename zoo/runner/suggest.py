@@ -4,25 +4,31 @@ import codecs
 import heapq
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from zoo.audio.decode import blocks
 from zoo.audio.listing import expanded
-from zoo.audio.sources import Segment
+from zoo.audio.sources import Samples, Segment
 from zoo.errors import AudioError, ZooError
 from zoo.inference.backend import Vector
 from zoo.inference.candidates import CANDIDATES, Candidate
 from zoo.inference.loading import load_model
 from zoo.inference.model import Model, is_several
+from zoo.parallel import cores, thread_map
 from zoo.progress import progress, silenced, warn
+from zoo.runner.lineage import search_limits, searchable_clips
 from zoo.store.atomic import write_text
 from zoo.store.digest import file_digest
+from zoo.store.outputs import Outputs, audio_key, model_key
+from zoo.store.overlap import identity_of, shared_audio
 from zoo.store.text import as_csv
-from zoo.store.training_clips import training_clips
+from zoo.store.training_clips import Identity, TrainingClip
 from zoo.tabular import Tabular, as_rows
 
 MAX_COUNT, LEAST_COMPARED = 5000, 3000
@@ -61,12 +67,10 @@ def covering(embeddings: Vector, doubts: Vector, count: int) -> list[int]:
     return picks
 
 
-def _is_labelled(model: Model) -> Callable[[Candidate], bool]:
-    """Whether the model's run, if that is at hand, has already learnt from a candidate."""
+def _is_labelled(learnt: Sequence[TrainingClip]) -> Callable[[Candidate], bool]:
+    """Whether a candidate is time of a file that has been `learnt` from."""
     spans, digest_of = defaultdict(list), cache(file_digest)
-    if (learnt := training_clips(model.config, model.origin)) is None and model.config.about:
-        warn("The model's run folder is not at hand, so clips that it was trained on may be picked.")
-    for clip in learnt or ():
+    for clip in learnt:
         spans[clip.identity.file].append((clip.start, clip.end))
 
     def is_labelled(one: Candidate) -> bool:
@@ -74,6 +78,43 @@ def _is_labelled(model: Model) -> Callable[[Candidate], bool]:
         return bool(spans) and any(a < end and start < b for a, b in spans.get(digest_of(one.source.path), ()))
 
     return is_labelled
+
+
+def _identity(one: Candidate) -> Identity:
+    start, end = one.reviewed or one.span or (None, None)
+    decoded = list(blocks(replace(one.source, start=start, end=end)))
+    return identity_of(Samples(np.concatenate([block.wave for block in decoded]), decoded[0].rate))
+
+
+def _without_copies(candidates: list[Candidate], learnt: Sequence[TrainingClip]) -> list[Candidate]:
+    """Less those that were `learnt` from another file. Another stretch of the same file is new."""
+    identities, digest_of = list(thread_map(_identity, candidates, cores())), cache(file_digest)
+    copies = shared_audio(identities, [clip.identity for clip in learnt])
+    return [
+        one
+        for one, rows in zip(candidates, copies, strict=True)
+        if all(learnt[row].identity.file == digest_of(one.source.path) for row in rows)
+    ]
+
+
+def _picked(pool: list[Candidate], count: int, learnt: Sequence[TrainingClip]) -> list[Candidate]:
+    """All of the pool is searched for copies only if some of the picks are."""
+
+    def pick(among: list[Candidate]) -> list[Candidate]:
+        embeddings, doubts = np.array([one.embedding for one in among]), np.array([one.doubt for one in among])
+        return [among[row] for row in covering(embeddings, doubts, count)] if among else []
+
+    picks = pick(pool)
+    has_copies = bool(learnt) and len(_without_copies(picks, learnt)) < len(picks)
+    return pick(_without_copies(pool, learnt)) if has_copies else picks
+
+
+def _learnt(model: Model) -> list[TrainingClip]:
+    if (learnt := searchable_clips(model.config, model.origin)) is None and model.config.about:
+        warn("The model's run folder is not at hand, so clips that it was trained on may be picked.")
+    for warning in search_limits(learnt or []):
+        warn(warning)
+    return learnt or []
 
 
 def _row(one: Candidate, folder: Path) -> dict[str, Any]:
@@ -109,13 +150,13 @@ def suggest(
 ) -> Suggestions:
     """`count` clips or stretches of `audio`, which is files and folders, that the model would learn most from.
 
-    `out` is a new CSV file. With its `label` column filled in, it is data for `run`, as is `to_dataframe()` without it.
+    `out` is a CSV file. With its `label` column filled in, it is data for `run`, as is `to_dataframe()` without it.
     """
     table = None if out is None else Path(out)
     if not 1 <= count <= MAX_COUNT:
         raise ZooError(f"The count is from 1 to {MAX_COUNT:,}, not {count:,}.")
-    if table and (table.suffix.lower() != ".csv" or table.exists()):
-        raise ZooError(f"Name a new .csv file in place of {table}. One that exists may hold your labels.")
+    if table and table.suffix.lower() != ".csv":
+        raise ZooError(f"Name a .csv file in place of {table}.")
     if hasattr(audio, "columns") or str(audio).lower().endswith((".csv", ".tsv", ".xlsx")):
         raise ZooError("Suggestions come from audio files and folders, not from a table. Give its column of paths.")
     with silenced(quiet):
@@ -124,7 +165,11 @@ def suggest(
         sources = [
             Segment(Path(path), channel=loaded.channel) for path in {os.path.realpath(p): p for p in paths}.values()
         ]
-        picks.errors, is_labelled = [], _is_labelled(loaded)
+        inputs = [audio_key(source, model_key(loaded.origin, loaded.name)) for source in sources] if table else []
+        if table:
+            Outputs().check(table, inputs)
+        learnt = _learnt(loaded)
+        picks.errors, is_labelled = [], _is_labelled(learnt)
 
         def usable(found: Iterable[Candidate | AudioError]) -> Iterator[Candidate]:
             for one in found:
@@ -136,14 +181,14 @@ def suggest(
         with progress("Scoring", len(sources)) as advance:
             found = usable(CANDIDATES[loaded.config.task](loaded, sources, advance))
             pool = heapq.nlargest(max(LEAST_COMPARED, 2 * count), found, key=lambda one: one.doubt)
-        if not pool:
+        if not (chosen := _picked(pool, count, learnt)):
             raise ZooError(
                 " ".join(["None of that audio is new, readable and has a sound to label.", *picks.errors[:3]])
             )
-        if len(pool) < count:
-            warn(f"There are only {len(pool):,} clips or stretches to pick from.")
-        chosen = covering(np.stack([one.embedding for one in pool]), np.array([one.doubt for one in pool]), count)
-        picks += [_row(pool[row], table.parent if table else Path()) for row in chosen]
+        if len(chosen) < count:
+            warn(f"There are only {len(chosen):,} clips or stretches to pick from.")
+        picks += [_row(one, table.parent if table else Path()) for one in chosen]
     if table:
-        _write(picks, table)
+        with Outputs().writing(table, inputs) as draft:
+            _write(picks, draft)
     return picks
