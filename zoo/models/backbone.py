@@ -249,8 +249,11 @@ def within(weights: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
     return {name.removeprefix(f"{prefix}."): value for name, value in weights.items() if name.startswith(f"{prefix}.")}
 
 
-def build_backbone(spec: str | Mapping[str, Any], seed: int = 0) -> Backbone:
-    """A frozen backbone from its name and options. `seed` decides any weights that start at random."""
+def build_backbone(spec: str | Mapping[str, Any], seed: int = 0, occurrence: int = 0) -> Backbone:
+    """A frozen backbone from its name and options. `seed` decides any weights that start at random.
+
+    Where `weights` is a saved model with several parts that fit the options, `occurrence` picks one, from 0.
+    """
     options = backbones.resolve(spec)
     saved = saved_weights(options)
     with torch.random.fork_rng(devices=[]):
@@ -263,17 +266,29 @@ def build_backbone(spec: str | Mapping[str, Any], seed: int = 0) -> Backbone:
         raise ZooError(f"The weights of {options['name']} are all zero, so their file is damaged.")
     backbone.blueprint = {k: v for k, v in (options | backbone.blueprint).items() if (k, v) != ("bands", None)}
     if saved:
-        _take_weights(backbone, saved)
+        _take_weights(backbone, saved, occurrence)
     return backbone.eval().requires_grad_(False)
 
 
-def _take_weights(backbone: Backbone, folder: Path) -> None:
-    """Those of a saved model's backbone, or of the one among several that is most like this one."""
+def _closest_parts(blueprint: Mapping[str, Any], parts: Sequence[Mapping[str, Any]]) -> list[int]:
+    """The positions of the parts whose options differ least from the blueprint. The name counts first."""
+
+    def distance(part: Mapping[str, Any]) -> tuple[bool, int]:
+        return part["name"] != blueprint["name"], sum(
+            part.get(key) != blueprint.get(key) for key in {*part, *blueprint}
+        )
+
+    least = min(map(distance, parts))
+    return [position for position, part in enumerate(parts) if distance(part) == least]
+
+
+def _take_weights(backbone: Backbone, folder: Path, occurrence: int) -> None:
+    """Those of a saved model's backbone, or of one of its parts."""
     config, stored = read_config(folder), read_weights(folder / "model.safetensors")
     weights = within({name: torch.from_numpy(value) for name, value in stored.items()}, "backbone")
     if parts := config.backbone.get("of"):
-        likeness = [sum(part.get(key) == value for key, value in backbone.blueprint.items()) for part in parts]
-        weights = within(weights, str(np.argmax(likeness)))
+        closest = _closest_parts(backbone.blueprint, parts)
+        weights = within(weights, str(closest[occurrence % len(closest)]))
     try:
         backbone.load_stored(weights)
     except (RuntimeError, KeyError) as error:

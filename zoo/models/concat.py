@@ -13,16 +13,17 @@ from zoo.registry import backbones
 from zoo.store.saved import Shape
 
 
-def build_part(spec: str | dict[str, Any]) -> Backbone:
+def build_part(spec: str | dict[str, Any], occurrence: int = 0) -> Backbone:
     """With the seed that the whole is being built with."""
-    return build_backbone(spec, torch.initial_seed())
+    return build_backbone(spec, torch.initial_seed(), occurrence)
 
 
 class Concat(Backbone):
     """Each part processes the clip in its own way, and shares its cached features with runs that use it alone."""
 
     def __init__(self, *, of: Annotated[list[str | dict[str, Any]], Field(min_length=2, max_length=8)]) -> None:
-        self.join(list(map(build_part, of)))
+        # Parts of one shape in a saved model have equal options, and only their order tells them apart.
+        self.join([build_part(spec, of[:position].count(spec)) for position, spec in enumerate(of)])
 
     @staticmethod
     def of_parts(parts: list[Backbone]) -> Backbone:
