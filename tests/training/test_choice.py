@@ -48,6 +48,8 @@ def test_it_says_what_it_chose_and_skips_what_it_cannot_fetch(clips, capsys):
     assert (status, "Chose tiny" in out, "went without yamnet" in err) == (0, True, True)
     assert any("went without yamnet" in warning for warning in result["warnings"])
     assert load_model("runs/clips/best").config.backbone["name"] == "tiny"
+    assert "absent" in err
+    assert not any("absent" in Path("runs/clips/best", name).read_text() for name in ("README.md", "config.json"))
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from zoo.errors import ZooError
 from zoo.models.backbone import Backbone, build_backbone
 from zoo.models.concat import Concat, build_part
 from zoo.models.device import pick_device
+from zoo.progress import say
 from zoo.registry import backbones, named
 
 # The cheapest first. Two are from AudioSet, and err in different ways; Whisper is for speech.
@@ -23,6 +24,17 @@ def short_name(spec: str | dict[str, Any]) -> str:
     return weights if weights.startswith(options["name"]) and "." not in weights else options["name"]
 
 
+def _left_out(spec: str | dict[str, Any], error: ZooError) -> str:
+    """Prints the error, and returns a warning for the results and the model's card.
+
+    The error and a user's options may hold local paths, so the warning is made of neither.
+    """
+    say(str(error))
+    is_ours = spec in (*CANDIDATES, *LARGER.values(), *ON_A_GPU)
+    name = short_name(spec) if is_ours else named(spec, "backbone")["name"].partition(":")[0]
+    return f"backbone: auto went without {name}, which could not be loaded."
+
+
 class Auto(Concat):
     """`of` lists the candidates, the cheapest first. One whose weights cannot be had is left out, with a warning."""
 
@@ -31,17 +43,19 @@ class Auto(Concat):
     def __init__(
         self, *, of: Annotated[list[str | dict[str, Any]], Field(min_length=1, max_length=8)] = CANDIDATES
     ) -> None:
-        built, warnings = dict[str, Backbone](), []
+        built, failures = dict[str, Backbone](), []
         for spec in of:
             name = short_name(spec) + f" ({len(built) + 1})" * (short_name(spec) in built)
             try:
                 built[name] = build_part(spec)
             except ZooError as error:
-                warnings.append(f"backbone: auto went without {name}. {error}")
+                failures.append((spec, error))
         if not built:
-            raise ZooError("\n".join(["None of the candidates of backbone: auto can be loaded.", *warnings]))
+            reasons = [f"{short_name(spec)}: {error}" for spec, error in failures]
+            raise ZooError("\n".join(["None of the candidates of backbone: auto can be loaded.", *reasons]))
         self.join(list(built.values()))
-        self.built, self.names, self.warnings = built, list(built), warnings
+        self.built, self.names = built, list(built)
+        self.warnings = [_left_out(spec, error) for spec, error in failures]
         self._larger, self._failures = LARGER if of == CANDIDATES else {}, dict[str, str]()
 
     def larger_than(self, names: list[str]) -> tuple[list[str], list[str]]:
@@ -52,7 +66,7 @@ class Auto(Concat):
                 self.built[name] = build_backbone(specs[name]).to(self.device)
                 self.built[name].clean_with(self.front.cleanup)
             except ZooError as error:
-                self._failures[name] = f"backbone: auto went without {name}. {error}"
+                self._failures[name] = _left_out(specs[name], error)
         return [name for name in specs if name in self.built], [self._failures[n] for n in specs if n in self._failures]
 
     @classmethod
