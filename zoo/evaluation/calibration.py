@@ -5,6 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from zoo.store.saved import NEVER
+
 Floats = NDArray[np.floating]
 Truth = NDArray[np.bool_]
 MIN_POSITIVES = 5
@@ -55,18 +57,34 @@ def fit_temperature(
     return 1 / inverse, float(shares @ log_loss(logits * inverse, targets, multi_label))
 
 
+def _best_threshold(scores: Floats, true: Truth) -> float:
+    """The threshold of best F1 among those with a precision over a half, or NEVER if there is none.
+
+    The precision must exceed a half by a standard error, or a lucky clip at the top would do.
+    """
+    order = np.argsort(-scores)
+    ranked = np.append(scores[order], 0)
+    predicted, right = np.arange(1, len(order) + 1), np.cumsum(true[order])
+    allowed = (ranked[:-1] > ranked[1:]) & (right / predicted > 0.5 + 0.5 / np.sqrt(predicted))
+    if not allowed.any():
+        return NEVER
+    f1 = 2 * right / (predicted + true.sum())
+    cut = np.where(allowed, f1, -1).argmax()
+    return float(ranked[cut : cut + 2].mean())
+
+
 def fit_thresholds(probabilities: Floats, truth: Truth) -> list[float]:
-    """Each class's threshold of best F1. A class with few positives takes the one that is best over all classes."""
+    """Each class's threshold, which is NEVER for a class that would usually be wrong.
 
-    def best(scores: Floats, true: Truth) -> float:
-        order = np.argsort(-scores)
-        ranked = np.append(scores[order], 0)
-        f1 = 2 * np.cumsum(true[order]) / (np.arange(1, len(order) + 1) + true.sum())
-        cut = np.where(ranked[:-1] > ranked[1:], f1, -1).argmax()
-        return float(ranked[cut : cut + 2].mean()) if true.any() else 0.5
-
-    shared = best(probabilities.ravel(), truth.ravel())
-    return [best(p, t) if t.sum() >= MIN_POSITIVES else shared for p, t in zip(probabilities.T, truth.T, strict=True)]
+    A class with few positives takes the threshold that is best over all classes, unless that is seen to fail it.
+    """
+    shared = _best_threshold(probabilities.ravel(), truth.ravel()) if truth.any() else 0.5
+    thresholds = []
+    for scores, true in zip(probabilities.T, truth.T, strict=True):
+        predicted = scores >= shared
+        shared_serves = shared != NEVER and 2 * true[predicted].sum() >= predicted.sum()
+        thresholds.append(shared if true.sum() < MIN_POSITIVES and shared_serves else _best_threshold(scores, true))
+    return thresholds
 
 
 def reliability(probabilities: Floats, truth: Truth, multi_label: bool) -> tuple[Floats, Floats, Floats]:

@@ -20,8 +20,9 @@ KNOWN_FROM = 0.05
 
 @dataclass(frozen=True)
 class Prediction(Tabular):
-    """`label` is the likeliest class. `labels` is `[label]`, or for a multi-label model all that reach their threshold.
+    """`label` is the likeliest class that was learnt.
 
+    `labels` is `[label]`, or for a multi-label model all that reach their threshold.
     `probabilities` follow `classes`, the model's labels. `familiarity` is the share of the model's own clips that are
     stranger than this one, and 0 for silence. In a list, a clip that could not be read has only an `error`.
     """
@@ -77,6 +78,12 @@ class ClassifierModel(Model):
     def _thresholds(self) -> Any:
         return np.array(self.config.thresholds or 0.5)
 
+    @cached_property
+    def _learnt(self) -> Any:
+        """Whether each class may be the `label`. If none was learnt, any may."""
+        reachable = self._thresholds <= 1
+        return reachable if reachable.any() else ~reachable
+
     def _prediction(self, output: Output | AudioError, source: Source, loudest: float, *times: float) -> Prediction:
         path = str(source) if isinstance(source, Segment) else None
         if isinstance(output, AudioError):
@@ -84,7 +91,7 @@ class ClassifierModel(Model):
         names, scores = self.config.labels, output.probabilities
         if not np.isfinite(scores).all():
             raise ZooError("The model's scores are not finite, so its weights are damaged.")
-        top = int(scores.argmax())
+        top = int(np.where(self._learnt, scores, -1).argmax())
         present = np.flatnonzero(scores >= self._thresholds).tolist() if self.config.multi_label else [top]
         labels = [names[i] for i in sorted(present, key=lambda i: -scores[i])]
         familiarity = round(output.familiarity, 3) if loudest >= max(SILENCE, self.config.silent_below) else 0.0

@@ -22,6 +22,7 @@ from zoo.store.card import card
 
 FORMAT_VERSION = 3
 MODEL_FILES = "config.json", "model.safetensors"
+NEVER = 2.0  # The threshold of a class that was not learnt. No probability reaches it.
 Weights = Mapping[str, NDArray[Any]]
 
 

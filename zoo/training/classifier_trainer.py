@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from zoo.data.splits import NO_ROWS, Fold, Rows, inner_parts
-from zoo.errors import ZooError
+from zoo.errors import ZooError, examples
 from zoo.evaluation.balance import is_unbalanced
 from zoo.evaluation.calibration import fit_temperature, fit_thresholds, log_loss
 from zoo.evaluation.classification import decide
@@ -27,6 +27,7 @@ from zoo.training.settings import FINE_TUNING, TrainSettings
 from zoo.training.trainer import NOT_FINITE, Calibration, Fitted, Trainer, median_of
 
 INNER_FOLDS = 4
+NAMED_CLASSES = 100
 # Familiarity is learnt from about this many clips at most, shared evenly among the classes.
 FAMILIAR_CLIPS, FAMILIAR_EACH_AT_LEAST = 3000, 10
 LOUDEST_SILENCE = 0.005  # -46 dBFS, however loud the training clips are: a microphone's hiss, and no more.
@@ -132,6 +133,12 @@ class ClassifierTrainer(Trainer[Classifier]):
             if len(truth):
                 thresholds = fit_thresholds(fitted.model.activate(torch.from_numpy(fitted.inner_logits)).numpy(), truth)
             config.thresholds = thresholds or [0.5] * len(config.labels)
+            pairs = zip(config.labels, config.thresholds, strict=True)
+            if unlearnt := [label for label, threshold in pairs if threshold > 1]:
+                fitted.warnings.append(
+                    "Classes that were not learnt, and are never predicted, since on validation clips they were not "
+                    f"shown to be right more often than wrong: {examples(unlearnt, NAMED_CLASSES, ', ')}."
+                )
         return {"temperature": temperature, "thresholds": thresholds}
 
     def _median(self, folds: Sequence[Calibration]) -> Calibration:
