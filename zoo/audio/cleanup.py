@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from zoo.audio.sources import Wave
 from zoo.errors import require
@@ -54,14 +54,20 @@ def _pieces(blocks: Iterable[Wave], size: int) -> Iterator[Wave]:
 
 
 class Cleanup(Strict):
-    """The steps run in this order. A clip that ends before `start_s` is kept whole."""
+    """The steps run in this order. A `slow_down` under 1 speeds up. A clip that ends before `start_s` is kept whole."""
 
-    slow_down: float = Field(default=1.0, ge=1, le=100)
+    slow_down: float = Field(default=1.0, ge=0.005, le=100)
     spectral_gate: bool = False
     min_max: bool = False
     remove_silence: bool = False
     start_s: float = Field(default=0.0, ge=0, lt=PIECE_S)
     duration_s: Annotated[float, Field(ge=0.01)] | None = None
+
+    @field_validator("slow_down")
+    @classmethod
+    def _in_thousandths(cls, factor: float) -> float:
+        """A low input rate that had to be rounded would make times drift."""
+        return round(factor, 3) if factor < 1 else factor
 
     def input_rate(self, rate: int) -> int:
         """Audio that is read at this rate and taken to be at `rate` is slowed down. The other steps follow that."""

@@ -13,12 +13,14 @@ import soxr
 
 from zoo.audio import containers, ffmpeg
 from zoo.audio.channels import Mixer
+from zoo.audio.meter import Meter
 from zoo.audio.sources import Frames, Samples, Segment, Source, Wave, peak
 from zoo.errors import AudioError, require
 
-MIN_RATE, MAX_RATE = 1_000, 768_000
+MIN_RATE, MAX_RATE = 50, 768_000
 USUAL_BYTES_PER_S = 16_000
 BLOCK = 1 << 19
+MAX_RESAMPLED = 8 * BLOCK  # A block at a very low rate would grow to gigabytes.
 # Times in label tables are often rounded, so a segment may end this far past its file.
 END_SLACK_S = 0.5
 UNKNOWN_LENGTH = 1 << 62  # libsndfile's count of frames for a FLAC stream that was written to a pipe.
@@ -36,16 +38,27 @@ def resampled(native: Iterable[Samples], rate: int | None, quality: str = "HQ") 
         for block in same:
             if not np.isfinite(block.wave).all():
                 raise AudioError("it holds NaN or infinite samples")
-            yield Samples(resampler.resample_chunk(np.ascontiguousarray(block.wave)), rate) if resampler else block
+            if not resampler:
+                yield block
+                continue
+            pieces = max(1, math.ceil(len(block.wave) * rate / own / MAX_RESAMPLED))
+            for piece in np.array_split(np.ascontiguousarray(block.wave), pieces):
+                yield Samples(resampler.resample_chunk(piece), rate)
         if resampler:
             yield Samples(resampler.resample_chunk(np.zeros(0, np.float32), last=True), rate)
 
 
-def blocks(source: Source, rate: int | None = None, warn: Warn | None = None) -> Iterator[Samples]:
-    """The source's audio at `rate`, or at its own. An AudioError, or a message to `warn`, names the source."""
+def blocks(
+    source: Source, rate: int | None = None, warn: Warn | None = None, meter: Meter | None = None
+) -> Iterator[Samples]:
+    """The source's audio at `rate`, or at its own. An AudioError, or a message to `warn`, names the source.
+
+    A `meter` gets the audio before it is resampled.
+    """
     count = 0
+    native = _native(source, lambda text: warn(f"{source}: {text}") if warn else None)
     try:
-        for block in resampled(_native(source, lambda text: warn(f"{source}: {text}") if warn else None), rate):
+        for block in resampled(map(meter.add, native) if meter else native, rate):
             count += len(block.wave)
             yield block
         if not count:
@@ -59,15 +72,20 @@ def blocks(source: Source, rate: int | None = None, warn: Warn | None = None) ->
 
 
 class Recording:
-    """A source that notes its peak while it is read."""
+    """A source that notes its peak while it is read. At its end, `check` gets its name and its measurements."""
 
-    def __init__(self, source: Source, warn: Warn | None = None) -> None:
-        self.source, self.peak, self._warn = source, 0.0, warn
+    def __init__(
+        self, source: Source, warn: Warn | None = None, check: Callable[[str, Meter], None] | None = None
+    ) -> None:
+        self.source, self.peak, self._warn, self._check = source, 0.0, warn, check
 
     def waves(self, rate: int) -> Iterator[Wave]:
-        for block in blocks(self.source, rate, self._warn):
+        meter = Meter() if self._check else None
+        for block in blocks(self.source, rate, self._warn, meter):
             self.peak = max(self.peak, peak(block.wave))
             yield block.wave
+        if self._check and meter:
+            self._check(str(self.source), meter)
 
 
 def declared_seconds(source: Source) -> float:

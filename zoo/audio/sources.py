@@ -38,9 +38,10 @@ class Samples:
     rate: int
     fault: str | None = None
     encoding: str = ""  # How its file stores it, such as "PCM_16 stereo".
+    name: str = "the array"
 
     def __str__(self) -> str:
-        return "the array"
+        return self.name
 
 
 class Frames(NamedTuple):

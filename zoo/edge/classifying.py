@@ -65,9 +65,9 @@ class Classifying:
 
         A sound that fills only part of a window can look strange for that alone, so the `loud` part gets a second look.
         """
-        prediction = self.model.predict(wave, self.model.config.sample_rate)
+        prediction = self.model.predict_window(wave)
         if not prediction.known and len(loud) < PARTLY_FILLED * len(wave):
-            prediction = self.model.predict(loud, self.model.config.sample_rate)
+            prediction = self.model.predict_window(loud)
         scores = {label: prediction.probability(label) for label in prediction.labels if prediction.known}
         return {label: p for label, p in scores.items() if p >= self.min_confidence} or {None: 0.0}
 

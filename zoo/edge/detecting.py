@@ -13,7 +13,7 @@ from zoo.edge.monitor import Sound
 from zoo.inference.detector import DetectorModel, frame_scores
 
 LEVEL_FROM_S = 30  # The level of a longer event is that of its last so many seconds.
-KEPT_S = LEVEL_FROM_S + 20  # An event's end is known a window, and the reach of its smoothing, later.
+DELAY_FRAMES = 500  # An event's end is known a window, and the reach of its smoothing, later.
 
 
 @dataclass
@@ -23,11 +23,12 @@ class Detecting:
 
     def __call__(self, waves: Iterable[Wave]) -> Iterator[Sound]:
         model, rate, recent, heard = self.model, self.model.config.sample_rate, deque[tuple[int, Wave]](), 0
+        kept_s = LEVEL_FROM_S + DELAY_FRAMES * model.config.frame_s
 
         def noted() -> Iterator[Wave]:
             nonlocal heard
             for wave in waves:
-                while recent and recent[0][0] + len(recent[0][1]) < heard - KEPT_S * rate:
+                while recent and recent[0][0] + len(recent[0][1]) < heard - kept_s * rate:
                     recent.popleft()
                 recent.extend([(heard, wave)] * bool(len(wave)))
                 heard += len(wave)

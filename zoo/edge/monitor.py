@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 
 from zoo.audio.decode import resampled
 from zoo.audio.level import decibels
+from zoo.audio.meter import Meter
 from zoo.audio.sources import Samples, Wave
 from zoo.edge.capture import Stretch
 from zoo.edge.messages import UNKNOWN, Event, Replay
@@ -16,6 +17,7 @@ from zoo.errors import ZooError
 from zoo.inference.model import Model
 
 STALLED_AFTER_S = 15
+CHECKED_AFTER_S = 600  # Less of a live input may be a quiet spell, and says little of the recorder.
 
 
 class Sound(NamedTuple):
@@ -55,6 +57,7 @@ class Monitor:
     def __post_init__(self) -> None:
         self.original = self.successor = self.segmenter
         self.failures, self._heard_at = list[str](), time.monotonic()
+        self._meter = Meter()
 
     @property
     def stalled(self) -> bool:
@@ -89,6 +92,18 @@ class Monitor:
         event.id = event.content_id
         return event
 
+    def _check_range(self) -> None:
+        self.segmenter.model.check_range("The input", self._meter)
+
+    def _measure(self, block: Samples) -> None:
+        """The input's rate is judged at once, and its sound when there is enough."""
+        is_first = not self._meter.rate
+        self._meter.add(block)
+        if is_first:
+            self.segmenter.model.check_range("The input", Meter(rate=self._meter.rate))
+        if self._meter.seconds > CHECKED_AFTER_S:
+            self._check_range()
+
     def _of_stretch(self, stretch: Stretch) -> Iterator[Event]:
         taken_s, ended, failure = 0.0, False, None
 
@@ -97,6 +112,7 @@ class Monitor:
             try:
                 for block in stretch.blocks:
                     taken_s += len(block.wave) / block.rate
+                    self._measure(block)
                     yield block
                     if self.successor is not self.segmenter:
                         return
@@ -119,4 +135,6 @@ class Monitor:
 
     def events(self, stretches: Iterable[Stretch]) -> Iterator[Event]:
         """Each event as soon as it has ended, as it does when the input fails. None spans audio that was skipped."""
-        return (event for stretch in stretches for event in self._of_stretch(stretch))
+        for stretch in stretches:
+            yield from self._of_stretch(stretch)
+        self._check_range()

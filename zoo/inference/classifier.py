@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from zoo.audio.sources import SILENCE, Segment, Source, peak
+from zoo.audio.decode import Recording
+from zoo.audio.sources import SILENCE, Samples, Segment, Source, Wave, peak
 from zoo.errors import AudioError, ZooError
 from zoo.inference.backend import Output, Vector
 from zoo.inference.model import Model, is_several
@@ -102,6 +103,14 @@ class ClassifierModel(Model):
         """Predictions as they are ready, for any number of clips."""
         results = paired((self.recording(self.source(clip, sample_rate)) for clip in clips), self.backend.infer)
         return (self._prediction(output, recording.source, recording.peak) for recording, output in results)
+
+    def predict_window(self, wave: Wave) -> Prediction:
+        """For a piece of a stream at the model's rate. Its level and bandwidth are the stream's to judge."""
+        recording = Recording(Samples(wave, self.config.sample_rate))
+        [output] = self.backend.infer([recording])
+        if isinstance(output, AudioError):
+            raise output
+        return self._prediction(output, recording.source, recording.peak)
 
     def predict(self, audio: Any, sample_rate: Any = None) -> Any:
         """A `Prediction`, or a list of them for a list of clips, whose `sample_rate` may be a list too."""

@@ -1,5 +1,6 @@
 """A loaded model, whatever its task and whatever runs its network."""
 
+import threading
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -8,10 +9,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from zoo.audio.decode import Recording
+from zoo.audio.meter import Meter
 from zoo.audio.sources import Source, as_source
 from zoo.errors import AudioError, ZooError
 from zoo.inference.backend import Backend, Vector
-from zoo.progress import printable, warn
+from zoo.progress import is_silenced, printable, warn
 from zoo.store.digest import digest, file_digest
 from zoo.store.saved import ModelConfig
 
@@ -20,6 +22,7 @@ USES = {
     "`zoo predict --timeline` labels each window of a recording, and `zoo run` with task=detect trains a detector.",
     "detect": "This model is a detector. `zoo detect`, or `model.detect`, gives its events.",
 }
+_REPORTING = threading.Lock()  # Recordings are read on several threads.
 
 
 def is_several(audio: Any) -> bool:
@@ -31,6 +34,7 @@ class Model:
     """Audio is a path, a NumPy array or a torch tensor. An array needs its `sample_rate`.
 
     Of several channels it takes `channel`, counted from 1, or else their mix. `origin` is its folder or .onnx file.
+    `mismatches` describes each way in which input has lain outside the level and bandwidth of the training audio.
     """
 
     def __init__(self, backend: Backend, origin: Path | None = None, channel: int | None = None) -> None:
@@ -38,6 +42,8 @@ class Model:
         self.config: ModelConfig = backend.config
         self.name = str(backend.config.backbone["name"])
         self.channel = backend.config.channel if channel is None else channel
+        self.mismatches: dict[str, str] = {}
+        self._reported: set[str] = set()
 
     @property
     def labels(self) -> list[str]:
@@ -67,7 +73,17 @@ class Model:
         return as_source(audio, sample_rate, self.channel)
 
     def recording(self, source: Source) -> Recording:
-        return Recording(source, warn)
+        return Recording(source, warn, self.check_range if self.config.training_range else None)
+
+    def check_range(self, name: str, meter: Meter) -> None:
+        """Warns if a recording lies outside the training audio's range, once for each way in which one does."""
+        limits = self.config.training_range
+        for kind, description in limits.mismatches(meter) if limits else ():
+            with _REPORTING:
+                self.mismatches.setdefault(kind, f"Some of the audio {description}.")
+                if kind not in self._reported and not is_silenced():
+                    self._reported.add(kind)
+                    warn(f"{name} {description}. More audio like it is not reported.")
 
     def _sources(self, clips: Any, sample_rate: Any) -> list[Source]:
         rates = sample_rate if isinstance(sample_rate, list | tuple) else [sample_rate] * len(clips)

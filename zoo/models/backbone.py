@@ -94,6 +94,11 @@ class Backbone(nn.Module):
         return next(self.parameters(), torch.empty(0)).device
 
     @property
+    def highest_input_hz(self) -> float:
+        """The highest frequency of a recording that reaches it."""
+        return float(max(part.highest_hz for part in self.parts) * self.front.cleanup.slow_down)
+
+    @property
     def origin(self) -> dict[str, Any]:
         """What a model's card says of the pretrained weights."""
         return {"backbone_licence": self.licence, "base_models": [part.hub_id for part in self.parts if part.hub_id]}

@@ -55,6 +55,13 @@ def _front_matter(about: Mapping[str, Any], name: str, library: str) -> list[str
     return ["---", *(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in metadata.items()), "---", ""]
 
 
+def _training_audio(limits: Mapping[str, Any] | None) -> str | None:
+    if not limits:
+        return None
+    levels = f"{limits['min_peak_db']:.0f} to {limits['max_peak_db']:.0f} dBFS"
+    return f"peaks of {levels}, and sound up to {limits['bandwidth_hz']:,.0f} Hz"
+
+
 def card(config: Mapping[str, Any], source: str | None = None, library: str = "sound-zoo") -> str:
     """`source` is the name that loads the model, and `library` what loads it."""
     about = config["about"]
@@ -67,6 +74,7 @@ def card(config: Mapping[str, Any], source: str | None = None, library: str = "s
         "Classes": ", ".join(config["labels"]),
         "Task": "finding events in recordings" if detects else task,
         "Input": f"audio of any length and rate, resampled to {config['sample_rate']:,} Hz",
+        "Training audio": _training_audio(config.get("training_range")),
         "Data": about.get("data"),
         "Protocol": about.get("protocol"),
         "Always naming the commonest class": about.get("baseline") and f"{about['ranked_by']} {about['baseline']:.3f}",

@@ -12,7 +12,7 @@ from zoo.pooling import Pooling
 from zoo.registry import Strict, validated
 from zoo.store.saved import ModelConfig, versioned
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 KEY = "sound_zoo"
 
 

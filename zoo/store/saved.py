@@ -15,12 +15,13 @@ from safetensors.numpy import load_file, save
 from zoo.audio.cleanup import Cleanup
 from zoo.audio.frames import FRAME_S
 from zoo.audio.postprocessing import Postprocessing
+from zoo.audio.training_range import TrainingRange
 from zoo.errors import ZooError
 from zoo.registry import Strict, validated
 from zoo.store.atomic import replacing, write_json, write_text
 from zoo.store.card import card
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MODEL_FILES = "config.json", "model.safetensors"
 NEVER = 2.0  # The threshold of a class that was not learnt. No probability reaches it.
 Weights = Mapping[str, NDArray[Any]]
@@ -63,6 +64,7 @@ class ModelConfig(Strict):
     # A detector's, for each class.
     postprocessing: list[Postprocessing] | None = Field(default=None, exclude_if=lambda own: own is None)
     silent_below: float = 0.0  # A peak under this is quieter than the training clips, and counts as silence.
+    training_range: TrainingRange | None = Field(default=None, exclude_if=lambda own: own is None)
     about: dict[str, Any] = {}  # Data, protocol, scores and licences, as on the card.
 
     @model_validator(mode="after")
@@ -86,7 +88,12 @@ class ModelConfig(Strict):
 
     @property
     def oldest_format(self) -> int:
-        """Version 2 added pooling by band, the response, `channel` and `slow_down`, and version 3 detectors."""
+        """Version 2 added pooling by band, the response, `channel` and `slow_down`, and version 3 detectors.
+
+        Version 4 added `training_range`, `normalize` and a `slow_down` under 1.
+        """
+        if self.training_range or "normalize" in self.cleanup or self.cleaning.slow_down < 1:
+            return 4
         if self.postprocessing:
             return 3
         banded = any(part.get("bands") for part in self.backbone.get("of", [self.backbone]) if isinstance(part, dict))

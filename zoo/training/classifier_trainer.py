@@ -108,7 +108,8 @@ class ClassifierTrainer(Trainer[Classifier]):
     def _new_model(self, head: Head, train: Rows) -> Classifier:
         backbone, dataset = self.store.backbone, self.corpus.dataset
         slow_down = backbone.front.cleanup.slow_down
-        clip_s = float(np.clip(np.median(self.corpus.seconds[train]), max(0.5 / slow_down, 0.01), 30 / slow_down))
+        shortest_s, longest_s = float(np.clip(0.5 / slow_down, 0.01, 0.5)), 30 / slow_down
+        clip_s = float(np.clip(np.median(self.corpus.seconds[train]), shortest_s, longest_s))
         own = {"multi_label": self.multi_label, "shape": self.store.shape, "clip_s": clip_s, "channel": dataset.channel}
         return Classifier(backbone, head, configure(backbone, self.head_spec, dataset.labels, **own))
 

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import torch
 
+from zoo.audio.training_range import TrainingRange, peak_db
 from zoo.data.splits import NO_ROWS, Fold, Rows
 from zoo.errors import AudioError
 from zoo.evaluation.held_out import Predictions
@@ -127,6 +128,21 @@ class Trainer(Generic[Model]):
         examples = chunks((self.store.get((int(row), 0), head.needs) for row in rows), 64)
         head.standardise_on(torch.cat([x.reshape(-1, x.shape[-1]) for x in some]) for some in examples)
 
+    def _training_range(self, rows: Rows) -> TrainingRange | None:
+        infos = [self.corpus.audio_info[row] for row in rows]
+        if not (heard := [info for info in infos if info.peak]):
+            return None
+        bandwidths = [info.bandwidth_hz for info in heard]
+        return TrainingRange(
+            min_peak_db=round(peak_db(min(info.peak for info in heard)), 1),
+            max_peak_db=round(peak_db(max(info.peak for info in heard)), 1),
+            min_sample_rate=min(info.rate for info in infos),
+            min_bandwidth_hz=min(bandwidths),
+            bandwidth_hz=min(
+                float(np.quantile(bandwidths, 0.75, method="lower")), self.store.backbone.highest_input_hz
+            ),
+        )
+
     def fit(
         self,
         fold: Fold,
@@ -142,6 +158,7 @@ class Trainer(Generic[Model]):
             validation = self._set_aside(train, head)
             train = np.setdiff1d(train, validation)
         fitted, epoch = Fitted(self._new_model(head, train)), median_of(folds, "best_epoch")
+        fitted.model.config.training_range = self._training_range(np.concatenate([fold.train, fold.validation]))
 
         def train_with(trainable: Trainable, settings: TrainSettings, stage: str, processes: ProcessGroup) -> None:
             loop, examples = self._loop(trainable, settings, train, processes)

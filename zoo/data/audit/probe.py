@@ -12,8 +12,9 @@ import xxhash
 
 from zoo.audio import decode, fingerprint
 from zoo.audio.fingerprint import Fingerprint
-from zoo.audio.sources import SILENCE, Samples, Segment, Wave, peak
-from zoo.audio.spectrum import loudest_spectrum, prominent_hz
+from zoo.audio.meter import Meter
+from zoo.audio.sources import SILENCE, Samples, Segment, Wave
+from zoo.audio.spectrum import loudest_spectrum, low_spectrum, prominent_hz, prominent_low_hz
 from zoo.errors import AudioError
 from zoo.store.digest import Stamp, digest, file_digest, stamp_of
 from zoo.store.training_clips import NO_PEAKS, Identity
@@ -39,6 +40,8 @@ class AudioInfo:
     warning: str = ""
     fingerprint: Fingerprint | None = None
     stamp: Stamp | None = None
+    prominent_low_hz: float = 0.0
+    bandwidth_hz: float = 0.0
 
     @property
     def silent(self) -> bool:
@@ -73,19 +76,19 @@ class AudioProbe:
 
     def _decoded(self, segment: Segment, file: str) -> tuple[AudioInfo, Wave | None]:
         content, kept, warnings, spectra = xxhash.xxh3_128(), list[Wave](), list[str](), []
-        length, loudest, rate, encoding = 0, 0.0, 0, ""
+        length, rate, encoding, meter, low_spectra = 0, 0, "", Meter(), []
 
         def noted() -> Iterator[Samples]:
-            nonlocal length, loudest, rate, encoding
-            for block in decode.blocks(segment, warn=warnings.append):
+            nonlocal length, rate, encoding
+            for block in decode.blocks(segment, warn=warnings.append, meter=meter):
                 content.update(block.wave.data)
                 length, rate, encoding = length + len(block.wave), block.rate, encoding or block.encoding
                 if length > MAX_CLIP_S * rate and not self.recordings:
                     raise AudioError(f"it is longer than the limit of {MAX_CLIP_S} s. Cut it with start and end")
-                loudest = max(loudest, peak(block.wave))
                 kept.extend([block.wave] * (length <= SCRATCH_CLIP_SAMPLES))
-                if rate > fingerprint.RATE and not self.curated:
+                if not self.curated:
                     spectra.append(loudest_spectrum(block.wave))
+                    low_spectra.append(low_spectrum(block.wave, rate))
                 yield block
 
         own, blocks = None, noted()
@@ -93,10 +96,24 @@ class AudioProbe:
             opening = takewhile(lambda one: not self.recordings or length - len(one.wave) < SEARCHED_S * rate, blocks)
             own = fingerprint.fingerprint(block.wave for block in decode.resampled(opening, fingerprint.RATE, "LQ"))
         deque(blocks, maxlen=0)
-        hertz = prominent_hz(np.max(spectra, axis=0), rate) if spectra else 0.0
+        hertz = low_hertz = 0.0
+        if spectra:
+            spectrum = np.max(spectra, axis=0)
+            hertz = prominent_hz(spectrum, rate)
+            low_hertz = prominent_low_hz(np.max(low_spectra, axis=0), spectrum, rate)
         warning = "; ".join(one.removeprefix(f"{segment}: ") for one in warnings)
         info = AudioInfo(
-            digest(content.hexdigest(), rate), length / rate, loudest, file, rate, encoding, hertz, warning, own
+            digest=digest(content.hexdigest(), rate),
+            seconds=length / rate,
+            peak=meter.peak,
+            file=file,
+            rate=rate,
+            encoding=encoding,
+            prominent_hz=hertz,
+            warning=warning,
+            fingerprint=own,
+            prominent_low_hz=low_hertz,
+            bandwidth_hz=meter.bandwidth_hz,
         )
         worth_keeping = length <= SCRATCH_CLIP_SAMPLES and segment.path.suffix.lower() not in UNCOMPRESSED
         return info, np.concatenate(kept) if worth_keeping else None

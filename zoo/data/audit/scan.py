@@ -52,7 +52,7 @@ class Scratch:
         if segment not in self._places:
             return segment
         offset, length, rate = self._places[segment]
-        return Samples(np.asarray(np.memmap(self._file, np.float32, "r", offset, (length,))), rate)
+        return Samples(np.asarray(np.memmap(self._file, np.float32, "r", offset, (length,))), rate, name=str(segment))
 
 
 def _read_memo(path: Path) -> dict[str, AudioInfo]:
