@@ -5,4 +5,13 @@ data: urbansound8k
 split: {train: [1, 2, 3, 4, 5, 6], validation: [7, 8], test: [9, 10]}
 backbone: {name: yamnet, fill: zeros}
 head: {name: bilstm, units: 128}
-train: {optimizer: adam, lr: 0.001, eps: 1.0e-7, schedule: constant, warmup: 0, epochs: 30, patience: 5}
+cleanup: {normalize: false}
+train:
+  optimizer: adam
+  lr: 0.001
+  eps: 1.0e-7
+  schedule: constant
+  warmup: 0
+  epochs: 30
+  patience: 5
+  degraded_views: false

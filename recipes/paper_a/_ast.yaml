@@ -5,7 +5,9 @@ data: esc10
 backbone: {name: ast, weights: audioset}
 head: {name: linear, depths: last}
 augment: [specaugment]
+cleanup: {normalize: false}
 train:
+  degraded_views: false
   unfreeze: all
   epochs: 25
   batch_size: 48

@@ -25,7 +25,8 @@ def counted(clips, monkeypatch):
     def counted(*overrides):
         extracted.clear()
         out = f"out{len(list(Path().glob('out*')))}"
-        results = run({"data": {"path": clips}, "backbone": "tiny", "train": {"epochs": 1}}, overrides, out=out)
+        train = {"epochs": 1, "degraded_views": False}
+        results = run({"data": {"path": clips}, "backbone": "tiny", "train": train}, overrides, out=out)
         return len(extracted), results
 
     monkeypatch.setattr(features, "extract", counting)
@@ -101,6 +102,14 @@ def test_views_are_cached_and_never_made_of_held_out_clips(counted):
     augmented = "augment=[noise]", "train.views=2", "split.test=0.25"
     assert counted(*augmented)[0] == 24 + 2 * 18
     assert counted(*augmented, "head=mlp")[0] == 0
+
+
+def test_degraded_views_are_few_cached_and_never_made_of_held_out_clips(counted, monkeypatch):
+    degraded = "train.degraded_views=true", "split.test=0.25"
+    assert counted(*degraded)[0] == 24 + 18
+    assert counted(*degraded, "head=mlp")[0] == 0
+    monkeypatch.setattr(features, "MAX_DEGRADED_CLIPS", 6)
+    assert counted(*degraded, "seed=1")[0] == 24 + 6
 
 
 def test_the_cache_keeps_to_its_limit(counted, monkeypatch):

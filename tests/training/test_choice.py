@@ -76,7 +76,7 @@ def test_on_large_data_the_losers_see_only_a_sample(monkeypatch):
     backbones.register("blank")(type("Blank", (Tiny,), {"steps": lambda _, index, x: 0 * x.mT}))
     [result] = run("clips", ["split.test=0.2"], **auto("blank", "tiny"))
     assert (result["chosen"], result["cost"]["cache_hit"]) == ("tiny", False)
-    assert len(list(Path("cache/features").glob("*/*"))) == 90 + 30
+    assert len(list(Path("cache/features").glob("*/*"))) == 90 + 72 + 30  # Clips, degraded views, the sample.
 
 
 def test_best_follows_the_winner_and_keeps_what_the_user_put_there(clips):

@@ -26,6 +26,7 @@ from zoo.training.trainable import Trainable
 def recipe(clips):
     train = {"unfreeze": "all", "epochs": 2, "batch_size": 8, "lr": 0.003, "precision": "fp32", "device": "cpu"}
     train["validation"] = 0  # Or the probe, which is right on every tone, would be kept.
+    train["degraded_views"] = False  # So that each epoch's loss is of the same examples.
     return {"data": {"path": str(clips)}, "backbone": "tiny", "split": {"test": 0.25}, "train": train}
 
 
@@ -78,9 +79,10 @@ def test_how_the_work_is_done_does_not_change_what_is_learnt(tune, change):
 
 
 def test_a_cached_prefix_gives_what_the_whole_network_does(tune, monkeypatch):
-    cached = probabilities(tune("train.unfreeze=1"))
+    settings = "train.unfreeze=1", "train.degraded_views=true"
+    cached = probabilities(tune(*settings))
     monkeypatch.setenv("ZOO_CACHE_GIB", "0")
-    np.testing.assert_allclose(probabilities(tune("train.unfreeze=1")), cached, atol=2e-3)
+    np.testing.assert_allclose(probabilities(tune(*settings)), cached, atol=2e-3)
 
 
 def test_running_out_of_memory_keeps_the_effective_batch(tune, monkeypatch, capsys):

@@ -70,6 +70,13 @@ def _training_defaults(recipe: Recipe, task: LearningTask, network: Any, head: A
     return own | dict(task.training)
 
 
+def _normalizes(recipe: Recipe) -> bool:
+    """By default every model does, but for the one that exports to transformers, whose pipeline would not."""
+    backbone = recipe.backbone if isinstance(recipe.backbone, str) else recipe.backbone.get("name")
+    last_layer = isinstance(recipe.head, dict) and recipe.head.get("depths") == "last"
+    return not (backbone == "ast" and last_layer)
+
+
 def _with_defaults(recipe: Recipe, task: LearningTask) -> Recipe:
     """`auto` leaves the backbone to the task, as does a recipe that names none."""
     defaults = {"backbone": "auto", "head": "linear", **task.defaults}
@@ -79,6 +86,8 @@ def _with_defaults(recipe: Recipe, task: LearningTask) -> Recipe:
 
         given["backbone"], cleanup = backbone_to_go_on_from(folder, asked)
         given["cleanup"] = cleanup.model_copy(update=recipe.cleanup.model_dump(exclude_unset=True))
+    elif "normalize" not in recipe.cleanup.model_fields_set:
+        given["cleanup"] = recipe.cleanup.model_copy(update={"normalize": _normalizes(recipe)})
     for key in ("backbone", "head"):
         if isinstance(given.get(key), dict):
             given[key] = {"name": defaults[key]} | given[key]
@@ -89,7 +98,7 @@ def _with_defaults(recipe: Recipe, task: LearningTask) -> Recipe:
     return recipe
 
 
-def _identifier(one: Combination, defaults: TrainSettings, name_the_data: bool) -> str:
+def _identifier(one: Combination, defaults: TrainSettings, cleanup: Cleanup, name_the_data: bool) -> str:
     """The components' names, and a hash of every other setting that is not at its default."""
     backbone, head, augment = (one.parts[key] for key in ("backbone", "head", "augment"))
     words = [backbone["name"], head["name"], *(spec["name"] for spec in augment)]
@@ -104,7 +113,7 @@ def _identifier(one: Combination, defaults: TrainSettings, name_the_data: bool) 
         one.split.model_dump(exclude_defaults=True),
         name_the_data and _options_set(datasets, one.data),
         len(one.seeds) > 1 and one.seeds,
-        _changed(one.parts["cleanup"], Cleanup().model_dump()),
+        _changed(one.parts["cleanup"], cleanup.model_dump()),
         readable != "-".join(words) and words,
     ]
     return f"{readable}-{digest(unnamed)[:6]}" if any(unnamed) else readable
@@ -132,7 +141,7 @@ def _combination(recipe: Recipe, task_name: str, name_the_data: bool) -> Combina
         "", task_name, named(recipe.data, "data"), recipe.split, parts, train, seeds, metrics, recipe.deployment
     )
     one.track = recipe.track
-    one.id = _identifier(one, TrainSettings(**defaults), name_the_data)
+    one.id = _identifier(one, TrainSettings(**defaults), Cleanup(normalize=_normalizes(recipe)), name_the_data)
     return one
 
 

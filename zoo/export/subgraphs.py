@@ -106,7 +106,7 @@ def _backbone(backbone: Backbone, needs: str) -> Subgraphs:
     if front.hop < front.size:
         spectrogram, audio, free = front, torch.zeros(front.size + 2 * front.hop), [0]
     else:
-        spectrogram, audio, free = front.transform, torch.zeros(3, samples), [0, 1][: 1 + (front.least < front.size)]
+        spectrogram, audio, free = front.of_windows, torch.zeros(3, samples), [0, 1][: 1 + (front.least < front.size)]
     x = spectrogram(audio)
     any_length = x.shape[3] != front(torch.zeros(front.least)).shape[3]
 

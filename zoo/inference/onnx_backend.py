@@ -11,6 +11,7 @@ import onnxruntime
 
 from zoo.audio.decode import Recording
 from zoo.audio.handcrafted import handcrafted
+from zoo.audio.normalize import normalized
 from zoo.audio.sources import Wave
 from zoo.audio.windows import count_windows, filled
 from zoo.errors import AudioError, ZooError
@@ -76,7 +77,9 @@ class OnnxBackend(Backend):
         """The number of windows in a stretch, their pooled features and their sequence."""
         part, widths = self.parts[index], [part.width for part in self.parts]
         if part.handcrafted:
-            sequence = handcrafted(filled(wave, part.least, part.fill), **part.handcrafted).T
+            window = filled(wave, part.least, part.fill)
+            window = normalized(window[None], part.rate, "loudest")[0] if self._cleanup.normalize else window
+            sequence = handcrafted(window, **part.handcrafted).T
             return 1, sequence.mean(axis=0), sequence
         lacking = {"given_pooled": np.zeros(sum(widths), np.float32)} if any(p.handcrafted for p in self.parts) else {}
         pooled, sequence = self._run(["pooled", "sequence"], wave, part=np.array(index), **lacking)

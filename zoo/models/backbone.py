@@ -126,6 +126,8 @@ class Backbone(nn.Module):
         """
         self.keeps_time = True
         self.front.fix_window(WINDOW_S)
+        # By its loudest frame, a window without events would have its noise raised to the level of one.
+        self.front.reference = "background"
 
     def run_block(self, index: int, x: Any) -> Any:
         return self.blocks[index](x)

@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from zoo.audio.cleanup import Cleanup
+from zoo.audio.normalize import Reference, normalized
 from zoo.audio.sources import Wave
 from zoo.audio.windows import TAIL_S, Fill, count_windows, filled, spans
 from zoo.models.staged_fft import band_energies, frames_of
@@ -29,6 +30,7 @@ class FrontEnd:
     shortest_s, longest_s = 1.0, 10.0
     shortest: int | None = None  # If given, a clip of at least that many samples is not filled up to the window.
     cleanup = Cleanup()
+    reference: Reference = "loudest"  # For `cleanup.normalize`.
     handcrafted: dict[str, Any] | None = None  # The options of librosa's features, if it computes those.
 
     def __init__(self, rate: int = 16_000, window_s: float | None = None, fill: Fill = "repeat") -> None:
@@ -68,8 +70,14 @@ class FrontEnd:
         """[windows, samples] to [windows, channels, bins, frames]."""
         return windows[:, None, None]
 
+    def of_windows(self, windows: Tensor) -> Tensor:
+        """`transform`, after the level has been set."""
+        return self.transform(
+            normalized(windows, self.rate, self.reference, torch) if self.cleanup.normalize else windows
+        )
+
     def __call__(self, wave: Tensor) -> Tensor:
-        return self.transform(wave.unfold(0, min(self.size, len(wave)), self.hop))
+        return self.of_windows(wave.unfold(0, min(self.size, len(wave)), self.hop))
 
     def inputs(self, blocks: Iterable[Wave], most: int) -> Iterator[Tensor]:
         """A recording as the network's input, at most `most` windows at a time."""

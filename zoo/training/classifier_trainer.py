@@ -1,6 +1,6 @@
 """Training a classifier: the choice of backbone, a linear head in closed form, calibration and familiarity."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import chain
 
 import numpy as np
@@ -53,10 +53,19 @@ class ClassifierTrainer(Trainer[Classifier]):
         even = len(train) - counts if self.multi_label else counts[counts > 0].mean()
         return (np.maximum(even, 1) / np.maximum(counts, 1)).astype(np.float32)
 
-    def _probe_rows(self, store: FeatureStore, head: Head, train: Rows, validation: Rows, copies: int) -> ProbeRows:
+    def _probe_rows(
+        self,
+        store: FeatureStore,
+        head: Head,
+        train: Rows,
+        validation: Rows,
+        copies: int,
+        degraded: Collection[int] = (),
+    ) -> ProbeRows:
         """The data's own validation clips, if it has any, stand in for the inner folds."""
         inner = inner_parts(self.corpus, train, [1] * INNER_FOLDS, self.seed)
-        rows = gather(store, head, train, np.full_like(inner, -1) if len(validation) else inner, validation, copies)
+        parts = np.full_like(inner, -1) if len(validation) else inner
+        rows = gather(store, head, train, parts, validation, copies, degraded)
         if self._balances(train):
             rarity = (rows.targets * torch.from_numpy(self._class_weights(train))).amax(dim=1)
             rows.weights, rows.balanced = rows.weights * torch.where(rarity > 0, rarity, 1), True
@@ -65,7 +74,8 @@ class ClassifierTrainer(Trainer[Classifier]):
     def _probe(self, head: Linear, train: Rows, validation: Rows) -> tuple[Rows, Array]:
         copies = 1 + max(self.store.views, self.settings.views * self.store.pipeline.mixes)
         widths = [stop - start for start, stop in head.spans] if head.spans else self.store.widths(int(train[0]))
-        best = fit_probe(head, self._probe_rows(self.store, head, train, validation, copies), widths, self.seed)
+        rows = self._probe_rows(self.store, head, train, validation, copies, self.store.degraded)
+        best = fit_probe(head, rows, widths, self.seed)
         return best.clips, best.logits
 
     def with_backbone_for(self, fold: Fold) -> tuple["ClassifierTrainer", Choice | None]:

@@ -10,7 +10,8 @@ from torch.utils.data import DataLoader, Dataset
 
 from zoo.augment.pipeline import Example
 from zoo.data.splits import Rows
-from zoo.training.features import FeatureStore
+from zoo.training.features import DEGRADED, FeatureStore
+from zoo.training.lost_events import without_lost_events
 
 # While the backbone trains, a longer clip gives a different stretch of up to this length in each epoch.
 MAX_STEP_S = 30
@@ -27,20 +28,34 @@ class TrainingData(Dataset[Example]):
     feeds: str
     target: Callable[[int], torch.Tensor]
 
+    def _view(self, row: int, epoch: int) -> int:
+        """A clip's views take turns."""
+        views = [*range(self.store.views + 1), *([DEGRADED] if row in self.store.degraded else [])]
+        return views[(row + epoch) % len(views)] if epoch else 0
+
+    def _target(self, row: int, view: int) -> torch.Tensor:
+        if view != DEGRADED or not self.store.shape.depths:
+            return self.target(row)
+        steps, width = self.store.shape.depths[0]  # A detector's first depth is the spectrogram, if there is one.
+        clean, degraded = (self.store.get((row, own), "pooled")[: steps * width] for own in (0, DEGRADED))
+        return without_lost_events(self.target(row), clean.view(steps, width), degraded.view(steps, width))
+
     def __getitem__(self, index: tuple[int, int]) -> Example:
         (row, epoch), store = index, self.store
-        item = row, (row + epoch) % (store.views + 1) if epoch else 0
+        view = self._view(row, epoch)
+        item = row, view
         if self.feeds == "hidden":
             example = {"x": store.get(item, "hidden"), "summary": store.get(item, "summary")}
         elif self.feeds == "windows":
-            example = {"x": torch.cat(list(store.inputs(row, (0, epoch) if epoch else ())(store.backbone)))}
+            inputs = store.view_inputs(item) if view == DEGRADED or not epoch else store.inputs(row, (0, epoch))
+            example = {"x": torch.cat(list(inputs(store.backbone)))}
         else:
             example = {"x": store.get(item, self.feeds)}
         most = max(1, MAX_STEP_S * store.backbone.front.rate // store.backbone.front.hop)
         if self.feeds in ("hidden", "windows") and (spare := len(example["x"]) - most) > 0:
             first = np.random.default_rng([store.seed, row, epoch]).integers(spare + 1)
             example = {name: value[first : first + most] for name, value in example.items()}
-        return example | {"target": self.target(row)}
+        return example | {"target": self._target(row, view)}
 
     def batches(self, batches: Iterable[Rows], epoch: int, workers: int) -> Iterator[list[Example]]:
         # Workers inherit the decoded audio's open file, so they must be forked.

@@ -12,6 +12,7 @@ from torch import Tensor
 from zoo.audio import decode
 from zoo.audio.cleanup import Cleanup
 from zoo.augment.background import Background
+from zoo.augment.degrade import degraded
 from zoo.augment.pipeline import Pipeline
 from zoo.data.audit.backgrounds import Backgrounds
 from zoo.data.audit.corpus import Corpus
@@ -32,6 +33,8 @@ from zoo.training.settings import TrainSettings
 
 MEMORY_BYTES = 320 << 20
 Item = tuple[int, int]  # A row of the corpus, and an augmented view of it. View 0 is the clip as it is.
+DEGRADED = -1  # The view of a clip through a worse recorder. Only a sample of the training clips has one.
+DEGRADED_CLIPS, DEGRADED_PER_CLASS, MAX_DEGRADED_CLIPS, DEGRADED_WINDOWS = 100, 6, 1000, 400
 FIRST_CLIPS, FIRST_PER_CLASS, MAX_FIRST_CLIPS = 120, 8, 1500
 Batch = Mapping[str, Item]  # Clips that go through the backbone together, by their keys.
 
@@ -49,12 +52,14 @@ class _Memory(dict[str, Tensor]):
 class FeatureStore:
     """Serves the output of the whole frozen backbone and, for fine-tuning, the input of block `cut` as well.
 
-    `shape`, `cut` and `views` follow the window, which `fit_window` takes from a fold's training clips.
+    `shape`, `cut` and `views` follow the window, which `fit_window` takes from a fold's training clips. It also picks
+    those of them that have a `degraded` view.
     """
 
     shape: Shape
     cut: int
     views: int
+    degraded: frozenset[int]
 
     def __init__(
         self,
@@ -89,6 +94,8 @@ class FeatureStore:
         """Folds that agree on the window share their features, and with the same backgrounds their views too."""
         code = package_digest("augment"), code_digest(*self.pipeline.steps)
         self._augmented = digest(self.pipeline.specs, code, self.seed, [*self._allow(train)])
+        self._degrading = digest(code[0], self.seed)
+        self.degraded = frozenset(self._degraded_sample(train).tolist())
         windows = self.backbone.fit_window(self.corpus.seconds[train])
         if windows == self._windows:
             return
@@ -97,6 +104,15 @@ class FeatureStore:
         cached = (self.settings.frozen or self.cut > 0) and not self.is_auto
         self.views = self.settings.views * (self.pipeline.changes_input and cached)
         self._clean = list(map(self._identity, self.backbone.parts))
+
+    def _degraded_sample(self, train: Rows) -> Rows:
+        """Few, so that they cost little to extract. A detector's time goes to its head, so it can afford more."""
+        if not self.settings.degraded_views:
+            return NO_ROWS
+        targets = self.corpus.dataset.targets
+        least = DEGRADED_WINDOWS if self.backbone.keeps_time else DEGRADED_CLIPS
+        count = min(max(least, DEGRADED_PER_CLASS * targets.shape[1]), MAX_DEGRADED_CLIPS)
+        return sample(train, targets, count, self.seed)
 
     def _allow(self, train: Rows) -> Iterator[list[str]]:
         """Gives each `background` step the recordings that it may add to these clips, and yields their digests."""
@@ -135,7 +151,8 @@ class FeatureStore:
             return []
         # The clips are independent, so extracting the held-out ones in the same pass tells the model nothing.
         rows = np.sort(np.concatenate([fold.train, fold.validation, fold.test if self.settings.frozen else NO_ROWS]))
-        return [(int(row), 0) for row in rows] + [(int(r), v + 1) for r in fold.train for v in range(self.views)]
+        augmented = [(int(row), view + 1) for row in fold.train for view in range(self.views)]
+        return [(int(row), 0) for row in rows] + augmented + [(row, DEGRADED) for row in sorted(self.degraded)]
 
     def first_sample(self, train: Rows) -> Rows:
         """The training clips that every candidate of `auto` processes: a few of each class, or all of a small set."""
@@ -149,11 +166,15 @@ class FeatureStore:
 
     def key(self, part: int, item: Item) -> str:
         row, view = item
-        parts = self._clean[part], self._augmented * bool(view), self.corpus.audio_info[row].digest, str(view)
+        change = {0: "", DEGRADED: self._degrading}.get(view, self._augmented)
+        parts = self._clean[part], change, self.corpus.audio_info[row].digest, str(view)
         return xxhash.xxh3_128_hexdigest("".join(parts).encode())
 
     def entry(self, key: str, kind: str) -> str:
         return f"{key}.{kind}{self.cut if kind in ('hidden', 'summary') else ''}"
+
+    def _rng(self, row: int, draw: Sequence[int] = ()) -> np.random.Generator:
+        return np.random.default_rng([int(self.corpus.audio_info[row].digest, 16), self.seed, *draw])
 
     def inputs(self, row: int, draw: Sequence[int] = ()) -> Inputs:
         """A clip, or a random view of it that follows from the audio and `draw` alone, whoever makes it and when."""
@@ -161,7 +182,7 @@ class FeatureStore:
         def inputs(backbone: Backbone) -> Iterator[Tensor]:
             source, front = self.corpus.source(row), backbone.front
             if draw:
-                rng = np.random.default_rng([int(self.corpus.audio_info[row].digest, 16), self.seed, *draw])
+                rng = self._rng(row, draw)
                 wave = self.pipeline.waveform(decode.read(source, front.input_rate), front.rate, rng)
                 yield from (self.pipeline.spectrograms(x, rng) for x in front.inputs([wave], backbone.batch))
             else:
@@ -169,6 +190,22 @@ class FeatureStore:
             self.corpus.check_unchanged(row, source)
 
         return inputs
+
+    def _degraded_inputs(self, row: int) -> Inputs:
+        def inputs(backbone: Backbone) -> Iterator[Tensor]:
+            source, front = self.corpus.source(row), backbone.front
+            highest_hz = min(self.corpus.audio_info[row].bandwidth_hz / front.cleanup.slow_down, backbone.highest_hz)
+            wave = degraded(decode.read(source, front.input_rate), front.rate, highest_hz, self._rng(row))
+            yield from front.inputs([wave], backbone.batch)
+            self.corpus.check_unchanged(row, source)
+
+        return inputs
+
+    def view_inputs(self, item: Item) -> Inputs:
+        row, view = item
+        if view == DEGRADED:
+            return self._degraded_inputs(row)
+        return self.inputs(row, [view] if view else ())
 
     def lacking(self, part: int, items: Batch, needs: str, has: Callable[[str], bool]) -> list[dict[str, Item]]:
         """Batching before filtering gives a resumed pass the same batches, and so the very same numbers."""
@@ -198,7 +235,7 @@ class FeatureStore:
 
     def extract(self, part: int, batches: Sequence[Batch], kinds: Collection[str]) -> Iterator[Features]:
         """Computes and caches each clip's features, from one of the backbone's `parts`."""
-        groups = ([self.inputs(row, [view] if view else ()) for row, view in batch.values()] for batch in batches)
+        groups = (list(map(self.view_inputs, batch.values())) for batch in batches)
         results = extract(self.backbone.parts[part], groups, kinds, self.cut)
         for features, (key, item) in zip(results, (pair for batch in batches for pair in batch.items()), strict=True):
             if isinstance(features, AudioError):

@@ -4,6 +4,7 @@ Least squares treats every class as equally far from every other. Linear discrim
 which helps where a few classes are much alike, as emotions are. Both are linear, so the head is still one layer.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from zoo.evaluation.balance import balancing_weights
 from zoo.evaluation.calibration import fit_temperature, log_loss
 from zoo.models.head import Head
 from zoo.models.heads.linear import Linear
-from zoo.training.features import FeatureStore
+from zoo.training.features import DEGRADED, FeatureStore
 from zoo.training.ridge import Ridge
 
 Array = NDArray[np.float32]
@@ -27,6 +28,9 @@ MAX_INNER_CLIPS, MAX_INNER_ROWS = 3000, 6000
 PENALTIES = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0)  # For features of unit length on average, so they suit any width.
 FIRST_PENALTY = 2
 LOGIT_SCALE = 10.0  # Gives logits of a usual size before calibration.
+# A degraded view's weight, beside 1 for its clip. It is the higher one if the inner folds lose over this much accuracy
+# on those views, as they do where classes differ mainly in the band that is taken away.
+DEGRADED_WEIGHT, RAISED_WEIGHT, TOLERATED_LOSS = 0.3, 3.0, 0.1
 SHRINKAGE = 0.3  # Of the scores' covariance within a class, towards a sphere.
 
 
@@ -46,6 +50,10 @@ class ProbeRows:
     def ridge(self, gram: Tensor | None = None) -> Ridge:
         return Ridge(self.x, self.targets, self.weights, torch.from_numpy(self.parts), gram)
 
+    def with_degraded_raised(self) -> "ProbeRows":
+        factors = torch.where(torch.from_numpy(self.copies == DEGRADED), RAISED_WEIGHT / DEGRADED_WEIGHT, 1.0)
+        return replace(self, weights=self.weights * factors)
+
     def for_inner_folds(self, seed: int) -> "ProbeRows":
         """Every combination takes the same clips, so that nested selection compares like with like."""
         targets = np.zeros((self.clips.max() + 1, self.targets.shape[1]), bool)
@@ -56,19 +64,32 @@ class ProbeRows:
         if len(rows) == len(self.clips):
             return self
         fields = {name: getattr(self, name)[rows] for name in ("clips", "copies", "x", "targets", "parts")}
-        return replace(self, **fields, weights=self.weights[rows] * float(copies / kept))
+        makeup = torch.where(torch.from_numpy(self.copies[rows] == DEGRADED), 1.0, float(copies / kept))
+        return replace(self, **fields, weights=self.weights[rows] * makeup)
 
 
-def gather(store: FeatureStore, head: Head, train: Rows, parts: Rows, validation: Rows, copies: int) -> ProbeRows:
-    """Copies after the first are a clip's cached views, if any, blended if the recipe mixes."""
-    clips = np.concatenate([np.tile(train, copies), validation])
-    copy, parts = (
-        np.pad(own, (0, len(validation))) for own in (np.arange(copies).repeat(len(train)), np.tile(parts, copies))
-    )
+def gather(
+    store: FeatureStore,
+    head: Head,
+    train: Rows,
+    parts: Rows,
+    validation: Rows,
+    copies: int,
+    degraded: Collection[int] = (),
+) -> ProbeRows:
+    """Copies after the first are a clip's cached views, if any, blended if the recipe mixes.
+
+    The `degraded` clips have a row for that view too.
+    """
+    has_degraded = np.isin(train, list(degraded))
+    clips = np.concatenate([np.tile(train, copies), train[has_degraded], validation])
+    copy = np.concatenate([np.arange(copies).repeat(len(train)), np.full(has_degraded.sum(), DEGRADED), 0 * validation])
+    parts = np.concatenate([np.tile(parts, copies), parts[has_degraded], 0 * validation])
     x = torch.empty(len(clips), len(head.mean))
     for row, item in enumerate(zip(clips.tolist(), np.minimum(copy, store.views).tolist(), strict=True)):
         x[row] = head.select(store.get(item, "pooled")[None])
-    weights = (torch.arange(len(clips)) < copies * len(train)) / copies
+    weights = torch.where(torch.from_numpy(copy == DEGRADED), DEGRADED_WEIGHT, 1 / copies)
+    weights[len(clips) - len(validation) :] = 0
     dataset = store.corpus.dataset
     rows = ProbeRows(
         clips, copy, x, torch.from_numpy(dataset.targets[clips]).float(), weights, parts, dataset.multi_label
@@ -145,17 +166,26 @@ class Trial:
     clips: Rows
     logits: Array
     losses: Array
+    degraded_loss: float = 0.0  # The accuracy that degraded views lose against their clips.
 
     @property
     def loss(self) -> float:
         return float(self.losses.mean())
 
 
+def _degraded_loss(rows: ProbeRows, is_right: NDArray[np.bool_]) -> float:
+    views = (rows.copies == DEGRADED) & (rows.parts >= 0)
+    clips = (rows.copies == 0) & np.isin(rows.clips, rows.clips[views])
+    return float(is_right[clips].mean() - is_right[views].mean()) if views.any() else 0.0
+
+
 def _try(rows: ProbeRows, ridge: Ridge, penalty: float, links: list[Link]) -> Trial:
     scored = np.flatnonzero((rows.parts >= 0) & (rows.copies == 0))
     logits, truth = torch.zeros(len(links), len(scored), rows.targets.shape[1]), rows.targets[scored].numpy() > 0.5
+    top = np.zeros(len(rows.clips), int)
     for part in np.unique(rows.parts[scored]).tolist():
         scores, own = ridge.scores(penalty, part), rows.parts[scored] == part
+        top[rows.parts == part] = scores.argmax(dim=1).numpy()[rows.parts == part]
         logits[:, own] = torch.stack(
             [_apply(one, scores[scored[own]]) for one in _layers(rows, ridge, scores, part, links)]
         )
@@ -164,7 +194,8 @@ def _try(rows: ProbeRows, ridge: Ridge, penalty: float, links: list[Link]) -> Tr
     best = int(np.argmin([loss for _, loss in fits]))
     weights = weights * (truth.shape[1] if rows.multi_label else 1)  # A mean over many rare labels hides any gap.
     losses = weights * log_loss(logits[best].numpy() / fits[best][0], truth, rows.multi_label, hedged=True)
-    return Trial(penalty, links[best], rows.clips[scored], logits[best].numpy(), losses.astype(np.float32))
+    lost = _degraded_loss(rows, rows.targets.numpy()[np.arange(len(top)), top] > 0.5)
+    return Trial(penalty, links[best], rows.clips[scored], logits[best].numpy(), losses.astype(np.float32), lost)
 
 
 def search(rows: ProbeRows, ridge: Ridge, penalty: float | None = None, discriminant: bool = True) -> Trial:
@@ -188,8 +219,14 @@ def fit_probe(head: Linear, rows: ProbeRows, widths: list[int], seed: int) -> Tr
     """Sets the head's weights. `rows.x` is overwritten."""
     units = standardise(rows.x, head, widths)
     inner = rows.for_inner_folds(seed)
-    best = search(inner, ridge := inner.ridge(), head.l2, head.discriminant)
-    if inner is not rows:
+    ridge = inner.ridge()
+    best = search(inner, ridge, head.l2, head.discriminant)
+    is_sampled = inner is not rows
+    if best.degraded_loss > TOLERATED_LOSS:
+        rows, inner = rows.with_degraded_raised(), inner.with_degraded_raised()
+        ridge = inner.ridge(ridge.gram)
+        best = search(inner, ridge, head.l2, head.discriminant)
+    if is_sampled:
         ridge = replace(rows, parts=np.zeros_like(rows.parts)).ridge()
     slopes, intercepts = ridge.coefficients(best.penalty)
     [layer] = _layers(rows, ridge, rows.x @ slopes + intercepts, None, [best.link])

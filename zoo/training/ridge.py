@@ -35,7 +35,7 @@ class Ridge:
 
     def __init__(self, x: Tensor, targets: Tensor, weights: Tensor, parts: Tensor, gram: Tensor | None = None) -> None:
         self.x, self.targets, self.weights, self.parts = x, targets, weights, parts
-        self._gram = outer_gram(x) if gram is None and len(x) <= x.shape[1] else gram
+        self.gram = outer_gram(x) if gram is None and len(x) <= x.shape[1] else gram
 
     def _moments(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         width = self.x.shape[1] + 1
@@ -56,15 +56,15 @@ class Ridge:
 
     def _dual(self, penalty: float, without: int | None) -> Tensor:
         """A coefficient for each row and class."""
-        assert self._gram is not None
+        assert self.gram is not None
         rows, duals = self.learnt(without).nonzero()[:, 0], torch.zeros_like(self.targets)
-        gram = self._gram.index_select(0, rows).index_select(1, rows).add_(BIAS**2)
+        gram = self.gram.index_select(0, rows).index_select(1, rows).add_(BIAS**2)
         duals[rows] = _solve(gram, penalty / self.weights[rows], self.targets[rows])
         return duals
 
     def coefficients(self, penalty: float, without: int | None = None) -> tuple[Tensor, Tensor]:
         """[features, classes] and the intercepts, from all parts but one."""
-        if self._gram is not None:
+        if self.gram is not None:
             duals = self._dual(penalty, without)
             return self.x.T @ duals, BIAS**2 * duals.sum(dim=0)
         grams, crosses = zip(*(own for part, own in self._by_part.items() if part != without), strict=True)
@@ -73,8 +73,8 @@ class Ridge:
 
     def scores(self, penalty: float, without: int | None = None) -> Tensor:
         """[rows, classes], for all the rows."""
-        if self._gram is not None:
+        if self.gram is not None:
             duals = self._dual(penalty, without)
-            return self._gram @ duals + BIAS**2 * duals.sum(dim=0)
+            return self.gram @ duals + BIAS**2 * duals.sum(dim=0)
         slopes, intercepts = self.coefficients(penalty, without)
         return self.x @ slopes + intercepts

@@ -31,6 +31,7 @@ class TrainSettings(Strict):
     false_alarms_per_hour: Positive | None = None
     patience: Count | None = None
     views: int = Field(default=3, ge=1, le=100)
+    degraded_views: bool = True
     checkpointing: bool = False
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
