@@ -42,6 +42,15 @@ def test_nor_are_they_under_a_labels_name(cell):
         loaded(write_table("t.csv", [("path", "label"), *((f"{n}.wav", cell.format(n)) for n in range(30))]))
 
 
+@pytest.mark.parametrize(
+    ("row", "label"), [("1.5,220,0.75,dog,", "dog"), ("1.5,220,0.75,", "event"), ("1.5,2.25,7,", "7")]
+)
+def test_a_last_separator_changes_nothing(row, label):
+    Path("a.wav").touch()
+    Path("a.csv").write_text(row)
+    assert events_of(loaded(".")) == {"a.wav": [(1.5, 2.25, label)]}
+
+
 def test_four_cells_that_could_mean_several_things_are_asked_about():
     Path("a.wav").touch()
     Path("a.csv").write_text("1,2,0.9,dog\n3,4.5,0.8,dog\n")

@@ -51,7 +51,7 @@ def test_in_a_persons_table_a_rejected_row_is_background_and_an_unsure_one_is_no
 
 def test_a_class_can_be_unsure_where_another_is_not():
     Path("a.csv").write_text("Starttime,Endtime,DOG,OWL\n1,2,POS,UNK\n3,4,NEG,POS\n")
-    dataset = loaded(".")
+    assert loaded("a.csv").clips == (dataset := loaded(".")).clips
     assert (len(judged_seconds(dataset, "DOG")), judged_seconds(dataset, "OWL")[:3]) == (10, [0, 2, 3])
 
 

@@ -21,7 +21,7 @@ from zoo.errors import AudioError, ZooError, examples, finding
 from zoo.store.digest import digest, file_digest, stamp_of
 
 RARE_BELOW = 5
-MAX_CLASSES = 10_000
+MAX_CLASSES = 2_000
 LISTED_PROBLEMS = 200
 OVERRUN_S = 0.05  # Times are rounded, and codecs trim a little.
 

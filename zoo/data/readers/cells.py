@@ -5,6 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from zoo.errors import ZooError
@@ -33,7 +34,12 @@ def words(name: Any) -> str:
 
 def identifier(cell: Any) -> str | None:
     """A fold or group, however it was typed: `3`, `03` and `3.0` are one, as are `S03` and `s3`."""
-    name = re.sub(r"^(\d+)[.,]0+$", r"\1", unicodedata.normalize("NFC", text(cell).casefold()))
+    return _identifier(text(cell))
+
+
+@lru_cache(maxsize=1 << 16)
+def _identifier(written: str) -> str | None:
+    name = re.sub(r"^(\d+)[.,]0+$", r"\1", unicodedata.normalize("NFC", written.casefold()))
     return re.sub(r"(?<![\d.])0+(?=\d)", "", name) or None
 
 

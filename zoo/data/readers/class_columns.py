@@ -63,7 +63,8 @@ def with_one_hot_labels(table: Table, columns: Columns) -> Table:
     if "label" in columns or not table.rows or "label" in map(words, table.header):
         return table
     flags, counts = _class_places(table, columns)
-    if len(flags) < 2 and not any(_mostly(table.texts(place), MARKS) for place in flags):
+    has_marks = any(_mostly(table.texts(place), MARKS) for place in flags)
+    if len(flags) < 2 and not has_marks:
         return table
     if rivals := sorted(set(candidates("label", table.header, columns)) - {*flags, *counts}):
         name, numbers = table.header[rivals[0]], map(as_number, filter(None, table.texts(rivals[0])))
@@ -84,4 +85,5 @@ def with_one_hot_labels(table: Table, columns: Columns) -> Table:
     title = names[0] if len(names) == 1 else f"the {len(names):,} columns from {names[0]} to {names[-1]}"
     warnings = [f"The column '{table.header[place]}' counts each row's classes, and is not used." for place in counts]
     header = [*(table.header[i] for i in rest), "label", UNSURE]
-    return table.changed(header, rows, titles={"label": title}, warnings=table.warnings + warnings)
+    of_events = has_marks and bool(candidates("start", table.header, columns))
+    return table.changed(header, rows, {"label": title}, warnings=table.warnings + warnings, of_events=of_events)

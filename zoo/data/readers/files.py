@@ -121,8 +121,7 @@ class _Reader:
         if not tables:
             raise failure
         owners = recordings_of([locator.root / place.name], audio_files(locator.root), locator.root)
-        names_files = candidates("path", tables[place].header, self.options.columns)
-        if not (owners or names_files or is_of_one_recording(tables[place])):
+        if not (owners or is_of_one_recording(tables[place])):
             raise failure
         self.task = "detect"
         return from_label_files(tables, {place: next(iter(owners.values()), [])}, self.options, locator)

@@ -33,14 +33,15 @@ def _cells(line: str) -> list[str]:
         cells = list(map(_unquoted, line.split(sign)))
         if _starts_event(cells, sign):
             count = min(len(list(takewhile(is_number, cells))), max(len(cells) - 1, 2)) if sign else 2
-            return cells if sign == "\t" else [*cells[:count], *map(_unquoted, line.split(sign, count)[count:])]
+            rest = (_unquoted(one.rstrip(f"{sign or ''} ")) for one in line.split(sign, count)[count:])
+            return cells if sign == "\t" else [*cells[:count], *rest]
     return [line]
 
 
 def _lines(content: str) -> list[tuple[int, str]]:
     """One that starts with a backslash holds the frequencies of the label above it."""
     lines = enumerate(content.splitlines(), start=1)
-    return [(number, line) for number, line in lines if line.strip(" \t,;") and line[0] != "\\"]
+    return [(number, line) for number, line in lines if line.strip(" \t,;") and not line.startswith(("\\", "sep="))]
 
 
 def _looks_like_ends(starts: list[float], values: list[float]) -> bool:
@@ -51,6 +52,8 @@ def _looks_like_ends(starts: list[float], values: list[float]) -> bool:
 
 def _header(rows: list[list[str]]) -> list[str]:
     width = max(place + 1 for row in rows for place, cell in enumerate(row) if cell)
+    if width == 3 and all(len(row) > 3 and "." in row[2] and is_number(row[2]) for row in rows):
+        width = 4  # Regions without labels.
     if width <= len(AUDACITY):
         return AUDACITY
     columns = [[as_number(row[i]) if i < len(row) else None for row in rows] for i in range(width)]

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
-from zoo.audio.listing import audio_files, is_audio
+from zoo.audio.listing import AUDIO_SUFFIXES, audio_files
 from zoo.data.readers.label_studio import before_upload
 from zoo.errors import ZooError, examples
 
@@ -27,9 +27,10 @@ def comparable(name: str) -> str:
 
 def _parts(path: str) -> Parts:
     """Without what differs between copies: letter case, the spelling of accents and spaces, and the format."""
-    name = PurePosixPath(comparable(path))
-    parts = (name.with_suffix("") if is_audio(Path(name)) else name).parts
-    return tuple(part.strip().replace(" ", "_") for part in parts)
+    name = comparable(path)
+    stem, dot, suffix = name.rpartition(".")
+    parts = (stem if dot + suffix.strip() in AUDIO_SUFFIXES else name).split("/")
+    return tuple(part.strip().replace(" ", "_") for part in parts if part not in ("", "."))
 
 
 class Locator:
