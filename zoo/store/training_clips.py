@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from zoo.errors import ZooError
 from zoo.store.atomic import DAMAGED_ARRAYS, write_arrays
+from zoo.store.outputs import update
 from zoo.store.saved import ModelConfig, read_config
 
 FILE = "trained_on.npz"
@@ -38,7 +40,8 @@ def write_training_clips(combination: Path, clips: list[TrainingClip]) -> None:
     identities, *rest = zip(*clips, strict=True)
     digests, files, peaks = zip(*identities, strict=True)
     columns = dict(zip(TrainingClip._fields[1:], rest, strict=True)) | {"digests": digests, "files": files}
-    write_arrays(combination / FILE, columns | {"peaks": np.concatenate(peaks), "counts": list(map(len, peaks))})
+    arrays = columns | {"peaks": np.concatenate(peaks), "counts": list(map(len, peaks))}
+    update(combination / FILE, partial(write_arrays, arrays=arrays))
 
 
 def _read(combination: Path) -> list[TrainingClip] | None:

@@ -13,7 +13,7 @@ from zoo.data.groups.clustering import Numbers, members, numbered
 from zoo.data.groups.similarity import similar
 from zoo.errors import finding
 
-Origin = Literal["given", "inferred", "none"]
+GroupOrigin = Literal["given", "inferred", "none"]
 # A group with over this share of a class, or all but one clip, leaves too little of it to learn from.
 WHOLE_CLASS = 0.9
 
@@ -27,7 +27,7 @@ class Groups:
     sound very much alike.
     """
 
-    origin: Origin
+    origin: GroupOrigin
     numbers: Numbers
     proven: Numbers
     likely: Numbers
