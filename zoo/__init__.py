@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from zoo.runner.run import run
     from zoo.runner.suggest import suggest
 
-__version__ = "0.2.0"
+__version__ = "0.4.0.dev0"
 __all__ = ["ZooError", "augmentations", "backbones", "datasets", "evaluate", "heads", "load_model", "run", "suggest"]
 
 _HOMES = {
