@@ -34,7 +34,7 @@ from zoo.training.settings import TrainSettings
 MEMORY_BYTES = 320 << 20
 Item = tuple[int, int]  # A row of the corpus, and an augmented view of it. View 0 is the clip as it is.
 DEGRADED = -1  # The view of a clip through a worse recorder. Only a sample of the training clips has one.
-DEGRADED_CLIPS, DEGRADED_PER_CLASS, MAX_DEGRADED_CLIPS, DEGRADED_WINDOWS = 100, 6, 1000, 400
+DEGRADED_CLIPS, DEGRADED_PER_CLASS, MAX_DEGRADED_CLIPS, DEGRADED_WINDOWS = 100, 4, 1000, 400
 FIRST_CLIPS, FIRST_PER_CLASS, MAX_FIRST_CLIPS = 120, 8, 1500
 Batch = Mapping[str, Item]  # Clips that go through the backbone together, by their keys.
 
