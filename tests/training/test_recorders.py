@@ -49,6 +49,16 @@ def test_normalizing_is_the_default_and_can_be_turned_off():
     assert not only(backbone="ast", head={"depths": "last"})[0]
 
 
+def test_the_results_say_when_level_is_the_signal():
+    for seed in range(60):
+        label, gain = [("near", 1), ("far", 0.1)][seed % 2]
+        write(f"clips/{label}/{seed}.wav", gain * noisy(seconds=0.5, seed=seed), subtype="FLOAT")
+    settings = ["backbone=mfcc", "split.test=0.2", "data.infer_groups=false"]
+    [normalized], [plain] = run("clips", settings), run("clips", [*settings, "cleanup.normalize=false"], out="plain")
+    assert any("cleanup.normalize=false" in warning for warning in normalized["warnings"])
+    assert (plain["metrics"]["accuracy"], plain["warnings"]) == (1, [])
+
+
 def call(label, seed):
     """`both` has a loud tone at 11 kHz, and its low tone is a little lower than that of `low`."""
     rng, time = np.random.default_rng([seed, len(label)]), np.arange(32_000) / 32_000

@@ -6,6 +6,7 @@ from itertools import chain
 import numpy as np
 import torch
 
+from zoo.audio.training_range import peak_db
 from zoo.data.splits import NO_ROWS, Fold, Rows, inner_parts
 from zoo.errors import ZooError, examples
 from zoo.evaluation.balance import is_unbalanced
@@ -21,6 +22,7 @@ from zoo.parallel import chunks
 from zoo.registry import heads
 from zoo.training.choice import Choice, choose
 from zoo.training.features import FeatureStore
+from zoo.training.level import LEVEL_MATTERS, level_beats_model
 from zoo.training.objective import ClipObjective, Objective
 from zoo.training.probe import Array, ProbeRows, fit_probe, gather
 from zoo.training.settings import FINE_TUNING, TrainSettings
@@ -136,6 +138,10 @@ class ClassifierTrainer(Trainer[Classifier]):
         if len(truth):
             temperature = fit_temperature(fitted.inner_logits, truth, self.multi_label)[0]
             fitted.inner_loss = log_loss(fitted.inner_logits / temperature, truth, self.multi_label)
+        if len(truth) and config.cleaning.normalize and not self.multi_label:
+            levels = np.array([peak_db(self.corpus.audio_info[row].peak) for row in fitted.inner])
+            if level_beats_model(levels, truth.argmax(axis=1), fitted.inner_logits.argmax(axis=1)):
+                fitted.warnings.append(LEVEL_MATTERS)
         if temperature is None:
             why = "no training clips were, or could be, set aside for validation"
             fitted.warnings.append(f"The probabilities are not calibrated: {why}.")
