@@ -160,7 +160,7 @@ def test_predict_and_embed_on_onnx_import_no_torch(exported):
 
 def test_files_that_are_not_ours_are_refused(exported):
     Path("text.onnx").write_text("no")
-    Path("newer.onnx").write_bytes(exported[1].read_bytes().replace(b'{"format_version":1', b'{"format_version":7'))
+    Path("newer.onnx").write_bytes(exported[1].read_bytes().replace(b'{"format_version":4', b'{"format_version":7'))
     for name, message in (("text.onnx", "cannot load"), ("newer.onnx", "Upgrade"), ("a/absent.onnx", "no model")):
         with pytest.raises(ZooError, match=message):
             load_model(name)
