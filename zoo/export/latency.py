@@ -3,17 +3,19 @@
 import json
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
 from zoo.evaluation.cost import Meter
-from zoo.inference.loading import load_model
+from zoo.inference.loading import model_on
+from zoo.inference.onnx_backend import OnnxBackend
 
 
 def main(model_file: str, waves_file: str) -> None:
     latencies = []
     with Meter().measuring() as cost, np.load(waves_file) as waves:
-        model = load_model(model_file, threads=1)
+        model = model_on(OnnxBackend(Path(model_file), threads=1))  # A draft's name need not end in .onnx.
         for name in ["0", *waves]:  # The first call also allocates, and is not counted.
             wave, started = waves[name], time.perf_counter()
             getattr(model, "detect" if model.config.task == "detect" else "predict")(wave, model.config.sample_rate)
