@@ -105,6 +105,11 @@ def command(capsys, *arguments):
     return (int(exit.value.code or 0), *capsys.readouterr())
 
 
+def imported_torch(log):
+    """From the output of `python -X importtime`, which indents a nested import."""
+    return any(line.rpartition("|")[2].strip() == "torch" for line in log.splitlines())
+
+
 def need_hub(name):
     try:
         return weights_folder(name)

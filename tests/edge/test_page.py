@@ -138,19 +138,6 @@ def test_a_replay_with_other_settings_takes_the_place_of_the_earlier_one(page):
     assert play("b", 3, [0], recording="another") == 5
 
 
-def test_a_replay_by_release_0_2_0_counts_once_too(page):
-    for changes in ({}, {"level_db": -30, "level_unit": "dBFS"}, {"place": "Yard"}):
-        page.archive.add_event(event(NOW - DAY, **changes))
-    assert [row["place"] for row in downloaded(page)] == ["Yard"]
-    for replay in (
-        Replay(recording="r", settings="s", time=NOW),
-        None,
-        Replay(recording="r", settings="s", time=NOW + DAY),
-    ):
-        page.archive.add_event(event(NOW - DAY, replay=replay))
-        assert len(downloaded(page)) == 1
-
-
 def test_a_devices_state_follows_its_own_word(page):
     ahead = status("ahead", NOW + DAY)
     for one in (status("dead", NOW - 3 * DAY), status("deaf", NOW, online=False, stalled=True), ahead):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 from sounds import noisy, write
-from support import command, read_rows, scene, write_classes, write_field, write_table
+from support import command, imported_torch, read_rows, scene, write_classes, write_field, write_table
 
 from zoo import ZooError, evaluate, load_model, run
 from zoo.report.ranking import compare
@@ -44,7 +44,7 @@ def test_it_scores_the_model_as_it_is_and_names_the_group_that_fails(exported, c
 def test_an_export_is_evaluated_without_torch(exported):
     words = "evaluate", exported[1], table(site("a", ["low", "mid"])), "conditions=[reverb]"
     done = subprocess.run([sys.executable, "-X", "importtime", "-m", "zoo", *words], capture_output=True, text=True)
-    assert (done.returncode, "Reverberation of 0.8 s" in done.stdout, "| torch\n" in done.stderr) == (0, True, False)
+    assert (done.returncode, "Reverberation of 0.8 s" in done.stdout, imported_torch(done.stderr)) == (0, True, False)
 
 
 def test_classes_that_one_side_lacks_are_explained_and_counted(exported):

@@ -92,3 +92,21 @@ def test_the_command_under_accelerate_reports_once(clips):
     )
     assert (done.returncode, done.stdout.count("Best model"), done.stderr.count("[1/1]")) == (0, 1, 1), done.stderr
     assert read_results(Path("runs/clips"))[0]["cost"]["device"] == "2 x cpu"
+
+
+def test_each_process_takes_its_own_gpu_before_it_tries_one(monkeypatch):
+    import torch
+
+    from zoo.training import process_group
+
+    calls = []
+
+    def tried():
+        raise KeyboardInterrupt(calls)
+
+    monkeypatch.setenv("LOCAL_RANK", "3")
+    monkeypatch.setattr(process_group, "pick_device", tried)
+    for name, stand_in in {"is_available": lambda: True, "device_count": lambda: 4, "set_device": calls.append}.items():
+        monkeypatch.setattr(torch.cuda, name, stand_in)
+    with pytest.raises(KeyboardInterrupt, match=r"\[3\]"), process_group.join():
+        pass

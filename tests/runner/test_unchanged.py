@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from sounds import noisy, write
-from support import command
+from support import command, imported_torch
 
 from zoo import run
 
@@ -15,7 +15,7 @@ SETTINGS = ["backbone=mfcc", "split.folds=2"]
 
 def without_torch(*words):
     done = subprocess.run([sys.executable, "-X", "importtime", "-m", "zoo", *words], capture_output=True, text=True)
-    assert done.returncode == 0 and "| torch\n" not in done.stderr
+    assert done.returncode == 0 and not imported_torch(done.stderr)
     return done.stdout
 
 

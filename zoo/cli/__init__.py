@@ -110,5 +110,3 @@ def main() -> None:
     except MemoryError:
         print("Error: there is not enough memory for this input. Give a part of it, or use more.", file=sys.stderr)
         sys.exit(1)
-    finally:
-        gc.freeze()  # Spares a last collection at exit.

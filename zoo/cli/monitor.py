@@ -81,9 +81,7 @@ def monitor(
     min_confidence: Annotated[float, typer.Option(min=0, max=1, help="A less certain class counts as unknown.")] = 0,
     known_only: Annotated[bool, typer.Option("--known-only", help="Leave out 'nothing I know'.")] = False,
     calibration_db: Annotated[float | None, typer.Option(min=0, max=200, help="The dB SPL that gives 0 dBFS.")] = None,
-    name: Annotated[
-        str | None, typer.Option("--name", "--device", help="This device. The default is its host name.")
-    ] = None,
+    name: Annotated[str | None, typer.Option("--name", help="This device. The default is its host name.")] = None,
     place: Annotated[str, typer.Option(help="Where it stands.")] = "",
     csv: Annotated[Path | None, typer.Option(help="Also add each event to this file.")] = None,
     quiet: Annotated[bool, typer.Option("--quiet", help="Print no events.")] = False,

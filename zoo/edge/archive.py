@@ -15,11 +15,6 @@ MAX_SET_ASIDE, LOCK_WAIT_S = 10_000, 2
 STORED = [*COLUMNS, "received", "recording", "settings", "replaced"]
 ADD_EVENT = f"""INSERT INTO events ("{'", "'.join(STORED)}") VALUES (:{", :".join(STORED)})"""
 STEADY = timedelta(seconds=5)
-# Monitors of release 0.2.0 do not name what they replay. One never gives two events with the same start and class.
-REPLACE_UNNAMED = """
-UPDATE events INDEXED BY by_start SET replaced = (id != :id) WHERE start = :start AND device = :device
-    AND label = :label AND replaced != (id != :id) AND (id = :id OR recording IS NULL OR :recording IS NULL)
-"""
 # A status says when its device was alive, however long the broker held it. One from a clock that is ahead counts
 # from when it first came. A last will is as old as its connection, so it takes back nothing that was reported since.
 SET_STATUS = """
@@ -72,8 +67,6 @@ class Archive:
                 database.execute(ADD_EVENT, row)
             elif any(stored != row[name] for name, stored in zip(COLUMNS[:-1], known, strict=False)):
                 return False  # In the fields that every version stores.
-            if event.id == event.content_id and not row["replaced"]:
-                database.execute(REPLACE_UNNAMED, row)
         return True
 
     def _alive_at(self, status: Status) -> datetime:

@@ -1,6 +1,7 @@
 """The processes that `torchrun` or `accelerate launch` started, or this one alone."""
 
 import atexit
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -98,6 +99,8 @@ ALONE = ProcessGroup()
 def join() -> Iterator[ProcessGroup]:
     from accelerate import PartialState
 
+    if torch.cuda.is_available():  # Or every process would try CUDA on the first GPU, and keep some of its memory.
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
     try:
         state = PartialState(cpu=pick_device().type != "cuda")  # It also gives each process its own GPU.
     except NotImplementedError as advice:  # For cards that need NCCL set up another way.
