@@ -27,7 +27,8 @@ def test_events_that_two_people_marked_count_once():
 @pytest.mark.parametrize("inside", ["", "labels/"])
 @pytest.mark.parametrize("others", [["south/b.wav"], []])
 def test_the_labels_of_a_recording_that_is_gone_go_to_no_other_site(inside, others):
-    touch("f/north/a.wav", *(f"f/{name}" for name in others))
+    touch("f/north/a.wav", "f/north/c.wav", *(f"f/{name}" for name in others))
+    touch(f"f/{inside}south/c.txt", text="3\t4\towl\n")
     touch(f"f/{inside}north/a.txt", text="1\t2\tdog\n")
     touch(f"f/{inside}south/a.txt", text="3\t4\towl\n")
     dataset = loaded("f", "detect")

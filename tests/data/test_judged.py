@@ -140,3 +140,38 @@ def test_a_textgrid_with_several_tiers_is_asked_about():
         loaded(".")
     assert events_of(loaded("a.TextGrid", tier="calls")) == {"a.wav": [(1, 2, 'é "x"')]}
     assert events_of(loaded(".", tier=["clicks"])) == {"a.wav": [(4, 4.2, "click")]}
+    Path("b.TextGrid").write_text(Path("a.TextGrid").read_text("utf-16").replace("Calls", "Call"), "utf-8")
+    with pytest.raises(ZooError, match=r"b\.wav have no tier calls"):
+        loaded(".", tier="calls")
+
+
+@pytest.mark.parametrize(("column", "score"), [("score", "90%"), ("score", 90), ("det_prob", 0.9)])
+def test_a_score_in_any_form_marks_a_guess(column, score):
+    with pytest.raises(ZooError, match="a model's output"):
+        loaded(write_table("t.csv", [(*DETECTIONS[:4], column), ("a.wav", 1, 2, "dog", score)]))
+
+
+@pytest.mark.parametrize("reviewed", ["rows", "all"])
+def test_saying_that_guesses_are_reviewed_changes_no_persons_labels(reviewed):
+    Path("a.txt").write_text("1\t2\tdog\n")
+    Path("a.detections.txt").write_text("1\t2\tdog\n5\t6\tdog\n")
+    dataset = loaded(".", reviewed=reviewed)
+    assert (events_of(dataset), dataset.clips[0].is_fully_judged) == ({"a.wav": [(1, 2, "dog")]}, True)
+    rows = [("b.wav", 1, 2, "dog", 0.9, "y"), ("b.wav", 3, 4, "dog", 0.9, "")]
+    assert len(loaded(write_table("t.csv", [(*DETECTIONS, "keep"), *rows]), reviewed=reviewed).clips[0].events) == 1
+
+
+def test_an_event_that_two_people_disagree_on_is_not_judged():
+    rows = {
+        verdict: [(*DETECTIONS, "valid"), ("a.wav", 1, 2, "dog", 0.9, verdict), ("a.wav", 4, 5, "dog", 0.9, "y")]
+        for verdict in "yn"
+    }
+    dataset = loaded([str(write_table(f"{verdict}.csv", own)) for verdict, own in rows.items()])
+    assert (events_of(dataset), judged_seconds(dataset, "dog")) == ({"a.wav": [(4, 5, "dog")]}, [4])
+    assert "both marked and rejected" in " ".join(dataset.warnings)
+
+
+def test_several_sources_need_no_recipe(capsys):
+    for name in "ab":
+        Path(f"{name}.txt").write_text("1\t2\tdog\n")
+    assert "2 recordings" in command(capsys, "check", "data=[a.txt, b.txt]", "backbone=tiny")[1]

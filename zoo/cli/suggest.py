@@ -27,7 +27,6 @@ def suggest(
     picks = pick(model, audio, count, out=out)
     for error in picks.errors:
         say(f"Error: {error}")
-    say(
-        f"Wrote {len(picks):,} rows to {out}. Fill in its label column, and list it beside your data: data=[old, {out}]"
-    )
+    command = f'zoo run "data=[old, {out}]"'
+    say(f"Wrote {len(picks):,} rows to {out}. Fill in its label column, and run it with your data: {command}")
     raise typer.Exit(bool(picks.errors))

@@ -140,6 +140,8 @@ def _standing_in(data: Any, objects: dict[str, Any]) -> Any:
 def read_grid(recipe: Any, overrides: Overrides = (), settings: Raw | None = None) -> Grid:
     """`recipe` is a path, a shipped recipe's name, a mapping, or data for the defaults."""
     changes, objects = (settings or {}) | parse_overrides(overrides), dict[str, Any]()
+    if isinstance(recipe, str) and recipe.startswith("data=") and not Path(recipe).exists():
+        recipe = parse_overrides([recipe])
     if not isinstance(recipe, str | os.PathLike | Mapping) or hasattr(recipe, "column_names"):
         recipe = {"data": recipe}
     given = dict(recipe) if isinstance(recipe, Mapping) else {}
@@ -148,7 +150,7 @@ def read_grid(recipe: Any, overrides: Overrides = (), settings: Raw | None = Non
     raw, name = (extended(given, Path()), "recipe") if isinstance(recipe, Mapping) else read_recipe(os.fspath(recipe))
     is_data = not isinstance(recipe, Mapping) and raw == {"data": {"path": str(Path(recipe).resolve())}}
     if is_data and changes.keys() & {"data", "data.path"}:
-        raise ZooError(f"{recipe} is data, and so is the override. For both, write data=[first, second].")
+        raise ZooError(f'{recipe} is data, and so is the override. For both, give "data=[first, second]" in its place.')
     changes = {key: anchored(key, value, Path()) for key, value in changes.items()}
     axes = changes.pop("grid", raw.pop("grid", None)) or {}
     if not isinstance(axes, dict):

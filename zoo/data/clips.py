@@ -81,6 +81,7 @@ class Clip:
     events: tuple[Event, ...] = ()
     reviewed: tuple[Span, ...] | None = None
     unsure: tuple[Event, ...] = ()
+    rejected: tuple[Event, ...] = ()  # Guesses that a person has called wrong.
 
     def holding(self, events: Iterable[Event]) -> Self:
         ordered = tuple(sorted(events))
@@ -99,7 +100,9 @@ class Clip:
             return tuple(dict.fromkeys(event._replace(label=new) for event, new in named if new is not None))
 
         labels = tuple(dict.fromkeys(filter(None, map(name, self.labels))))
-        return replace(self, labels=labels, events=each(self.events), unsure=each(self.unsure))
+        return replace(
+            self, labels=labels, events=each(self.events), unsure=each(self.unsure), rejected=each(self.rejected)
+        )
 
     @property
     def is_fully_judged(self) -> bool:

@@ -72,6 +72,14 @@ def _mean_of(marks: Sequence[Event]) -> Event:
     return Event(round(fmean(starts), 6), round(fmean(ends), 6), labels[0])
 
 
+def _disputed(events: Sequence[Event], rejected: Sequence[Event]) -> list[Event]:
+    if not rejected:
+        return []
+    marked, refused = set(events), set(rejected)
+    contested = (own for own in _marks_by_event(marked | refused) if not refused.isdisjoint(own))
+    return [mark for own in contested for mark in own if mark in marked]
+
+
 def _shortest(clips: Iterable[Clip]) -> Clip:
     return min(clips, key=lambda clip: (len(clip.path), clip.path))
 
@@ -80,8 +88,8 @@ def _known(clips: Sequence[Clip], role: str) -> list[str]:
     return sorted({getattr(clip, role) for clip in clips} - {None})
 
 
-def _recording(rows: Sequence[Clip]) -> tuple[Clip, int]:
-    """The one recording that the rows describe, and how many of its events they mark more than once."""
+def _recording(rows: Sequence[Clip]) -> tuple[Clip, int, list[Event]]:
+    """The one recording that the rows describe, how many events they mark twice, and those that one also rejects."""
     path, places = _shortest(rows).path, {role: _known(rows, role) for role in PLACES}
     for role, values in places.items():
         if len(values) > 1:
@@ -92,25 +100,30 @@ def _recording(rows: Sequence[Clip]) -> tuple[Clip, int]:
     # Labels of the whole recording settle what a review of some stretches leaves open.
     whole = [row for row in rows if row.reviewed is None]
     reviewed = None if whole else joined_spans(span for row in rows for span in row.reviewed or ())
-    unsure = tuple(sorted({event for row in whole or rows for event in row.unsure}))
     marks = _marks_by_event(event for row in rows for event in row.events)
+    events, rejected = list(map(_mean_of, marks)), tuple(sorted({event for row in rows for event in row.rejected}))
+    disputed = _disputed(events, rejected)
+    unsure = tuple(sorted({event for row in whole or rows for event in row.unsure}.union(disputed)))
     fold, split, group = (min(values, default=None) for values in places.values())
-    recording = Clip(path, (), fold, split, group, rows[0].start, rows[0].end, reviewed=reviewed, unsure=unsure)
-    return recording.holding(map(_mean_of, marks)), sum(len(event) > 1 for event in marks)
+    recording = Clip(path, (), fold, split, group, rows[0].start, rows[0].end, None, (), reviewed, unsure, rejected)
+    return recording.holding(set(events) - set(disputed)), sum(len(event) > 1 for event in marks), disputed
 
 
 def _recordings(rows_of: Iterable[list[Clip]]) -> tuple[list[Clip], list[str]]:
-    recordings, repeated, joined = [], [], []
+    recordings, repeated, joined, conflicts = [], [], [], []
     for rows in rows_of:
-        recording, twice = _recording(rows)
+        recording, twice, disputed = _recording(rows)
         recordings.append(recording)
+        conflicts += [f"{event.label} at {event.start:g} s of {recording.path}" for event in disputed]
         if twice:
             repeated.append(f"{recording.path} has {twice:,}")
         sources = sorted({row.row.source for row in rows if isinstance(row.row, Origin)})
         if len(sources) > 1:
             joined.append(f"{recording.path} has {examples(sources, 3, ' and ')}")
     warnings = finding("Recordings with labels from several places, which are joined", joined, 3)
-    return recordings, warnings + finding("Recordings with events that are marked twice, and count once", repeated, 3)
+    warnings += finding("Recordings with events that are marked twice, and count once", repeated, 3)
+    warnings += finding("Events that are both marked and rejected, and so neither learnt from nor scored", conflicts, 3)
+    return recordings, warnings
 
 
 def _clips(rows_of: Iterable[list[Clip]], multi_label: bool) -> tuple[list[Clip], list[str], list[str]]:

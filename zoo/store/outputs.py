@@ -20,6 +20,7 @@ from zoo.store.digest import digest, file_digest, sampled_digest
 
 RECORDS, FORMAT_VERSION = ".zoo-outputs.jsonl", 1
 FOR_PEOPLE = ".csv", ".html", ".yaml"  # The zoo reads the others back, so they must be its own.
+UNREADABLE = ""  # The key of such an input.
 Inputs = Collection[str]
 
 
@@ -46,7 +47,7 @@ def audio_key(source: Source, model: str) -> str:
     try:
         return input_key(model, source.path.resolve(), source.channel, sampled_digest(source.path))
     except (OSError, ValueError):  # It will be reported when it is read.
-        return ""
+        return UNREADABLE
 
 
 class Outputs:
@@ -94,6 +95,8 @@ class Outputs:
 
     def check(self, path: Path, inputs: Inputs) -> None:
         if reason := self.obstacle(path, inputs):
+            if UNREADABLE in inputs:
+                raise ZooError(f"Some of the audio is missing or cannot be read, so {path} is left as it is.")
             raise ZooError(f"{path} {reason}, so it is left as it is. Name another file, or remove that one.")
 
     @contextmanager

@@ -59,12 +59,12 @@ class Corpus:
     @cached_property
     def judged_s(self) -> float:
         """The time that the labels speak for."""
-        return sum(
-            seconds
-            if clip.is_fully_judged
-            else clip.judged(self.dataset.labels, seconds, FRAME_S).any(axis=1).sum() * FRAME_S
-            for clip, seconds in zip(self.dataset.clips, self.seconds.tolist(), strict=True)
-        )
+        total = 0.0
+        for clip, seconds in zip(self.dataset.clips, self.seconds.tolist(), strict=True):
+            if not clip.is_fully_judged:
+                seconds = min(seconds, clip.judged(self.dataset.labels, seconds, FRAME_S).any(axis=1).sum() * FRAME_S)
+            total += seconds
+        return total
 
     @property
     def group_ids(self) -> NDArray[np.intp]:

@@ -16,7 +16,7 @@ Row = tuple[int | str | Origin, Sequence[Any]]  # Its number as a spreadsheet sh
 
 _ANY = "(.+ )?"
 _ID = "( ?(id|ids|name|no|nr|num|number|code|key|uuid|index|file|file ?name|path))?"
-_OF_A_MODEL = "((model|detector|detection|prediction|predicted|birdnet|max|mean) )?"
+_OF_A_MODEL = "((model|det|detector|detection|class|pred|prediction|predicted|birdnet|max|mean) )?"
 _TIME = "( ?(time|offset))?( ?in)?( ?(s|secs?|seconds?|ms|msecs?|milliseconds?|mins?|minutes?|samples?|frames?))?"
 # Patterns for a header's `words`, the surest first.
 NAMES: dict[Role, list[str]] = {
@@ -40,7 +40,8 @@ NAMES: dict[Role, list[str]] = {
     "end": ["end", f"ends|end{_TIME}", f"{_ANY}(end|stop|finish){_TIME}|to{_TIME}|t ?(max|end|1)"],
     "duration": [f"{_ANY}(duration|dur|length){_TIME}|delta time{_TIME}"],
     "verdict": [
-        "verdict|valid|validated|validation|(is )?(correct|verified|confirmed)|accept(ed)?|review|checked|reviewed"
+        "verdict|valid|validated|validation|(is )?(correct|verified|confirmed)|accept(ed)?|review|checked|reviewed",
+        "keep|ok|tp|true positive",
     ],
     "score": [
         f"{_OF_A_MODEL}(score|confidence|probability|prob|conf)( score)?",

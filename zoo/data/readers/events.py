@@ -50,7 +50,9 @@ def _as_recording(row: LabelRow, is_whole: bool, point_s: float) -> Clip:
     if not is_whole:
         clip = replace(clip, reviewed=(row.reviewed or (start, end),))
     unsure = tuple(Event(start, end, label) for label in row.unsure)
-    events = [Event(start, end, label) for label in labels] if row.verdict is Verdict.ACCEPTED else []
+    events = tuple(Event(start, end, label) for label in labels)
+    if row.verdict is Verdict.REJECTED:
+        return replace(clip, unsure=unsure, rejected=events)
     return replace(clip, unsure=unsure).holding(events)
 
 
@@ -66,7 +68,8 @@ def events_from(table: Table, options: ReadOptions, locator: Locator, recordings
         recordings = [*recordings, *(replace(row.clip, labels=(), start=None, end=None) for row in placeholders)]
         rows = [row for row in rows if [label.casefold() for label in row.clip.labels] != [NO_CALL]]
     is_a_models = reader.is_guesswork or reader.lists_candidates
-    is_whole = options.reviewed == "all" or not (options.reviewed or is_a_models)
+    reviewed = options.reviewed if is_a_models or "verdict" in reader.names else None
+    is_whole = reviewed == "all" or not (reviewed or is_a_models)
     loaded.clips = [_as_recording(row, is_whole, options.point_s) for row in rows]
     loaded.clips += recordings if is_whole else ()
     judged = [row.clip for row in rows if row.verdict is not Verdict.OPEN]
@@ -76,6 +79,7 @@ def events_from(table: Table, options: ReadOptions, locator: Locator, recordings
         loaded.note_unjudged([row.clip for row in rows if row.verdict is Verdict.OPEN])
     if reader.is_guesswork and judged and not is_whole:
         loaded.warnings.append(ONLY_FOUND)
+    loaded.is_assumed = reader.is_guesswork and "verdict" not in reader.names
     points = [clip for clip in judged if clip.start is not None and clip.end in (None, clip.start)]
     kind = f"Point labels, each taken to start an event of {options.point_s:g} s (data.point_s)"
     loaded.warnings += finding(kind, points, 3)

@@ -22,6 +22,7 @@ from zoo.data.readers.loaded import Loaded
 from zoo.data.readers.locate import Locator, comparable
 from zoo.data.readers.options import Columns, ReadOptions, Reviewed
 from zoo.data.readers.pairing import SUFFIXES, recordings_of
+from zoo.data.readers.roles import find_roles
 from zoo.data.readers.table import NoHeaderError, is_table, read_table
 from zoo.errors import ZooError
 from zoo.progress import say
@@ -86,7 +87,8 @@ def files(
         if len({clip.labels for clip in loaded.clips}) < 1 + alone:
             raise ZooError(
                 f"{place} does not have a folder for each of two or more classes (folders such as fold1, train and "
-                "test are not class names). Sort the clips into class folders, or give a table of paths and labels."
+                "test are not class names). Sort the clips into class folders, or give a table of paths and labels. "
+                "For detection, name each label file after its recording, as rec.txt is after rec.wav."
             )
     options: dict[str, Any] = {"infer_groups": infer_groups, "channel": channel, "letter_case": letter_case}
     options |= {"multi_label": True, "task": "detect"} if reader.task == "detect" else {"multi_label": multi_label}
@@ -105,8 +107,11 @@ class _Reader:
         return self.task != "detect" and self.options.columns.get("label", True) is not None
 
     def _events(self, table: Table, locator: Locator) -> Loaded:
-        if not candidates("start", table.header, self.options.columns):
-            raise ZooError(f"Detection needs each event's times, and {table.name} has no column 'start'.")
+        if "start" not in find_roles(table, self.options.with_columns({"group": None, "label": None})).places:
+            raise ZooError(
+                f"Detection needs each event's times, and {table.name} has no column 'start'. Name the right one as "
+                "data.columns.start."
+            )
         return from_table(table, self.options, locator, events=True)
 
     def file(self, place: Path, audio: Path | None, sheet: str | None) -> Loaded:

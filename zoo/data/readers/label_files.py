@@ -17,7 +17,7 @@ from zoo.data.readers.loaded import Loaded
 from zoo.data.readers.locate import Locator, comparable
 from zoo.data.readers.options import Columns, ReadOptions
 from zoo.data.readers.table import MAX_TABLE_BYTES, NoHeaderError, is_table, read_columns
-from zoo.errors import ZooError, examples
+from zoo.errors import ZooError, examples, finding
 from zoo.store.outputs import Outputs
 from zoo.store.text import read_text
 
@@ -77,7 +77,7 @@ def from_label_files(
     for file, table in tables.items():
         is_detections = bool(DETECTIONS.search(file.name)) or outputs.is_unchanged(file)
         layouts[tuple(map(words, table.header)), bool(table.titles), is_detections].append(file)
-    whole = Loaded(locator.root, roles={"label"})
+    parts = []
     for (_, is_fixed, is_detections), files in layouts.items():
         own = replace(options, columns={} if is_fixed else options.columns, separator=options.separator or "|")
         rows, recordings, warnings = list[Row](), list[Clip](), list[str]()
@@ -94,5 +94,14 @@ def from_label_files(
         if first.header == textgrid.HEADER:
             table = textgrid.of_tiers(table, options.tiers)
         table = with_one_hot_labels(table, own.columns | {"path": RECORDING})
-        whole.extend(events_from(table, own.with_columns({"path": RECORDING}), locator, recordings))
+        parts.append(events_from(table, own.with_columns({"path": RECORDING}), locator, recordings))
+    # Beside the file in which a person has corrected them, a model's guesses add nothing.
+    corrected = {clip.path for part in parts if not part.is_assumed for clip in part.clips if clip.reviewed != ()}
+    whole = Loaded(locator.root, roles={"label"})
+    for part in parts:
+        if part.is_assumed:
+            passed_over = sorted({clip.path for clip in part.clips} & corrected)
+            part.clips = [clip for clip in part.clips if clip.path not in corrected]
+            part.warnings += finding("Recordings whose own labels count in place of a model's", passed_over, 3)
+        whole.extend(part)
     return whole

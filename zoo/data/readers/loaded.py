@@ -26,6 +26,7 @@ class Loaded:
     notes: list[str] = field(default_factory=list)
     unlisted: list[Path] = field(default_factory=list)
     guesses: list[str] = field(default_factory=list)  # The tables of a model's output of which nobody has judged a row.
+    is_assumed: bool = False  # Whether its rows are labels only because `data.reviewed` says so.
     unjudged: int = 0  # The other tables' rows without a verdict.
     untestable: str = ""
 
@@ -48,7 +49,7 @@ class Loaded:
 
     def note_guesses(self, table: str) -> None:
         self.guesses.append(table)
-        self.notes.clear()
+        self.clips, self.notes = [], []
         if "verdict" not in self.roles:  # Otherwise a faulty row may be a judged one.
             self.problems, self.faulty = [], set()
         self.warnings = [f"A model's output is not used as labels, since nobody has judged it.{EXAMPLES}{table}."]

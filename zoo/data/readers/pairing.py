@@ -46,7 +46,7 @@ def recordings_of(files: list[Path], audio: list[Path], root: Path) -> dict[Path
             beside[file] = _preferred(file, by_place[stem, file.parent])
         elif stem in stems:
             elsewhere[file] = stem
-    found, closest = {}, dict[Path, int]()
+    found, closest = {}, dict[Path, int]()  # By each recording, and by the folder above a label file's.
     for file, stem in elsewhere.items():
         folders = _folders(file, root)
         if beside and not any(map(TABLE_FOLDER.fullmatch, folders)):
@@ -55,5 +55,10 @@ def recordings_of(files: list[Path], audio: list[Path], root: Path) -> dict[Path
         fewest = min((by_folder.get((stem, folder), []) for folder in ("", *shared)), key=len)
         if fitting := [own for own in fewest if shared <= _folders(own, root)] if shared else fewest:
             found[file] = _preferred(file, fitting), len(shared)
-            closest[fitting[0]] = max(closest.get(fitting[0], 0), len(shared))
-    return beside | {file: own for file, (own, shared) in found.items() if shared >= closest.get(own[0], 0)}
+            for place in (fitting[0], file.parent.parent):
+                closest[place] = max(closest.get(place, 0), len(shared))
+    return beside | {
+        file: own
+        for file, (own, shared) in found.items()
+        if shared >= max(closest.get(own[0], 0), closest[file.parent.parent])
+    }

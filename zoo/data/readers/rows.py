@@ -19,7 +19,7 @@ from zoo.data.readers.loaded import Loaded
 from zoo.data.readers.locate import Locator
 from zoo.data.readers.options import ReadOptions
 from zoo.data.readers.roles import find_roles
-from zoo.data.readers.verdicts import Verdict, verdict_in
+from zoo.data.readers.verdicts import Verdict, accepts_any, verdict_in
 from zoo.errors import AudioError, ZooError, finding
 
 DITTO = re.compile(r'["〃″”“]+|\'\'|-"-')
@@ -97,6 +97,9 @@ class RowReader:
         self._classes, warnings = classes_of((_written(c) for own in label_columns for c in own), options.separator)
         self._rate_of = cache(lambda path: next(decode.blocks(Segment(root / path, 0, 0.01))).rate)
         self._located = locator.locate(map(_name, table.cells(self._places["path"]))) if locator else {}
+        # Beside rows that are marked as right, a blank one has not been judged.
+        verdicts = table.cells(self._places["verdict"]) if "verdict" in self.names else []
+        self._accepts_blanks = bool(options.reviewed) and not accepts_any(verdicts)
         self.loaded = Loaded(root, roles=set(self.names), notes=[roles.described(table)])
         self.loaded.warnings = table.warnings + roles.warnings + warnings
         self.loaded.untestable = "" if events else roles.untestable
@@ -124,7 +127,7 @@ class RowReader:
             return Verdict.OPEN if is_blank else Verdict.ACCEPTED
         is_added_by_hand = "score" in cells and not text(cells["score"])
         awaits_verdict = self.is_guesswork or "verdict" in cells
-        return Verdict.OPEN if awaits_verdict and not (self._options.reviewed or is_added_by_hand) else Verdict.ACCEPTED
+        return Verdict.OPEN if awaits_verdict and not (self._accepts_blanks or is_added_by_hand) else Verdict.ACCEPTED
 
     def _row(self, row: Any, cells: Mapping[str, Any]) -> LabelRow:
         if not text(cells["path"]):

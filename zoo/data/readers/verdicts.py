@@ -17,6 +17,7 @@ class Verdict(Enum):
 SPELLINGS = {word: verdict for verdict in Verdict for word in verdict.value.split()} | {"": Verdict.OPEN}
 # Under these names a "no" says that nobody has listened yet.
 PROGRESS_COLUMNS = "checked", "reviewed"
+HIGHEST_RATING = 10
 HOW_TO_JUDGE = (
     "A guess is no label until a person has judged it. Add a column 'valid' with y or n for each row that you have "
     "checked. Or set data.reviewed=rows if you have checked every row, and data.reviewed=all if you have also marked "
@@ -33,6 +34,10 @@ def holds_verdicts(cells: Sequence[Any]) -> bool:
     return 2 * sum(cell in SPELLINGS for cell in filled) > len(filled)
 
 
+def accepts_any(cells: Sequence[Any]) -> bool:
+    return any(SPELLINGS.get(_spelling(cell)) is Verdict.ACCEPTED for cell in cells)
+
+
 def verdict_in(cell: Any, column: str) -> Verdict:
     if (verdict := SPELLINGS.get(_spelling(cell))) is None:
         raise ZooError(
@@ -43,7 +48,7 @@ def verdict_in(cell: Any, column: str) -> Verdict:
 
 
 def holds_scores(cells: Sequence[Any], timed: bool) -> bool:
-    """Whether a model could have written them. People rate in whole numbers or in words.
+    """Whether a model could have written them. People rate in words, or in whole numbers up to ten.
 
     A detector's table may have no rows, and its scores may be percentages or logits.
     """
@@ -52,4 +57,6 @@ def holds_scores(cells: Sequence[Any], timed: bool) -> bool:
     if not numbers or 2 * len(numbers) < len(values):
         return not cells
     is_probability, is_whole = all(0 <= value <= 1 for value in numbers), all(value.is_integer() for value in numbers)
-    return (is_probability and (not is_whole or set(numbers) == {1})) or (timed and not is_whole)
+    if timed and (not is_whole or max(numbers) > HIGHEST_RATING):
+        return True
+    return (is_probability and (not is_whole or set(numbers) == {1})) or any("%" in text(cell) for cell in cells)
