@@ -159,6 +159,7 @@ def test_a_successor_at_another_rate_takes_over_at_the_very_sample():
     class Whole:
         def __init__(self, rate):
             self.model = SimpleNamespace(title=str(rate), config=SimpleNamespace(sample_rate=rate))
+            self.model.check_range = lambda *_: None
 
         def __call__(self, waves):
             yield Sound("all", 0, sum(map(len, waves)) / self.model.config.sample_rate, 1.0, 1.0)

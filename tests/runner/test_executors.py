@@ -15,7 +15,7 @@ from zoo.runner.workspace import Workspace
 
 @pytest.fixture
 def planned(clips):
-    experiments = plan(read_grid("clips", ["backbone=tiny", "split.folds=2"]))
+    experiments = plan(read_grid("clips", ["backbone=tiny", "split.folds=2", "train.degraded_views=false"]))
     tasks = list(pending_tasks(experiments, Path("out"), LocalExecutor(experiments)))
     return SharedStorage.marked(Path("out")), tasks, experiments[0]
 

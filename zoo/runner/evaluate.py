@@ -87,6 +87,7 @@ def evaluate(
         run["cost"] |= {"cache_hit": False, "device": loaded.backend.device}
         for warning in run["warnings"]:
             warn(warning)
+        run["warnings"] += loaded.mismatches.values()  # The model has printed these.
         changed = ((title, _held_out(scorer, folds, title, change)) for title, change in changes.items())
         run["conditions"] = [{"name": n, "metrics": one.scores(0), "intervals": intervals(one)} for n, one in changed]
         return _write(folder, run, held, recipe.report.mistakes)
