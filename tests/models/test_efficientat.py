@@ -97,10 +97,10 @@ def test_fifty_classes_export_in_under_a_megabyte(real_data, mn04_weights):
     assert "mn04-esc50" in catalogue.ready_models()
 
 
-@pytest.mark.parametrize(("bands", "version"), [(None, 1), (2, 2)])
-def test_a_model_keeps_its_pooling_and_the_oldest_format_that_holds_it(bands, version):
+@pytest.mark.parametrize("bands", [None, 2])
+def test_a_model_keeps_its_pooling(bands):
     spec = {"name": "yamnet", "weights": "none", "bands": bands}
     results = run({"data": str(write_classes(Path("clips"), each=3)), "backbone": spec, "split": {"test": 0.3}})
     config = json.loads((shutil.copytree(results.best_model, "m") and Path("m/config.json")).read_text())
-    assert (config["format_version"], "bands" in config["backbone"]) == (version, bool(bands))
+    assert ("bands" in config["backbone"]) == bool(bands)
     assert load_model("m").backend.predictor.backbone.bands == bands

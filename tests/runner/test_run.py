@@ -23,7 +23,7 @@ def recipe(clips):
 
 def test_what_a_run_writes(trained):
     stored = json.loads((trained.folder / "results.json").read_text())
-    assert stored == {"format_version": 1, "runs": list(trained)}
+    assert stored == {"format_version": 2, "runs": list(trained)}
     assert [row["id"] for row in read_rows(trained.folder / "results.csv")] == [one["id"] for one in trained]
     for one in trained:
         folder = trained.folder / one["id"]

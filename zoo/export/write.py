@@ -55,8 +55,7 @@ def write_onnx(predictor: Predictor, out: Path, int8_clips: Sequence[Source] | N
     if int8_clips is not None and len(clips) < 2:
         raise ZooError("int8 needs two clips or more: some to set its ranges, and others to show what it changes.")
     exported = Exported(
-        format_version=(version := predictor.config.oldest_format),
-        config=predictor.config.model_copy(update={"format_version": version}),
+        config=predictor.config,
         parts=[describe(part) for part in backbone.parts],
         needs=predictor.head.needs,
         timeline_hop_s=original.timeline_hop_s,

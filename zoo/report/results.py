@@ -57,8 +57,7 @@ _Finished = _having(
 
 
 def _stored(runs: list[Run]) -> dict[str, Any]:
-    """Version 2 added detection. Without it, version 1 will do."""
-    return {"format_version": 1 + any(run["task"] == "detect" for run in runs), "runs": runs}
+    return {"format_version": RESULTS_VERSION, "runs": runs}
 
 
 @dataclass

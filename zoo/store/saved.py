@@ -87,26 +87,12 @@ class ModelConfig(Strict):
         return not (self.backbone_checksum or self.backbone_response)
 
     @property
-    def oldest_format(self) -> int:
-        """Version 2 added pooling by band, the response, `channel` and `slow_down`, and version 3 detectors.
-
-        Version 4 added `training_range`, `normalize` and a `slow_down` under 1.
-        """
-        if self.training_range or "normalize" in self.cleanup or self.cleaning.slow_down < 1:
-            return 4
-        if self.postprocessing:
-            return 3
-        banded = any(part.get("bands") for part in self.backbone.get("of", [self.backbone]) if isinstance(part, dict))
-        return 2 if banded or self.backbone_response or self.channel or "slow_down" in self.cleanup else 1
-
-    @property
     def cleaning(self) -> Cleanup:
         return validated(Cleanup, self.cleanup, "cleanup")
 
 
 def _write_description(folder: Path, config: ModelConfig) -> None:
     """A card that is not the one made from the stored configuration has been edited, and stays."""
-    config = config.model_copy(update={"format_version": config.oldest_format})
     readme, edited = folder / "README.md", (folder / "README.md").exists()
     with suppress(ZooError, OSError, KeyError):
         edited = readme.read_bytes() != card(read_config(folder).model_dump()).encode(errors="backslashreplace")
