@@ -1,6 +1,8 @@
 """Models on audio from another recorder: at another level, without an upper band, or too low to hear."""
 
 import json
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -113,6 +115,30 @@ def test_evaluate_and_the_monitor_report_a_missing_band(wide, capsys):
     for path, count in (("narrow/low/0.flac", 1), (wide / "clips/low/0.wav", 0)):
         status, _, err = command(capsys, "monitor", wide / "model.onnx", "--input", path)
         assert (status, err.count("training audio")) == (0, count)
+
+
+@pytest.mark.parametrize("saved_rate", [RATE, 44_100])
+def test_no_class_appears_for_a_band_that_the_training_audio_lacked(saved_rate):
+    rng, time = np.random.default_rng(0), np.arange(32_000) / 32_000
+
+    def wideband(label):
+        tone = 0.1 * np.sin(2 * np.pi * rng.uniform(900, 1100) * time)
+        return tone + rng.normal(0, {"tone": 0.003, "hiss": 0.05}[label], len(time))
+
+    for label, take in product(("tone", "hiss"), range(12)):
+        narrow = soxr.resample(wideband(label), 32_000, RATE)
+        write(f"clips/{label}/{take}.wav", soxr.resample(narrow, RATE, saved_rate), saved_rate)
+    model = load_model(run("clips", ["split.test=0.25", "data.infer_groups=false"], backbone=MN04).best_model)
+    wave = wideband("tone")
+    with_insects = wave + 0.03 * np.sin(2 * np.pi * 12_000 * time)
+    alone, beside = model.embed([wave, with_insects], 32_000)
+    assert np.linalg.norm(alone - beside) < 0.03 * np.linalg.norm(alone)
+    assert model.predict(with_insects, 32_000).label == "tone"
+    if saved_rate == RATE:
+        write_onnx(model.backend.predictor, Path("model.onnx"))
+        np.testing.assert_allclose(
+            load_model("model.onnx").embed(with_insects, 32_000), beside, atol=1e-3 * beside.max()
+        )
 
 
 def test_a_model_with_a_range_has_format_4(wide):

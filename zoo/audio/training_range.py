@@ -1,7 +1,7 @@
 """The level and bandwidth of a model's training audio, and how a recording lies outside them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from pydantic import PositiveFloat, PositiveInt
@@ -12,6 +12,15 @@ from zoo.registry import Strict
 
 LEVEL_MARGIN_DB = 6
 BAND_MARGIN = 0.85  # A recording that has this share of a bandwidth is taken to have all of it.
+PASSBAND = 0.96  # The share of a lower rate's band that resampling keeps.
+# Where the sound ends in audio that once had a rate of 8, 16 or 22.05 kHz. Few steps let folds share their features.
+UPSAMPLED_EDGES_HZ = 4400, 8800, 12_000
+
+
+def highest_sound_hz(rates: Iterable[int], bandwidths_hz: Iterable[float]) -> float:
+    """A frequency above which recordings of these rates and bandwidths hold nothing."""
+    widest = max(bandwidths_hz, default=math.inf)
+    return min([PASSBAND * max(rates) / 2, *(edge for edge in UPSAMPLED_EDGES_HZ if widest <= edge)])
 
 
 def peak_db(peak: float) -> float:

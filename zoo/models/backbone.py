@@ -16,6 +16,7 @@ from torch.utils.checkpoint import checkpoint
 
 from zoo.audio.cleanup import Cleanup
 from zoo.audio.frames import WINDOW_FRAMES, WINDOW_S
+from zoo.audio.training_range import BAND_MARGIN
 from zoo.errors import ZooError
 from zoo.models.frontends import FrontEnd
 from zoo.pooling import Pooling
@@ -59,6 +60,7 @@ class Backbone(nn.Module):
     int8_activations = True  # Otherwise an int8 export rounds the weights alone.
     batch = 4  # Windows at a time on a CPU. An accelerator takes several times as many.
     fine_tuning: Mapping[str, Any] = {}  # Defaults of the recipe's `train` section when blocks are unfrozen.
+    placement: Tensor
 
     def __init__(
         self, front: FrontEnd, net: nn.Module, taps: Sequence[int] | None = None, bands: int | None = None
@@ -66,6 +68,7 @@ class Backbone(nn.Module):
         super().__init__()
         self.front, self.net, self.bands = front, net, bands
         self.taps = list(taps or range(len(self.blocks))[-3:])
+        self.register_buffer("placement", torch.empty(0), persistent=False)  # Not every backbone has weights.
         self.first_trainable = len(self.blocks)
         self.checkpointing = False
         self.keeps_time = False
@@ -91,7 +94,7 @@ class Backbone(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return next(self.parameters(), torch.empty(0)).device
+        return self.parts[0].placement.device
 
     @property
     def highest_input_hz(self) -> float:
@@ -114,6 +117,14 @@ class Backbone(nn.Module):
         for part in self.parts:
             part.front.set_window(part.front.window_for(clip_seconds))
         return [part.front.window_s for part in self.parts]
+
+    def fit_cutoff(self, highest_hz: float) -> list[float | None]:
+        """Leaves out the band above the training audio's. A network that never had it would take it for a sound."""
+        cutoff = highest_hz / self.front.cleanup.slow_down
+        for part in self.parts:
+            is_cut = part.front.cleanup.normalize and cutoff < BAND_MARGIN * part.highest_hz
+            part.front.set_cutoff(cutoff if is_cut else None)
+        return [part.front.cutoff_hz for part in self.parts]
 
     def clean_with(self, cleanup: Cleanup) -> None:
         for part in self.parts:

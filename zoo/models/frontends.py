@@ -31,6 +31,7 @@ class FrontEnd:
     shortest: int | None = None  # If given, a clip of at least that many samples is not filled up to the window.
     cleanup = Cleanup()
     reference: Reference = "loudest"  # For `cleanup.normalize`.
+    cutoff_hz: float | None = None
     handcrafted: dict[str, Any] | None = None  # The options of librosa's features, if it computes those.
 
     def __init__(self, rate: int = 16_000, window_s: float | None = None, fill: Fill = "repeat") -> None:
@@ -52,6 +53,16 @@ class FrontEnd:
         """Every window is then this long, and a shorter clip is repeated to fill it."""
         self._fixed_s, self.shortest, self.fill = seconds, None, "repeat"
         self.set_window(seconds)
+
+    @property
+    def filterbanks(self) -> list["Filterbank"]:
+        return [value for value in vars(self).values() if isinstance(value, Filterbank)]
+
+    def set_cutoff(self, hertz: float | None) -> None:
+        """Its filterbanks then leave out whatever is higher."""
+        self.cutoff_hz = hertz
+        for bank in self.filterbanks:
+            bank.set_cutoff(2 * hertz / self.rate if hertz else 1)
 
     def window_for(self, clip_seconds: NDArray[np.float64]) -> float:
         """Long enough for nine clips in ten. Half-second steps let most folds agree, and share their features."""
@@ -108,6 +119,12 @@ class Filterbank:
     shaping: Callable[[Tensor], Tensor] | None = None
 
     def __post_init__(self) -> None:
+        self._whole = self.bank
+        self.set_cutoff(1)
+
+    def set_cutoff(self, share: float) -> None:
+        """As a share of the Nyquist frequency."""
+        self.bank = self._whole * (torch.linspace(0, 1, len(self._whole)) <= share)[:, None]
         self._triangles = self.bank.numpy()  # While a model is being exported, tensors have no values to read.
 
     def _shaped(self, frames: Tensor) -> Tensor:
@@ -149,10 +166,14 @@ class LogMel(FrontEnd):
 
     def __init__(self, window_s: float | None = None, frames_ms: Sequence[int] = (50,), rate: int = 32_000) -> None:
         super().__init__(rate, window_s)
-        self.banks = []
+        self.banks: list[Filterbank] = []
         for length in (rate * ms // 1000 for ms in frames_ms):
             triangles = htk_triangles(128, 20, rate / 2, rate, max(2048, 1 << (length - 1).bit_length()))
             self.banks.append(Filterbank(torch.hann_window(length), rate // 50, triangles / length**2))
+
+    @property
+    def filterbanks(self) -> list[Filterbank]:
+        return self.banks
 
     def transform(self, windows: Tensor) -> Tensor:
         # Padding centres the frames, so that channels of different frame lengths line up.

@@ -68,6 +68,8 @@ def load_predictor(folder: Path, trust_remote_code: bool = False) -> Predictor:
     backbone.clean_with(config.cleaning)
     for part, seconds in zip(backbone.parts, config.window_s, strict=False):
         part.front.set_window(seconds)
+    for part, hertz in zip(backbone.parts, config.cutoff_hz, strict=False):
+        part.front.set_cutoff(hertz)
     if not (config.stores_backbone or _is_the_named_one(backbone, config)):
         raise ZooError(
             f"The {config.backbone['name']} weights found here are not those that {folder.name} was fitted on."

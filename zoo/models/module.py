@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -49,6 +49,14 @@ class _WaveformModule(nn.Module):
         self.labels, self.sample_rate = list(predictor.config.labels), predictor.config.sample_rate
         self.temperature = predictor.config.temperature
         self.requires_grad_().eval()
+
+    def train(self, mode: bool = True) -> Self:
+        """cuDNN has no backward pass for an LSTM in evaluation mode. Ours have no dropout, so compute alike in both."""
+        super().train(mode)
+        for layer in self.modules():
+            if isinstance(layer, nn.LSTM) and not layer.dropout:
+                layer.train()
+        return self
 
     def _features(self, part: Backbone, waves: Sequence[Tensor]) -> Iterator[Tensor]:
         needs, inputs = self.head.needs, (_windows(wave, self.sample_rate, part.front) for wave in waves)

@@ -42,6 +42,7 @@ def configure(backbone: Backbone, head: dict[str, Any], labels: list[str], **res
     inputs: dict[str, Any] = {
         "sample_rate": front.input_rate,
         "window_s": windows,
+        "cutoff_hz": [part.front.cutoff_hz for part in backbone.parts],
         "clip_s": front.window_s,
         "cleanup": cleanup,
     }

@@ -51,6 +51,8 @@ class ModelConfig(Strict):
     shape: Shape
     sample_rate: PositiveInt
     window_s: list[PositiveFloat]  # What the backbone, or each of several, takes at once.
+    # Above this, each of them leaves sound out, because the training audio had none.
+    cutoff_hz: list[PositiveFloat | None] = Field(default=[], exclude_if=lambda own: not any(own))
     clip_s: float = Field(gt=0)  # A typical training clip: the step of a timeline.
     cleanup: dict[str, Any] = {}
     # The one that it was trained on, and takes by default.

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from zoo.audio import decode
 from zoo.audio.cleanup import Cleanup
+from zoo.audio.training_range import highest_sound_hz
 from zoo.augment.background import Background
 from zoo.augment.degrade import degraded
 from zoo.augment.pipeline import Pipeline
@@ -76,14 +77,14 @@ class FeatureStore:
         if isinstance(corpus, Windows):
             self.backbone.keep_time()
         self.backbone.clean_with(Cleanup(**parts["cleanup"]))
-        self._windows: list[float] = []
+        self._framing: object = None
         self._memory = _Memory()
 
     def with_parts(self, parts: list[Backbone], frozen: bool = False) -> "FeatureStore":
         """For some of the candidates of `auto`. It shares their networks and features."""
         other = copy.copy(self)
         other.settings = self.settings.model_copy(update={"unfreeze": "none"}) if frozen else self.settings
-        other.backbone, other._windows = Concat.of_parts(parts), []
+        other.backbone, other._framing = Concat.of_parts(parts), None
         return other
 
     @property
@@ -91,15 +92,17 @@ class FeatureStore:
         return isinstance(self.backbone, Auto)
 
     def fit_window(self, train: Rows) -> None:
-        """Folds that agree on the window share their features, and with the same backgrounds their views too."""
+        """Folds that agree on the window and cutoff share their features, and with the same backgrounds their views too."""
         code = package_digest("augment"), code_digest(*self.pipeline.steps)
         self._augmented = digest(self.pipeline.specs, code, self.seed, [*self._allow(train)])
         self._degrading = digest(code[0], self.seed)
         self.degraded = frozenset(self._degraded_sample(train).tolist())
-        windows = self.backbone.fit_window(self.corpus.seconds[train])
-        if windows == self._windows:
+        infos = [self.corpus.audio_info[row] for row in train]
+        highest_hz = highest_sound_hz((one.rate for one in infos), (one.bandwidth_hz for one in infos if one.peak))
+        framing = self.backbone.fit_window(self.corpus.seconds[train]), self.backbone.fit_cutoff(highest_hz)
+        if framing == self._framing:
             return
-        self._windows, self.shape, self.cut = windows, self.backbone.shape(), self._cacheable_prefix()
+        self._framing, self.shape, self.cut = framing, self.backbone.shape(), self._cacheable_prefix()
         # A backbone that trains from its input sees a new view in each epoch instead.
         cached = (self.settings.frozen or self.cut > 0) and not self.is_auto
         self.views = self.settings.views * (self.pipeline.changes_input and cached)
@@ -126,7 +129,7 @@ class FeatureStore:
     def _identity(backbone: Backbone) -> str:
         """A key for all that a frozen backbone does to audio."""
         code = package_digest("audio", "models", "pooling.py"), code_digest(backbone, backbone.front)
-        cutting = backbone.front.size, backbone.front.cleanup, backbone.keeps_time
+        cutting = backbone.front.size, backbone.front.cutoff_hz, backbone.front.cleanup, backbone.keeps_time
         return digest(backbone.weights_digest, backbone.blueprint, code, cutting)
 
     def _cacheable_prefix(self) -> int:
