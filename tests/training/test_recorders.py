@@ -3,6 +3,7 @@
 import json
 from itertools import product
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,9 +13,13 @@ from sounds import RATE, noisy, write
 from support import ROOT, command, scene, small_backbone
 
 from zoo import evaluate, load_model, run
+from zoo.audio import normalize
 from zoo.audio.cleanup import Cleanup
+from zoo.augment.degrade import degraded
 from zoo.config.combination import combinations
 from zoo.config.recipe import read_grid
+from zoo.data.clips import Clip, Event
+from zoo.data.recordings import Windows
 from zoo.export.write import write_onnx
 from zoo.models.backbone import build_backbone
 from zoo.training.lost_events import without_lost_events
@@ -34,6 +39,43 @@ def test_a_front_end_gives_the_same_at_any_gain(name, detects):
     assert silent.isfinite().all()
 
 
+@pytest.mark.parametrize("samples", [100, 320, 1000, 48_123])
+def test_a_stream_is_normalized_as_a_whole_clip_is(samples, monkeypatch):
+    monkeypatch.setattr(normalize, "HELD_BYTES", 2000)
+    wave = noisy(seconds=4)[:samples] * np.linspace(0, 0.1, samples, dtype=np.float32) + 0.01
+    streamed = np.concatenate(list(normalize.normalized_stream(np.array_split(wave, 7), RATE)))
+    np.testing.assert_allclose(streamed, normalize.normalized_clip(wave, RATE), atol=1e-5)
+
+
+@pytest.mark.parametrize("first", [True, False])
+def test_a_pause_stays_quiet_beside_a_sound_however_far_off(first):
+    backbone = build_backbone(small_backbone("yamnet"))
+    backbone.clean_with(Cleanup(normalize=True))
+    sound, hiss = noisy(seconds=1), np.random.default_rng(0).normal(0, 1e-4, 70 * RATE).astype(np.float32)
+    levels = torch.cat(list(backbone.front.inputs([sound, hiss][:: 1 if first else -1], 8))).mean(dim=(1, 2, 3))
+    assert levels.median() < levels.max() - 3
+
+
+def test_background_beside_digital_silence_is_not_raised():
+    noise = torch.randn(1, 8 * RATE, generator=torch.Generator().manual_seed(0)) / 300
+    late = noise * (torch.arange(8 * RATE) > 7 * RATE)
+    whole, part = (normalize.normalized_windows(one, RATE)[0, -RATE:].std().item() for one in (noise, late))
+    assert part == pytest.approx(whole, rel=0.05)
+
+
+def test_a_dropout_spares_the_events():
+    events = [Event(2, 3, "a"), Event(2.5, 4.5, "b"), Event(8.5, 9.5, "a")]
+    dataset, info = (
+        SimpleNamespace(clips=[Clip("a.wav", (), start=1, end=9).holding(events)]),
+        SimpleNamespace(seconds=8),
+    )
+    pause = Windows.longest_pause(SimpleNamespace(dataset=dataset, audio_info=[info]), 0)
+    assert pause == (3.5 / 8, 7.5 / 8)
+    views = np.array([degraded(noisy(seconds=8), RATE, 0, np.random.default_rng(seed), pause) for seed in range(40)])
+    silent = np.flatnonzero((views.reshape(40, 80, -1) == 0).all(axis=2).any(axis=0))
+    assert (silent.min(), silent.max()) == (35, 74)
+
+
 def test_the_papers_recipes_keep_their_published_behaviour():
     for path in (ROOT / "recipes").glob("paper_*"):
         for file in [path] if path.is_file() else path.glob("[!_]*.yaml"):
@@ -51,13 +93,14 @@ def test_normalizing_is_the_default_and_can_be_turned_off():
     assert not only(backbone="ast", head={"depths": "last"})[0]
 
 
-def test_the_results_say_when_level_is_the_signal():
+def test_the_results_say_when_level_is_the_signal(capsys):
     for seed in range(60):
         label, gain = [("near", 1), ("far", 0.1)][seed % 2]
         write(f"clips/{label}/{seed}.wav", gain * noisy(seconds=0.5, seed=seed), subtype="FLOAT")
     settings = ["backbone=mfcc", "split.test=0.2", "data.infer_groups=false"]
     [normalized], [plain] = run("clips", settings), run("clips", [*settings, "cleanup.normalize=false"], out="plain")
     assert any("cleanup.normalize=false" in warning for warning in normalized["warnings"])
+    assert capsys.readouterr().err.count("cleanup.normalize=false") == 1
     assert (plain["metrics"]["accuracy"], plain["warnings"]) == (1, [])
 
 
@@ -89,6 +132,13 @@ def test_no_class_appears_for_a_missing_band_or_another_level(wide, model):
     narrow = loaded.predict([soxr.resample(wave, 32_000, RATE) for wave in calls], RATE)
     quiet = loaded.predict([wave / 100 for wave in calls], 32_000)
     assert {one.label for one in narrow + quiet} == {"both"}
+
+
+def test_an_offset_from_zero_is_no_sound(wide):
+    model, hiss = load_model(wide / "model.onnx"), np.random.default_rng(0).normal(0, 1e-4, 32_000)
+    assert not model.predict(hiss + 0.01, 32_000).known
+    plain, offset = model.embed([call("low", 0), call("low", 0) + 0.1], 32_000)
+    np.testing.assert_allclose(offset, plain, atol=1e-3 * plain.max())
 
 
 @pytest.mark.parametrize("model", ["run/best", "model.onnx"])
@@ -173,7 +223,7 @@ def moans(starts, first_hz, last_hz, seconds, seed, rate=250):
 
 def test_infrasound_is_named_and_classified_when_sped_up():
     for label, ends in {"up": (16, 20), "down": (28, 24)}.items():
-        for seed in range(8):
+        for seed in range(16):
             write(f"whales/{label}/{seed}.wav", moans([1 + seed % 3], *ends, 8, [seed, ends[0]]), 250)
     settings = ["split.folds=2", "data.infer_groups=false", "backbone=tiny"]
     [plain] = run("whales", settings, out="plain")

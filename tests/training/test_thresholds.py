@@ -28,15 +28,30 @@ def test_a_rare_class_that_makes_no_mistake_keeps_the_shared_threshold():
     assert fit_thresholds(np.where(truth, 0.9, 0.1), truth) == [0.5, 0.5]
 
 
-def test_the_results_name_a_class_that_was_not_learnt():
+@pytest.fixture
+def rows():
     rows = []
     for number in range(80):
         label, hertz = [("low", 400), ("high", 3000)][number % 2]
         write(f"{number}.wav", noisy(hertz, 0.6, number))
         rows.append({"path": f"{number}.wav", "label": label + ("|ghost" if number % 7 == 0 else ""), "group": number})
     write_table("labels.csv", [list(rows[0]), *(row.values() for row in rows)])
+    return rows
+
+
+@pytest.mark.parametrize(("ghosts", "saved"), [([NEVER, NEVER, 0.6, 0.9], NEVER), ([NEVER, 0.6, 0.7, 0.9], 0.9)])
+def test_the_saved_model_and_its_warning_follow_most_folds(rows, monkeypatch, ghosts, saved):
+    fitted = iter([ghost, 0.5, 0.5] for ghost in ghosts)
+    monkeypatch.setattr("zoo.training.classifier_trainer.fit_thresholds", lambda *_: next(fitted))
+    results = run("labels.csv", ["backbone=tiny", "split.folds=3"])
+    assert load_model(results.best_model).config.thresholds == [saved, 0.5, 0.5]
+    assert any("never predicted" in warning for warning in results[0]["warnings"]) == (saved == NEVER)
+
+
+def test_the_results_name_a_class_that_was_not_learnt(rows):
     results = run("labels.csv", ["backbone=tiny", "split.test=0.25"])
     [warning] = [warning for warning in results[0]["warnings"] if "not learnt" in warning]
     assert warning.endswith(": ghost.")
     predictions = load_model(results.best_model).predict([row["path"] for row in rows])
     assert {label for one in predictions for label in [one.label, *one.labels]} == {"low", "high"}
+    assert load_model(results.best_model).predict(np.zeros(8000), 16_000).labels == []

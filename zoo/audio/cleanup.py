@@ -62,7 +62,7 @@ class Cleanup(Strict):
     remove_silence: bool = False
     start_s: float = Field(default=0.0, ge=0, lt=PIECE_S)
     duration_s: Annotated[float, Field(ge=0.01)] | None = None
-    normalize: bool = False  # Each window's level, in the backbone's front end. A recipe's default is true.
+    normalize: bool = False  # Level and band, in the backbone's front end. A recipe's default is true.
 
     @field_validator("slow_down")
     @classmethod
@@ -78,6 +78,11 @@ class Cleanup(Strict):
     def changes_samples(self) -> bool:
         """Whether it has steps to run before the audio is cut into windows."""
         return self != Cleanup(slow_down=self.slow_down, normalize=self.normalize)
+
+    @property
+    def leaves_windows_apart(self) -> bool:
+        """Whether a window of a clip gets what it would get as a clip of its own."""
+        return not (self.changes_samples or self.normalize)
 
     def _cleaned(self, wave: Wave, rate: int) -> Wave:
         wave = spectral_gate(wave) if self.spectral_gate else wave

@@ -3,10 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import numpy as np
-
 from zoo.audio.sources import Wave
-from zoo.audio.windows import spans
+from zoo.audio.windows import spans, whole_frames
 
 FRAME_S = 0.04
 # A window's outer frames lack context, so a neighbouring window speaks for them.
@@ -21,18 +19,10 @@ def window_starts(frames: int) -> list[int]:
     return [*range(0, last, HOP_FRAMES), last]
 
 
-def _whole_frames(waves: Iterable[Wave], size: int) -> Iterator[Wave]:
-    held = np.zeros(0, np.float32)
-    for wave in waves:
-        held = np.concatenate([held, wave]) if len(held) else wave
-        whole, held = np.split(held, [len(held) // size * size])
-        yield whole
-
-
 def frame_windows(waves: Iterable[Wave], rate: int) -> Iterator[tuple[int, Wave]]:
     """The same windows of a stream, each with its first frame. A last scrap of under a frame is left out."""
     size = round(FRAME_S * rate)
-    for first, wave in spans(_whole_frames(waves, size), rate, WINDOW_FRAMES * size, HOP_FRAMES * size):
+    for first, wave in spans(whole_frames(waves, size), rate, WINDOW_FRAMES * size, HOP_FRAMES * size):
         if len(wave):
             yield first // size, wave
 

@@ -103,4 +103,9 @@ def mono(array: NDArray[Any], channel: int | None = None) -> Wave:
 
 
 def peak(wave: Wave) -> float:
-    return max(float(wave.max(initial=0)), -float(wave.min(initial=0)))
+    """The furthest from the mean, since an offset from zero is no sound."""
+    if not len(wave):
+        return 0.0
+    with np.errstate(invalid="ignore"):
+        mean = float(wave.mean())
+    return max(float(wave.max()) - mean, mean - float(wave.min()), 0.0)

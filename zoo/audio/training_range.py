@@ -57,7 +57,7 @@ class TrainingRange(Strict):
         if meter.rate and self._lacks_band(meter):
             edge = meter.rate / 2 if meter.bandwidth_hz > BAND_MARGIN * meter.rate / 2 else meter.bandwidth_hz
             yield Mismatch(
-                f"band {round(2 * math.log2(edge))}",
+                f"band {round(2 * math.log2(edge))} at {meter.rate} Hz",
                 f"lacks the band from {_hertz(edge)} to {_hertz(self.bandwidth_hz)}, which the model's training audio "
                 "has. Sounds that lie or differ there may be missed or confused",
             )

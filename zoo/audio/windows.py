@@ -17,6 +17,15 @@ def filled(wave: Wave, least: int, fill: Fill) -> Wave:
     return np.pad(wave, (0, max(least - len(wave), 0)), "wrap" if fill == "repeat" else "constant")
 
 
+def whole_frames(waves: Iterable[Wave], size: int) -> Iterator[Wave]:
+    """The stream in blocks of a multiple of `size` samples. A last scrap is left out."""
+    held = np.zeros(0, np.float32)
+    for wave in waves:
+        held = np.concatenate([held, wave]) if len(held) else wave
+        whole, held = np.split(held, [len(held) // size * size])
+        yield whole
+
+
 def count_windows(samples: Any, size: int, hop: int, rate: int) -> tuple[Any, Any]:
     """The windows on the grid, of which there is always one, and 1 if the rest earns a last window or else 0.
 

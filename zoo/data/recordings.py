@@ -101,6 +101,14 @@ class Windows(Corpus):
             return np.ones((self.frames(row), len(self.dataset.labels)), bool)
         return mask[self.firsts[row] :][: self.frames(row)]
 
+    def longest_pause(self, row: int) -> tuple[float, float]:
+        """The start and end of its longest stretch without events, as shares of the window."""
+        clip, seconds = self.dataset.clips[row], self.audio_info[row].seconds
+        events = (np.reshape(sorted(event[:2] for event in clip.events), (-1, 2)) - (clip.start or 0)) / seconds
+        starts, ends = np.maximum.accumulate([0, *events[:, 1]]).clip(0, 1), np.clip([*events[:, 0], 1], 0, 1)
+        longest = (ends - starts).argmax()
+        return float(starts[longest]), float(max(starts[longest], ends[longest]))
+
     def source(self, row: int) -> Source:
         is_opening = row == 0 or self.owners[row] != self.owners[row - 1]
         return self.spool.source(self.dataset.segment(self.dataset.clips[row]), self.scratch, is_opening)

@@ -9,6 +9,7 @@ import onnx
 import onnx.compose
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from zoo.audio.normalize import frame_size
 from zoo.export.subgraphs import OPSET, Subgraphs
 from zoo.store.exported import Exported
 
@@ -74,6 +75,7 @@ def join(subgraphs: Subgraphs, exported: Exported, template: str) -> onnx.ModelP
         parts=exported.parts,
         opset=OPSET,
         run_s=RUN_S,
+        frame_size=frame_size,
         classes=len(exported.config.labels),
         pooled=shape.pooled,
         embedding=shape.embedding,

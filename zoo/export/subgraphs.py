@@ -15,6 +15,7 @@ from onnxscript.optimizer import optimize
 from torch import Tensor, nn
 from torch.nn import functional
 
+from zoo.audio.normalize import normalized_clip
 from zoo.audio.windows import count_windows
 from zoo.errors import ZooError
 from zoo.models.backbone import Backbone
@@ -92,7 +93,9 @@ def describe(backbone: Backbone) -> Part:
 def _windowing(backbone: Backbone) -> Subgraphs:
     front, part = backbone.front, describe(backbone)
     count = partial(count_windows, size=front.size, hop=front.hop, rate=front.rate)
+    level = partial(normalized_clip, rate=front.rate)
     return {
+        **({"level": _traced(level, [torch.zeros(front.rate + 1)], [[0]])} if front.normalizes_clips else {}),
         "count": _traced(count, [torch.tensor([front.size])], [[]]),
         "pool": _traced(backbone.pool, [torch.zeros(3, part.width // part.means, part.means)], [[0]]),
     }
@@ -166,7 +169,7 @@ def trace_classifier_head(classifier: Classifier, familiarity: Familiarity) -> o
 
 
 def trace_backbones(predictor: Predictor) -> Subgraphs:
-    """For each backbone, numbered: "front" and "network"; "count" and "pool" if it pools; and perhaps "resample"."""
+    """For each backbone, numbered: "front", "network", and as needed "count", "pool", "resample" and "level"."""
     subgraphs, rate = Subgraphs(), predictor.backbone.front.rate
     for index, backbone in enumerate(predictor.backbone.parts):
         if backbone.keeps_time and backbone.front.handcrafted:

@@ -94,6 +94,8 @@ class ClassifierModel(Model):
             raise ZooError("The model's scores are not finite, so its weights are damaged.")
         top = int(np.where(self._learnt, scores, -1).argmax())
         present = np.flatnonzero(scores >= self._thresholds).tolist() if self.config.multi_label else [top]
+        if self.config.multi_label and loudest < min(SILENCE, self.config.silent_below):
+            present = []
         labels = [names[i] for i in sorted(present, key=lambda i: -scores[i])]
         familiarity = round(output.familiarity, 3) if loudest >= max(SILENCE, self.config.silent_below) else 0.0
         start_s, end_s = times or (None, None)

@@ -11,7 +11,7 @@ import onnxruntime
 
 from zoo.audio.decode import Recording
 from zoo.audio.handcrafted import handcrafted
-from zoo.audio.normalize import normalized
+from zoo.audio.normalize import normalized_stream
 from zoo.audio.sources import Wave
 from zoo.audio.windows import count_windows, filled
 from zoo.errors import AudioError, ZooError
@@ -45,7 +45,7 @@ class OnnxBackend(Backend):
         self.timeline_hop_s = self.exported.timeline_hop_s
         self._cleanup = self.config.cleaning
         self._direct = len(self.parts) == 1 and not self.parts[0].handcrafted
-        if self._direct and not self._cleanup.changes_samples:
+        if self._direct and self._cleanup.leaves_windows_apart:
             self.own_windows = self.parts[0].size, self.parts[0].hop
 
     def _run(self, outputs: list[str], wave: Wave, **inputs: Any) -> list[Any]:
@@ -77,9 +77,7 @@ class OnnxBackend(Backend):
         """The number of windows in a stretch, their pooled features and their sequence."""
         part, widths = self.parts[index], [part.width for part in self.parts]
         if part.handcrafted:
-            window = filled(wave, part.least, part.fill)
-            window = normalized(window[None], part.rate, "loudest")[0] if self._cleanup.normalize else window
-            sequence = handcrafted(window, **part.handcrafted).T
+            sequence = handcrafted(filled(wave, part.least, part.fill), **part.handcrafted).T
             return 1, sequence.mean(axis=0), sequence
         lacking = {"given_pooled": np.zeros(sum(widths), np.float32)} if any(p.handcrafted for p in self.parts) else {}
         pooled, sequence = self._run(["pooled", "sequence"], wave, part=np.array(index), **lacking)
@@ -95,7 +93,9 @@ class OnnxBackend(Backend):
         for index, waves in enumerate(streams):
             part = self.parts[index]
             pools.append(pool := RunningPool(part.pooling))
-            cut = (wave for _, wave in stretches(waves, part.rate, part.size, part.hop))
+            # The graph normalizes only a clip that it is given whole.
+            level = normalized_stream(waves, part.rate) if self._cleanup.normalize else waves
+            cut = (wave for _, wave in stretches(level, part.rate, part.size, part.hop))
             for count, pooled, sequence in thread_map(partial(self._features, index), cut, self.threads):
                 pool.add(pooled, count)
                 if sequences:

@@ -35,7 +35,7 @@ class TorchBackend(Backend):
         self.config = predictor.config
         front = predictor.backbone.front
         self.timeline_hop_s = front.hop / front.rate if predictor.head.needs == "windows" else self.config.clip_s
-        if front.hop < front.size and not front.cleanup.changes_samples and len(predictor.backbone.parts) == 1:
+        if front.hop < front.size and front.cleanup.leaves_windows_apart and len(predictor.backbone.parts) == 1:
             self.own_windows = front.size, front.hop
 
     def across_cores(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

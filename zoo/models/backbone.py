@@ -137,8 +137,7 @@ class Backbone(nn.Module):
         """
         self.keeps_time = True
         self.front.fix_window(WINDOW_S)
-        # By its loudest frame, a window without events would have its noise raised to the level of one.
-        self.front.reference = "background"
+        self.front.windows_alone = True
 
     def run_block(self, index: int, x: Any) -> Any:
         return self.blocks[index](x)

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from zoo.audio.cleanup import Cleanup
-from zoo.audio.normalize import Reference, normalized
+from zoo.audio.normalize import normalized_stream, normalized_windows
 from zoo.audio.sources import Wave
 from zoo.audio.windows import TAIL_S, Fill, count_windows, filled, spans
 from zoo.models.staged_fft import band_energies, frames_of
@@ -30,7 +30,7 @@ class FrontEnd:
     shortest_s, longest_s = 1.0, 10.0
     shortest: int | None = None  # If given, a clip of at least that many samples is not filled up to the window.
     cleanup = Cleanup()
-    reference: Reference = "loudest"  # For `cleanup.normalize`.
+    windows_alone = False  # Whether `cleanup.normalize` gives each window its own gain, and not the clip one.
     cutoff_hz: float | None = None
     handcrafted: dict[str, Any] | None = None  # The options of librosa's features, if it computes those.
 
@@ -73,6 +73,10 @@ class FrontEnd:
         return sum(count_windows(round(seconds * self.input_rate), self.size, self.hop, self.rate))
 
     @property
+    def normalizes_clips(self) -> bool:
+        return self.cleanup.normalize and not self.windows_alone
+
+    @property
     def least(self) -> int:
         """A clip of fewer samples is filled up to this many."""
         return self.shortest or self.size
@@ -82,10 +86,9 @@ class FrontEnd:
         return windows[:, None, None]
 
     def of_windows(self, windows: Tensor) -> Tensor:
-        """`transform`, after the level has been set."""
-        return self.transform(
-            normalized(windows, self.rate, self.reference, torch) if self.cleanup.normalize else windows
-        )
+        """`transform`, after a detector's level has been set."""
+        is_normalized = self.cleanup.normalize and self.windows_alone
+        return self.transform(normalized_windows(windows, self.rate) if is_normalized else windows)
 
     def __call__(self, wave: Tensor) -> Tensor:
         return self.of_windows(wave.unfold(0, min(self.size, len(wave)), self.hop))
@@ -93,6 +96,7 @@ class FrontEnd:
     def inputs(self, blocks: Iterable[Wave], most: int) -> Iterator[Tensor]:
         """A recording as the network's input, at most `most` windows at a time."""
         blocks = self.cleanup(blocks, self.rate) if self.cleanup.changes_samples else blocks
+        blocks = normalized_stream(blocks, self.rate) if self.normalizes_clips else blocks
         for _, wave in spans(blocks, self.rate, self.size, self.hop, most):
             yield self(torch.from_numpy(filled(wave, self.least, self.fill)))
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from zoo.audio.decode import read
 from zoo.audio.frames import FRAME_S, frame_windows, stitched
+from zoo.audio.normalize import normalized_clip
 from zoo.audio.sources import Samples
 from zoo.audio.windows import filled, spans
 from zoo.errors import ZooError
@@ -36,6 +37,7 @@ def _places(wave: Tensor) -> Any:
 
 def _windows(wave: Tensor, rate: int, front: FrontEnd) -> Tensor:
     wave = _prepared(wave, rate, front)
+    wave = normalized_clip(wave, front.rate) if front.normalizes_clips else wave
     padded, cut = nn.functional.pad(wave, (1, 0)), spans([_places(wave)], front.rate, front.size, front.hop, 1 << 30)
     return torch.cat([front(padded[torch.from_numpy(filled(places, front.least, front.fill))]) for _, places in cut])
 

@@ -5,7 +5,6 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from zoo.audio.normalize import frame_powers, gains
 from zoo.audio.windows import Fill
 from zoo.models import yamnet_weights
 from zoo.models.backbone import Backbone, Bands
@@ -13,12 +12,6 @@ from zoo.models.frontends import Filterbank, FrontEnd, htk_triangles
 
 # The channels and stride of each depthwise and pointwise pair.
 PAIRS = [(64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), *[(512, 1)] * 5, (1024, 2), (1024, 1)]
-
-
-def _overlapping(frames: Tensor, hop: int) -> Tensor:
-    """[1, bands, frames] to [windows, 1, bands, 2 * hop]."""
-    halves = frames.reshape(1, frames.shape[1], -1, hop).permute(2, 0, 1, 3)
-    return torch.cat([halves[:-1], halves[1:]], dim=3)
 
 
 class YamnetFrontEnd(FrontEnd):
@@ -31,11 +24,8 @@ class YamnetFrontEnd(FrontEnd):
 
     def __call__(self, wave: Tensor) -> Tensor:
         # Windows overlap by half, so they are cut from one spectrogram.
-        magnitudes = _overlapping(self.bank(wave[None]), 48)
-        if self.cleanup.normalize:
-            powers = _overlapping(frame_powers(wave[None], self.rate)[None], 24)
-            magnitudes = magnitudes * gains(powers.flatten(1), self.reference, torch)[:, :, None, None]
-        return torch.log(magnitudes + 0.001)
+        halves = torch.log(self.bank(wave[None]) + 0.001).reshape(1, 64, -1, 48).permute(2, 0, 1, 3)
+        return torch.cat([halves[:-1], halves[1:]], dim=3)
 
 
 class _WholeWindow(FrontEnd):

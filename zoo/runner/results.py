@@ -79,8 +79,13 @@ def record(trained: Trained, extras: Sequence[Extra], folder: Path, method: str 
     run["warnings"] += [] if beats_baseline(run) else [baseline(run)]
     run |= {key: trained.final[key] for key in ("chosen", "reason") if key in trained.final}
     told = [*(one.notes for own in seeds for one in own), trained.final]
-    run["warnings"] += trained.warnings + list(dict.fromkeys(w for notes in told for w in notes.get("warnings", ())))
-    run["warnings"] += _training_warnings(experiment, seeds)
+    of_fits = [
+        *dict.fromkeys(w for own in told for w in own.get("warnings", ())),
+        *_training_warnings(experiment, seeds),
+    ]
+    for warning in of_fits:  # The others were printed before the training.
+        warn(f"{run['id']}: {warning}")
+    run["warnings"] += trained.warnings + of_fits
     run["folds"] = []
     for index, fold in enumerate(folds):
         for seed, own, scores in zip(held.seeds, seeds, held.where(held.folds == fold.name).score_seeds(), strict=True):

@@ -121,7 +121,7 @@ def fit_fold(task: FitFold, workspace: Workspace) -> None:
         fitted = trainer.fit(task.fold, checkpoints, task.title, [one.notes for one in alike], log)
         predictions = trainer.predict(fitted.model, task.fold.test) if len(task.fold.test) else {}
         if task.model:
-            trainer.complete(fitted.model, task.fold.train)
+            trainer.complete(fitted, task.fold.train)
         if not trainer.processes.is_main:
             return
         if task.model:

@@ -20,6 +20,7 @@ from zoo.models.heads.linear import Linear
 from zoo.models.predictor import configure
 from zoo.parallel import chunks
 from zoo.registry import heads
+from zoo.store.saved import NEVER
 from zoo.training.choice import Choice, choose
 from zoo.training.features import FeatureStore
 from zoo.training.level import LEVEL_MATTERS, level_beats_model
@@ -149,19 +150,27 @@ class ClassifierTrainer(Trainer[Classifier]):
         if self.multi_label:
             if len(truth):
                 thresholds = fit_thresholds(fitted.model.activate(torch.from_numpy(fitted.inner_logits)).numpy(), truth)
+            # A class that most folds could not learn has been lucky in this one fit.
+            thresholds = thresholds and [
+                NEVER if max(pair) > 1 else pair[0]
+                for pair in zip(thresholds, borrowed.get("thresholds") or thresholds, strict=True)
+            ]
             config.thresholds = thresholds or [0.5] * len(config.labels)
-            pairs = zip(config.labels, config.thresholds, strict=True)
-            if unlearnt := [label for label, threshold in pairs if threshold > 1]:
-                fitted.warnings.append(
-                    "Classes that were not learnt, and are never predicted, since on validation clips they were not "
-                    f"shown to be right more often than wrong: {examples(unlearnt, NAMED_CLASSES, ', ')}."
-                )
         return {"temperature": temperature, "thresholds": thresholds}
 
     def _median(self, folds: Sequence[Calibration]) -> Calibration:
         return {name: median_of(folds, name) for name in ("temperature", "thresholds")}
 
-    def complete(self, model: Classifier, train: Rows) -> None:
+    def complete(self, fitted: Fitted[Classifier], train: Rows) -> None:
+        config = fitted.model.config
+        if unlearnt := [config.labels[i] for i, threshold in enumerate(config.thresholds or ()) if threshold == NEVER]:
+            fitted.warnings.append(
+                "Classes that were not learnt, and are never predicted, since on validation clips they were not "
+                f"shown to be right more often than wrong: {examples(unlearnt, NAMED_CLASSES, ', ')}."
+            )
+        self._fit_familiarity(fitted.model, train)
+
+    def _fit_familiarity(self, model: Classifier, train: Rows) -> None:
         """Lets it tell its own kinds of sound from others."""
         targets, shuffled = self.corpus.dataset.targets, np.random.default_rng(self.seed).permutation(train)
         each = max(FAMILIAR_CLIPS // targets.shape[1], FAMILIAR_EACH_AT_LEAST)

@@ -13,7 +13,7 @@ from zoo.audio import decode
 from zoo.audio.cleanup import Cleanup
 from zoo.audio.training_range import highest_sound_hz
 from zoo.augment.background import Background
-from zoo.augment.degrade import degraded
+from zoo.augment.degrade import Pause, degraded
 from zoo.augment.pipeline import Pipeline
 from zoo.data.audit.backgrounds import Backgrounds
 from zoo.data.audit.corpus import Corpus
@@ -92,7 +92,7 @@ class FeatureStore:
         return isinstance(self.backbone, Auto)
 
     def fit_window(self, train: Rows) -> None:
-        """Folds that agree on the window and cutoff share their features, and with the same backgrounds their views too."""
+        """Folds that agree on window and cutoff share their features, and with the same backgrounds their views."""
         code = package_digest("augment"), code_digest(*self.pipeline.steps)
         self._augmented = digest(self.pipeline.specs, code, self.seed, [*self._allow(train)])
         self._degrading = digest(code[0], self.seed)
@@ -169,7 +169,7 @@ class FeatureStore:
 
     def key(self, part: int, item: Item) -> str:
         row, view = item
-        change = {0: "", DEGRADED: self._degrading}.get(view, self._augmented)
+        change = f"{self._degrading}{self._pause(row)}" if view == DEGRADED else self._augmented if view else ""
         parts = self._clean[part], change, self.corpus.audio_info[row].digest, str(view)
         return xxhash.xxh3_128_hexdigest("".join(parts).encode())
 
@@ -194,11 +194,16 @@ class FeatureStore:
 
         return inputs
 
+    def _pause(self, row: int) -> Pause | None:
+        return self.corpus.longest_pause(row) if isinstance(self.corpus, Windows) else None
+
     def _degraded_inputs(self, row: int) -> Inputs:
         def inputs(backbone: Backbone) -> Iterator[Tensor]:
             source, front = self.corpus.source(row), backbone.front
             highest_hz = min(self.corpus.audio_info[row].bandwidth_hz / front.cleanup.slow_down, backbone.highest_hz)
-            wave = degraded(decode.read(source, front.input_rate), front.rate, highest_hz, self._rng(row))
+            wave = degraded(
+                decode.read(source, front.input_rate), front.rate, highest_hz, self._rng(row), self._pause(row)
+            )
             yield from front.inputs([wave], backbone.batch)
             self.corpus.check_unchanged(row, source)
 

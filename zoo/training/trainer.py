@@ -92,8 +92,8 @@ class Trainer(Generic[Model]):
     def with_backbone_for(self, fold: Fold) -> tuple["Trainer[Model]", Choice | None]:
         return self, None
 
-    def complete(self, model: Model, train: Rows) -> None:
-        """Adds what only a model that is to be saved needs."""
+    def complete(self, fitted: Fitted[Model], train: Rows) -> None:
+        """Adds what only a model that is to be saved needs, and the warnings that are about that model."""
 
     def predict(self, model: Model, rows: Rows) -> Predictions:
         raise NotImplementedError

@@ -41,9 +41,10 @@ def _too_low(corpus: Corpus, backbone: str, slow_down: float) -> list[str]:
         return []
     typical = np.median(hertz[below])
     factor = next((n for n in (0.2, 0.1, 0.05, 0.02, 0.01) if typical / n >= WELL_HEARD_HZ), 0.005)
+    where = f"at about {typical:.0f} Hz" if np.mean(found[below] > 0) > 0.5 else "to judge by their sample rate"
     return [
         f"{backbone} can hardly hear below {LOW_HZ * slow_down:g} Hz, and {below.sum():,} of {len(below):,} clips have "
-        f"their main sound there, at about {typical:.0f} Hz. cleanup.slow_down={factor} speeds it up into range. "
+        f"their main sound there, {where}. cleanup.slow_down={factor} speeds it up into range. "
         f"The classes are: {names}."
     ]
 
