@@ -18,7 +18,7 @@ FRAME_S = 0.02
 FLOOR_DB = -90  # One step of 16 bits. What is fainter stays faint, and silence stays silent.
 BACKGROUND_RANGE_DB = 30  # A pause counts as at most this far below its window's mean.
 DIGITAL_SILENCE = 0.01  # In units of the floor.
-HELD_BYTES, BLOCK_BYTES = 16 << 20, 2 << 20
+HELD_BYTES, BLOCK_BYTES = 4 << 20, 2 << 20
 
 
 def _power(decibels: float) -> float:

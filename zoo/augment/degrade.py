@@ -22,12 +22,13 @@ def _with_dropout(wave: Wave, pause: Pause, rng: Generator) -> Wave:
 def degraded(wave: Wave, rate: int, highest_hz: float, rng: Generator, pause: Pause | None = None) -> Wave:
     """`highest_hz` is the top of what the clip holds and the backbone takes in. The level stays as it was.
 
-    A detector's window has a `pause`. It learns there that background which follows silence is no event.
+    A detector's window has a `pause`. It learns there that background which follows silence is no event. It is never
+    clipped, which would flatten the onsets that part touching events.
     """
-    if pause and rng.random() < DROPOUT_SHARE:
-        return _with_dropout(wave, pause, rng)
     lower_rates = [lower for lower in RATES if lower / 2 < 0.8 * highest_hz]
-    if lower_rates and rng.random() < RESAMPLED_SHARE:
+    if pause and (not lower_rates or rng.random() < DROPOUT_SHARE):
+        return _with_dropout(wave, pause, rng)
+    if lower_rates and (pause or rng.random() < RESAMPLED_SHARE):
         lower = int(rng.choice(lower_rates))
         padded = np.pad(wave, (0, rate // lower + 1))  # Each resampling rounds the length.
         narrow = soxr.resample(soxr.resample(padded, rate, lower), lower, rate)

@@ -63,7 +63,8 @@ def compare(rows: ProbeRows, widths: dict[str, int], groups: Rows, may_join: boo
         before, best = best, min(trials, key=lambda parts: trials[parts].loss)
         if best == before or not may_join:
             break
-    ties = [parts for parts, trial in trials.items() if _within(trial, trials[best], groups, 1, NEGLIGIBLE_LOSS)]
+    margin = NEGLIGIBLE_LOSS * len(best)  # A join costs more, so it must gain more.
+    ties = [parts for parts, trial in trials.items() if _within(trial, trials[best], groups, 1, margin)]
     chosen = min(ties, key=lambda parts: (len(parts), parts))
     alone = min((trials[(part,)] for part in range(len(names))), key=lambda trial: trial.loss)
     close = [part for part in range(len(names)) if _within(trials[(part,)], alone, groups, 2, 5 * NEGLIGIBLE_LOSS)]

@@ -29,8 +29,9 @@ class TrainingData(Dataset[Example]):
     target: Callable[[int], torch.Tensor]
 
     def _view(self, row: int, epoch: int) -> int:
-        """A clip's views take turns."""
-        views = [*range(self.store.views + 1), *([DEGRADED] if row in self.store.degraded else [])]
+        """A clip's views take turns. A degraded one gets one turn in four, about the weight that it has in ridge."""
+        views = list(range(self.store.views + 1))
+        views = 3 * views + [DEGRADED] * len(views) if row in self.store.degraded else views
         return views[(row + epoch) % len(views)] if epoch else 0
 
     def _target(self, row: int, view: int) -> torch.Tensor:
