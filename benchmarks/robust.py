@@ -121,9 +121,9 @@ def preset(work):
     record("robust", {"five folds": whole, "fold 5": last})
 
 
-def trained(work, recipe):
+def trained(work, recipe, settings=SETTINGS):
     """Under each of the settings: its title, the model, and the seconds of a run from an empty cache."""
-    for title, own in SETTINGS.items():
+    for title, own in settings.items():
         folder = Path(tempfile.mkdtemp(dir=work))
         os.environ["ZOO_CACHE_DIR"] = str(folder / "cache")
         started = time.perf_counter()
@@ -201,21 +201,29 @@ class Calls:
 def missing_band(work, task):
     """How often each class is named in 60 calls of `both`, at the full rate and at lower ones.
 
-    A detector's recordings have 60 calls of `high` too. None has a `low`.
+    A detector's recordings have 60 calls of `high` too. None has a `low`. A model that is trained at 16 kHz shows how
+    far `both` and `low` can be told apart there at all.
     """
     calls, held_out, classes, figures = Calls("123", 0), Calls("45", 1), ["low", "both", "high"], {}
     for number in range(24 if task == "detect" else 120):
         labels = calls.rng.choice(classes, 10) if task == "detect" else [classes[number % 3]]
         wave, events = calls.scene(labels)
-        if task == "detect":
-            write_recording(work / task / f"{number}.wav", wave, FULL_RATE, events)
-        else:
-            (work / task / labels[0]).mkdir(parents=True, exist_ok=True)
-            soundfile.write(work / task / labels[0] / f"{number}.wav", wave, FULL_RATE)
+        for rate in (FULL_RATE, RATE):
+            folder, own = work / f"{task}-{rate}", soxr.resample(wave, FULL_RATE, rate)
+            kept = [event for event in events if rate == FULL_RATE or event[2] != "high"]
+            if task == "detect":
+                write_recording(folder / f"{number}.wav", own, rate, kept)
+            elif kept:
+                (folder / labels[0]).mkdir(parents=True, exist_ok=True)
+                soundfile.write(folder / labels[0] / f"{number}.wav", own, rate)
     scenes = [["both", "high"] * 5] * 12 if task == "detect" else [["both"]] * 60
     waves = [held_out.scene(labels)[0] for labels in scenes]
-    recipe = {"data": {"path": work / task, "infer_groups": False}, "backbone": "mn04", "split": {"test": 0.2}}
-    for title, model, seconds in trained(work, recipe):
+
+    def models(rate, settings):
+        data = {"path": work / f"{task}-{rate}", "infer_groups": False}
+        return trained(work, {"data": data, "backbone": "mn04", "split": {"test": 0.2}}, settings)
+
+    for title, model, seconds in itertools.chain(models(FULL_RATE, SETTINGS), models(RATE, {"narrow": {}})):
         figures[title] = {"seconds": seconds}
         for rate in (FULL_RATE, *LOWER_RATES):
             resampled = [soxr.resample(wave, FULL_RATE, rate) for wave in waves]
