@@ -1,6 +1,5 @@
 """Detection with the defaults.
 
-coughs: `zoo run coughs` from an empty cache.
 soundscapes: a detector beside release 0.2.0's monitor, whose classifier learns the same marked events. The test audio
 shares no source recording with the training audio. The monitor's windows cannot meet DCASE's 0.2 s, so here a true
 event is found if a detection of its class overlaps it, and a false alarm is a detection that overlaps none.
@@ -128,5 +127,5 @@ def speed(work, peers):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
-        results = {"coughs": trained(work, "coughs", "coughs"), "soundscapes": soundscapes(work)}
+        results = {"soundscapes": soundscapes(work)}
         record("detection", results | {"speed": speed(work, sys.argv[1])})
