@@ -2,13 +2,10 @@ import os
 
 import pytest
 import torch
-from hypothesis import settings
 from support import Tiny, write_classes, write_field
 
 from zoo.registry import backbones
 
-settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
-settings.load_profile("quick")
 backbones.register("tiny")(Tiny)
 
 

@@ -1,9 +1,13 @@
-"""Fixtures for where tests read and write. This is a plugin, so that it also serves an install without torch."""
+"""Where tests read and write, and Hypothesis's settings. As a plugin, it also serves an install without torch."""
 
 import os
 from pathlib import Path
 
 import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
 
 
 @pytest.fixture(autouse=True)

@@ -151,7 +151,8 @@ def test_ravens_table_has_each_files_own_band_channel_and_length(detector_file):
     stereo = np.column_stack([scene([], 2.99), scene(EVENTS[:1], 2.99)])[::2]
     for number in range(5):
         soundfile.write(f"{number}.wav", stereo, RATE // 2)
-    found = load_model(detector_file, channel=2).detect([f"{n}.wav" for n in range(5)], out="t.txt", format="raven")
+    model = load_model(detector_file, channel=2)
+    found = model.detect([f"{n}.wav" for n in range(5)], out="t.txt", format="raven", threshold=0.1)
     last = dict(zip(*(line.split("\t") for line in Path("t.txt").read_text().splitlines()[:: len(found)]), strict=True))
     assert (last["Channel"], last["High Freq (Hz)"]) == ("2", "4000.0")
     assert float(last["Begin Time (s)"]) - float(last["File Offset (s)"]) == pytest.approx(4 * 2.99, abs=1e-3)

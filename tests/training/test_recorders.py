@@ -240,10 +240,11 @@ def test_infrasound_is_named_and_classified_when_sped_up():
 def test_a_detector_of_infrasound_gives_the_recording_s_times():
     for seed in range(5):
         starts = np.arange(10, 300, 25) + np.random.default_rng(seed).integers(10, size=12)
-        path = write(f"sea/{seed}.wav", moans(starts, 16, 28, 320, seed), 250)
+        path = write(f"sea/{seed}.wav", moans(starts, 16, 28, 640, seed), 250)  # Some windows have no call.
         path.with_suffix(".txt").write_text("".join(f"{start}\t{start + 3}\tmoan\n" for start in starts))
     settings = ["backbone=tiny", "split.test=0.2", "train.epochs=4", "data.infer_groups=false"]
-    results = run("sea", [*settings, "cleanup.slow_down=0.05"])
+    results = run("sea", [*settings, "cleanup.slow_down=0.05", "data.tolerance_s=1"])  # A frame is 0.8 s long.
+    assert results[0]["metrics"]["event_f1"] > 0.9
     write_onnx(load_model(results.best_model).backend.predictor, results.folder / "model.onnx")
     for model in map(load_model, (results.best_model, results.folder / "model.onnx")):
         events = model.detect(moans([40, 390], 16, 28, 400, 9), 250)
