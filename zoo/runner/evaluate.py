@@ -40,7 +40,7 @@ from zoo.report.ranking import ranked
 from zoo.report.results import Results, Run, read_results, write_results
 from zoo.runner.entries import held_out_of, of_data, scores_of, write_held_out
 from zoo.runner.folder import set_aside
-from zoo.runner.lineage import search_limits, searchable_clips, seen_before
+from zoo.runner.lineage import data_name, search_limits, searchable_clips, seen_before
 from zoo.runner.scoring import SCORERS, Change, Scorer
 from zoo.store.digest import digest
 from zoo.store.outputs import update
@@ -146,7 +146,7 @@ def _by_novelty(model: Model, corpus: Corpus) -> tuple[list[Fold], list[str]]:
         warnings = search_limits(learnt) if len(seen) < len(rows) and not dataset.curated else []
         if len(seen) < len(rows) and not dataset.infer_groups:
             warnings = ["With data.infer_groups=false, converted or trimmed copies of training clips go unnoticed."]
-    elif dataset.curated and str(about.get("data")).split(" (")[0] == dataset.name and "fitted on all" in str(about):
+    elif dataset.curated and data_name(model.config) == dataset.name and "fitted on all" in str(about):
         seen = rows
     elif about:
         warnings = ["The model's run folder is not at hand, so any of these clips that it trained on go unnoticed."]

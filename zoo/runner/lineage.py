@@ -49,13 +49,13 @@ def _fingerprinted(dataset: Dataset) -> list[Identity]:
     return [info.identity if isinstance(info, AudioInfo) else Identity("") for info in results]
 
 
-def _data_name(config: ModelConfig) -> str:
+def data_name(config: ModelConfig) -> str:
     return str(config.about.get("data")).split(" (")[0]
 
 
 def _local_benchmark(config: ModelConfig, origin: Path | None) -> Dataset | None:
     """The built-in dataset that a model was trained on, if it needs no download."""
-    name, paths = _data_name(config), list[str | None]()
+    name, paths = data_name(config), list[str | None]()
     if name == "demo":
         return datasets.create({"name": name})
     for folder in origin.resolve().parents[:2] if origin else ():
@@ -72,7 +72,7 @@ def searchable_clips(
 ) -> list[TrainingClip] | None:
     """What a model learnt from, or None if that cannot be known. Within one benchmark, digests suffice."""
     learnt = training_clips(config, origin)
-    is_same = tested is not None and tested.curated and tested.name == _data_name(config)
+    is_same = tested is not None and tested.curated and tested.name == data_name(config)
     if is_same or (learnt and any(len(one.identity.peaks) for one in learnt)):
         return learnt
     if learnt is None and "fitted on all" not in str(config.about.get("fitted_on")):

@@ -114,10 +114,10 @@ class Outputs:
             record = Record(file_digest(draft), frozenset(inputs))
             if not keep:
                 self.check(path, inputs)  # Making the draft may have taken long.
-            elif self.obstacle(path, inputs) and path.suffix in FOR_PEOPLE and self._records(path)[-1:] == [record]:
-                draft.unlink()
-                return
             elif self.obstacle(path, inputs):
+                if path.suffix in FOR_PEOPLE and self._records(path)[-1:] == [record]:
+                    draft.unlink()
+                    return
                 say(f"{path} is not as the zoo left it, and is kept as {_moved_aside(place).name}.")
             self._note(place, record)
 
