@@ -1,11 +1,23 @@
 """The errors that a user can cause and mend, and the wording that they share with warnings."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
 from importlib.util import find_spec
 from typing import Any
 
 EXAMPLES = " See: "  # Parts a warning's finding from the files that it names.
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A warning. Its `examples` name the user's files, so a model's card gets the `summary` alone."""
+
+    summary: str
+    examples: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.summary} See: {self.examples}." if self.examples else self.summary
 
 
 class ZooError(Exception):

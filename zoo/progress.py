@@ -8,6 +8,8 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from zoo.errors import Finding
+
 LOG_EVERY_S = 30.0
 _silencers: list[None] = []
 
@@ -43,7 +45,7 @@ def say(message: str) -> None:
         print(printable(message), file=sys.stderr, flush=True)
 
 
-def warn(message: str) -> None:
+def warn(message: str | Finding) -> None:
     say(f"Warning: {message}")
 
 

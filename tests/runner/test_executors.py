@@ -7,7 +7,7 @@ import pytest
 
 from zoo.config.recipe import read_grid
 from zoo.errors import ZooError
-from zoo.runner.executors import LocalExecutor, SharedStorage
+from zoo.runner.executors.local import LocalExecutor, SharedStorage
 from zoo.runner.pending import pending_tasks
 from zoo.runner.plan import plan
 from zoo.runner.workspace import Workspace

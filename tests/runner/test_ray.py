@@ -18,8 +18,8 @@ from support import IMPORTS, TIMEOUT_S, command, probabilities, read_rows, wait_
 
 from zoo import run
 from zoo.report.results import read_results
-from zoo.runner.ray_executor import job_size
-from zoo.runner.ray_session import private_environment
+from zoo.runner.executors.ray_executor import job_size
+from zoo.runner.executors.ray_session import private_environment
 
 pytest.importorskip("ray", reason="the ray extra is not installed")
 

@@ -38,9 +38,9 @@ from zoo.registry import datasets, named
 from zoo.report.page import write_report
 from zoo.report.ranking import ranked
 from zoo.report.results import Results, Run, read_results, write_results
-from zoo.runner.entries import held_out_of, of_data, scores_of, write_held_out
 from zoo.runner.folder import set_aside
 from zoo.runner.lineage import data_name, search_limits, searchable_clips, seen_before
+from zoo.runner.results.entries import held_out_of, of_data, scores_of, write_held_out
 from zoo.runner.scoring import SCORERS, Change, Scorer
 from zoo.store.digest import digest
 from zoo.store.outputs import update

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from zoo.parallel import chunks
 from zoo.progress import say, warn
-from zoo.runner.executors import End, Executor
+from zoo.runner.executors.local import Executor, ExperimentDone
 from zoo.runner.folder import work_folder
 from zoo.runner.plan import Experiment
 from zoo.runner.tasks import ExtractShard, FitFold, ShardUse, Task
@@ -18,15 +18,17 @@ from zoo.runner.tasks import ExtractShard, FitFold, ShardUse, Task
 ESTIMATE_FROM_EXAMPLES = 500
 
 
-def pending_tasks(experiments: Sequence[Experiment], folder: Path, executor: Executor) -> Iterator[Task | End]:
-    """Each experiment's tasks, then its `End`.
+def pending_tasks(
+    experiments: Sequence[Experiment], folder: Path, executor: Executor
+) -> Iterator[Task | ExperimentDone]:
+    """Each experiment's tasks, then its `ExperimentDone`.
 
     They are listed as they are asked for. Listing needs the backbone, which a local run then builds only once.
     """
     shards = _Shards(executor)
     for index, experiment in enumerate(experiments):
         say(f"[{index + 1}/{len(experiments)}] {experiment.id}")
-        end, own = End(experiment), folder.absolute() / experiment.id
+        end, own = ExperimentDone(experiment), folder.absolute() / experiment.id
         shards.start(experiment, experiments[index:])
         try:
             for seed in experiment.combination.seeds:
@@ -37,7 +39,6 @@ def pending_tasks(experiments: Sequence[Experiment], folder: Path, executor: Exe
                     for warning in end.warnings:
                         warn(warning)
                 fits = _fits(experiment, seed, workspace.fingerprint, work / str(seed), own / "model")
-                end.building.add(workspace.building)
                 end.results.append([fit.result for fit in fits])
                 undone = _undone(fits, experiment, len(experiments) - index - 1)
                 end.worked |= bool(undone)

@@ -17,7 +17,7 @@ from zoo.runner.tracking import check_trackers
 from zoo.runner.unchanged import Finished
 
 if TYPE_CHECKING:
-    from zoo.runner.executors import Executor
+    from zoo.runner.executors.local import Executor
     from zoo.training.process_group import ProcessGroup
 
 
@@ -61,20 +61,23 @@ def _train(
 ) -> Results:
     # These need torch, whose import the audit has overlapped with.
     from zoo.runner.pending import pending_tasks
-    from zoo.runner.results import ResultsWriter
+    from zoo.runner.results.writer import ResultsWriter
+    from zoo.training.cache import DiskCache
 
     with claim(out, grid, experiments) as folder, executor_for(experiments, folder, ray, processes) as executor:
         writer = ResultsWriter(grid, experiments, folder)
         for end in executor.run(pending_tasks(experiments, folder, executor)):  # Each as its last task ends.
             writer.add(end)
+            if end.error or end.worked:
+                DiskCache().trim()
         return writer.finish()
 
 
 def executor_for(
     experiments: Sequence[Experiment], folder: Path, ray: str | None, processes: "ProcessGroup | None"
 ) -> "Executor":
-    from zoo.runner.executors import DistributedExecutor, LocalExecutor
-    from zoo.runner.ray_executor import RayExecutor
+    from zoo.runner.executors.local import DistributedExecutor, LocalExecutor
+    from zoo.runner.executors.ray_executor import RayExecutor
 
     if ray:
         return RayExecutor(experiments, folder, ray)
@@ -83,7 +86,7 @@ def executor_for(
 
 def _run_launched(recipe: Any, overrides: Overrides, settings: dict[str, Any], out: Any, ray: str | None) -> Results:
     """The first process runs the recipe, and every process gets the results."""
-    from zoo.runner.executors import follow
+    from zoo.runner.executors.local import follow
     from zoo.training.process_group import join
 
     if ray:

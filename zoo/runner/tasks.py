@@ -3,24 +3,22 @@
 A task's result is one file, written atomically, so any process can do it and a rerun skips it.
 """
 
-import json
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from zoo.data.splits import Fold, Rows
+from zoo.data.splits import Fold
 from zoo.evaluation.cost import Cost
-from zoo.evaluation.held_out import Predictions
 from zoo.progress import duration, say
+from zoo.runner.plan import Experiment
+from zoo.runner.results.fold import FitSummary, FoldResult
 from zoo.runner.tracking import tracked
 from zoo.runner.workspace import Workspace
-from zoo.store.atomic import DAMAGED_ARRAYS, write_arrays, write_json
+from zoo.store.atomic import DAMAGED_ARRAYS, write_json
 from zoo.store.saved import is_whole, read_json
 from zoo.training.features import Item
 from zoo.training.trainer import Trainer
@@ -77,25 +75,15 @@ class FitFold(Task):
         return self.model is None or is_whole(self.model)
 
 
-@dataclass
-class FoldResult:
-    predictions: Predictions
-    inner: Rows  # The training clips that were held out inside the fold, and the loss on each.
-    inner_loss: NDArray[np.float32]
-    cost: Cost
-    notes: dict[str, Any]
+@dataclass(eq=False)
+class ExperimentDone:
+    """Follows an experiment's last task. `results` are each seed's files."""
 
-    @classmethod
-    def read(cls, path: Path) -> "FoldResult":
-        with path.open("rb") as file, np.load(file) as stored:
-            arrays = dict(stored)
-        notes = json.loads(str(arrays.pop("notes")))
-        inner = arrays.pop("inner"), arrays.pop("inner_loss")
-        return cls(arrays, *inner, Cost(**notes.pop("cost")), notes)
-
-    def write(self, path: Path) -> None:
-        arrays = {**self.predictions, "inner": self.inner, "inner_loss": self.inner_loss}
-        write_arrays(path, arrays | {"notes": json.dumps(self.notes | {"cost": asdict(self.cost)})})
+    experiment: Experiment
+    results: list[list[Path]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    worked: bool = False  # Whether it had any task left.
+    error: Exception | None = None
 
 
 def extract_features(shard: ExtractShard, workspace: Workspace) -> None:
@@ -114,11 +102,12 @@ def fit_fold(task: FitFold, workspace: Workspace) -> None:
     if task.estimate and trainer.processes.is_main:
         _estimate(task, trainer, *task.estimate)
     chosen = {"chosen": " + ".join(choice.names), "reason": choice.reason} if choice else {}
-    alike = [one for one in map(FoldResult.read, task.calibrated_by) if one.notes.get("chosen") == chosen.get("chosen")]
+    folds = [FoldResult.read(path).summary for path in task.calibrated_by]
+    alike = [one.calibration for one in folds if one.chosen == chosen.get("chosen")]
     curves = f"{task.experiment}/seed {task.seed}, fold {task.result.stem}"
     trackers = task.track if trainer.processes.is_main else ()
     with workspace.meter.measuring() as cost, tracked(trackers, task.result.parents[4], curves) as log:
-        fitted = trainer.fit(task.fold, checkpoints, task.title, [one.notes for one in alike], log)
+        fitted = trainer.fit(task.fold, checkpoints, task.title, alike, log)
         predictions = trainer.predict(fitted.model, task.fold.test) if len(task.fold.test) else {}
         if task.model:
             trainer.complete(fitted, task.fold.train)
@@ -127,19 +116,20 @@ def fit_fold(task: FitFold, workspace: Workspace) -> None:
         if task.model:
             fitted.model.save(task.model)
     cost.add(replace(choosing, wall_s=choosing.wall_s + fitted.resumed_s))
-    notes = {
-        **fitted.calibration,
-        "window_s": fitted.model.config.window_s,
-        "cached_views": trainer.store.views,
-        "cache_hit": task.cache_hit,
-        "shared_s": _add_shards(cost, task.shards),
-        "device": trainer.device_name,
-        "origin": trainer.store.backbone.origin,
-        "history": fitted.history,
-        "warnings": (choice.warnings if choice else []) + fitted.warnings,
+    summary = FitSummary(
+        calibration=fitted.calibration,
+        window_s=fitted.model.config.window_s,
+        cached_views=trainer.store.views,
+        history=fitted.history,
+        shared_s=_add_shards(cost, task.shards),
+        cost=cost,
+        cache_hit=task.cache_hit,
+        device=trainer.device_name,
+        warnings=(choice.warnings if choice else []) + fitted.warnings,
+        **trainer.store.backbone.origin,
         **chosen,
-    }
-    FoldResult(predictions, fitted.inner, fitted.inner_loss, cost, notes).write(task.result)
+    )
+    FoldResult(predictions, fitted.inner, fitted.inner_loss, summary).write(task.result)
     shutil.rmtree(checkpoints, ignore_errors=True)
 
 

@@ -12,9 +12,7 @@ from zoo.augment.pipeline import Example
 from zoo.data.splits import Rows
 from zoo.training.features import DEGRADED, FeatureStore
 from zoo.training.lost_events import without_lost_events
-
-# While the backbone trains, a longer clip gives a different stretch of up to this length in each epoch.
-MAX_STEP_S = 30
+from zoo.training.settings import MAX_STEP_S
 
 
 @dataclass

@@ -45,3 +45,5 @@ class TrainSettings(Strict):
 FINE_TUNING = {"epochs": 10, "batch_size": 16, "lr": 1e-4, "label_smoothing": 0.1}
 # These change how the work is done, not what is learnt, so an interrupted run may go on with other values.
 MECHANICAL = ("micro_batch", "checkpointing", "device", "workers")
+# While the backbone trains, a longer clip gives a different stretch of up to this length in each epoch.
+MAX_STEP_S = 30

@@ -18,13 +18,13 @@ from zoo.report.page import write_report
 from zoo.report.ranking import ranked
 from zoo.report.results import Results, Run, beats_baseline, main_metric, write_results
 from zoo.report.wording import METRIC_NAMES, UNITS, baseline, percent
-from zoo.runner.entries import held_out_of, of_data, scores_of, write_held_out
-from zoo.runner.executors import End
 from zoo.runner.folder import BEST, copy_model, set_aside
 from zoo.runner.lineage import learnt_from
 from zoo.runner.plan import Experiment
-from zoo.runner.selection import Trained, select
-from zoo.runner.tasks import FoldResult
+from zoo.runner.results.entries import held_out_of, of_data, scores_of, write_held_out
+from zoo.runner.results.fold import FoldResult
+from zoo.runner.results.selection import Trained, select
+from zoo.runner.tasks import ExperimentDone
 from zoo.runner.tracking import track_result
 from zoo.store.atomic import write_text
 from zoo.store.digest import digest
@@ -33,8 +33,7 @@ from zoo.store.places import cache_dir
 from zoo.store.saved import describe_model
 from zoo.store.training_clips import TrainingClip, write_training_clips
 from zoo.store.weights import hub_id
-from zoo.training.cache import DiskCache
-from zoo.training.data import MAX_STEP_S
+from zoo.training.settings import MAX_STEP_S
 
 SUMMED_NOTES = "cache_hit", "shared_s", "device", "origin", "warnings"  # These are told once, not for each fold.
 
@@ -168,7 +167,7 @@ class ResultsWriter:
         runs = [self._runs[name] for name in (*self._extras, NESTED_ID) if name in self._runs]
         return Results(self._folder, ranked(runs, held_out))
 
-    def add(self, end: End) -> None:
+    def add(self, end: ExperimentDone) -> None:
         experiment = end.experiment
         with self._isolated(heading(experiment, "failed")):
             if end.error:
@@ -176,8 +175,6 @@ class ResultsWriter:
             trained = Trained.read(end)
             _deploy(experiment, self._record(trained, self._extras[experiment.id]), self._folder / experiment.id)
             self._candidates |= {experiment.id: trained} if self._grid.nested else {}
-        if end.error or end.worked:
-            DiskCache().trim()
         if coming := [name for name in self._extras if name not in self._runs]:
             write_results(self._ranked({}), keep=coming)
 

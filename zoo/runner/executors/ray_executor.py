@@ -12,9 +12,9 @@ from zoo.allocator import reuse_freed_memory
 from zoo.errors import ZooError
 from zoo.progress import progress, say
 from zoo.registry import Entry, augmentations, backbones, heads
-from zoo.runner.executors import End, Executor, SharedStorage
+from zoo.runner.executors.local import Executor, ExperimentDone, SharedStorage
+from zoo.runner.executors.ray_session import connected
 from zoo.runner.plan import Experiment
-from zoo.runner.ray_session import connected
 from zoo.runner.tasks import FitFold, Task
 from zoo.runner.workspace import Workspace
 from zoo.store.places import cache_dir
@@ -133,12 +133,12 @@ class RayExecutor(Executor):
             self.errors.setdefault(task.experiment, failure)
         self._end(task)
 
-    def run(self, tasks: Iterable[Task | End]) -> Iterator[End]:
-        coming, ends = iter(tasks), list[End]()
+    def run(self, tasks: Iterable[Task | ExperimentDone]) -> Iterator[ExperimentDone]:
+        coming, ends = iter(tasks), list[ExperimentDone]()
         with progress("Combinations", len(self.experiments)) as advance:
             while True:
                 task = next(coming, None) if len(self._running) < 2 * self._slots else None
-                if isinstance(task, End):
+                if isinstance(task, ExperimentDone):
                     ends.append(task)
                 elif task:
                     self._open[task.experiment] += 1

@@ -4,33 +4,20 @@ import socket
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from zoo.errors import ZooError
-from zoo.evaluation.cost import Cost
 from zoo.progress import silenced
 from zoo.runner.plan import Experiment
-from zoo.runner.tasks import FitFold, Task, execute
+from zoo.runner.tasks import ExperimentDone, FitFold, Task, execute
 from zoo.runner.workspace import Workspace
 from zoo.store.atomic import write_text
 from zoo.store.places import cache_dir
 from zoo.training.process_group import ALONE, ProcessGroup
 
 MARK = ".storage"
-
-
-@dataclass(eq=False)
-class End:
-    """Follows an experiment's last task. `results` are each seed's files."""
-
-    experiment: Experiment
-    results: list[list[Path]] = field(default_factory=list)
-    building: Cost = field(default_factory=Cost)
-    warnings: list[str] = field(default_factory=list)
-    worked: bool = False  # Whether it had any task left.
-    error: Exception | None = None
 
 
 class Executor(ExitStack):
@@ -46,10 +33,10 @@ class Executor(ExitStack):
         """Into how many tasks to divide the extraction of that many clips."""
         return 1
 
-    def run(self, tasks: Iterable[Task | End]) -> Iterator[End]:
+    def run(self, tasks: Iterable[Task | ExperimentDone]) -> Iterator[ExperimentDone]:
         """Does the tasks, each once those that it comes `after` have ended, and keeps `ended` and `errors` up to date.
 
-        Yields each `End` once its experiment's tasks have ended, with their first error.
+        Yields each `ExperimentDone` once its experiment's tasks have ended, with their first error.
         """
         raise NotImplementedError
 
@@ -61,9 +48,9 @@ class LocalExecutor(Executor):
     def _execute(self, task: Task) -> None:
         execute(task, self.workspace.load(self.experiments[task.experiment], task.seed))
 
-    def run(self, tasks: Iterable[Task | End]) -> Iterator[End]:
+    def run(self, tasks: Iterable[Task | ExperimentDone]) -> Iterator[ExperimentDone]:
         for task in tasks:
-            if isinstance(task, End):
+            if isinstance(task, ExperimentDone):
                 task.error = self.errors.pop(task.experiment.id, task.error)
                 yield task
                 continue

@@ -17,9 +17,9 @@ from zoo.data.clips import Dataset
 from zoo.errors import ZooError
 from zoo.evaluation.balance import balancing_weights, is_unbalanced
 from zoo.evaluation.cost import Cost
-from zoo.runner.executors import End
 from zoo.runner.plan import Experiment
-from zoo.runner.tasks import FoldResult
+from zoo.runner.results.fold import FoldResult
+from zoo.runner.tasks import ExperimentDone
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Trained:
     final: dict[str, Any]  # The notes of the fit that was saved.
 
     @classmethod
-    def read(cls, end: End) -> "Trained":
+    def read(cls, end: ExperimentDone) -> "Trained":
         seeds, cost = [list(map(FoldResult.read, paths)) for paths in end.results], replace(end.building)
         every = [one for own in seeds for one in own]
         for one in every:
