@@ -24,7 +24,7 @@ def build(name, combination, caveats):
         sys.exit("The catalogue takes heads of under 2 MB on an unchanged backbone.")
     config.backbone, config.backbone_response = (
         recipe["backbone"],
-        load_predictor(combination / "model").backbone.response(),
+        [value for one in load_predictor(combination / "model").extractors for value in one.response()],
     )
     config.about |= {"name": name, "backbone_mb": round((sizes[1] - sizes[0]) / 1e6, 1)}
     config.about["warnings"] += caveats

@@ -1,10 +1,11 @@
-"""An ordered map over threads that reads ahead by a bounded amount."""
+"""Batches, and an ordered map over threads that reads ahead by a bounded amount."""
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
+from statistics import median
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -25,6 +26,18 @@ def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     stream = iter(items)
     while chunk := list(islice(stream, size)):
         yield chunk
+
+
+def of_similar_length(lengths: Sequence[int], most: int) -> Iterator[list[int]]:
+    """Positions in groups of up to `most`, fewer where clips are long, so that none is padded to a far longer one."""
+    budget = 2 * most * median(lengths)
+    group: list[int] = []
+    for position in sorted(range(len(lengths)), key=lengths.__getitem__):
+        if group and (len(group) == most or (len(group) + 1) * lengths[position] > budget):
+            yield group
+            group = []
+        group.append(position)
+    yield group
 
 
 def paired(items: Iterable[Item], work: Callable[[Iterable[Item]], Iterable[Result]]) -> Iterator[tuple[Item, Result]]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.float32]
+from zoo.arrays import Array, namespace
+
 PIECE_VALUES = 1 << 20
 
 
@@ -19,8 +19,16 @@ class Pooling:
     peaks: int
     spreads: int = 0
 
-    def __call__(self, rows: Any, weights: Any = None, xp: Any = np) -> Any:
-        """The vectors of windows or of stretches, [rows, width], as one. `xp` is NumPy or torch."""
+    @classmethod
+    def of(cls, statistics: Any, by_band: bool) -> "Pooling":
+        """For windows' `statistics`, [windows, 1 or 2, width], once they are flattened."""
+        _, rows, width = statistics.shape
+        rest = width * (rows - 1)
+        return cls(width, 0, rest) if by_band else cls(width, rest)
+
+    def __call__(self, rows: Any, weights: Any = None) -> Any:
+        """The vectors of windows or of stretches, [rows, width], as one. It takes arrays and tensors."""
+        xp = namespace(rows)
 
         def average(x: Any) -> Any:
             return x.mean(0) if weights is None else weights @ x / weights.sum()
@@ -35,12 +43,15 @@ class Pooling:
 class RunningPool:
     """Pools stretches as they arrive."""
 
-    def __init__(self, pooling: Pooling) -> None:
-        self._pooling, self._windows = pooling, 0
+    def __init__(self) -> None:
+        self._windows = 0
 
-    def add(self, pooled: Array, windows: int) -> None:
+    def add(self, statistics: Array, pooling: Pooling, windows: int) -> None:
+        """`statistics` has a row for each of the `windows`, or one for them all."""
+        rows = statistics.reshape(len(statistics), -1)
+        pooled = pooling(rows) if len(rows) > 1 else rows[0]
         if self._windows:
-            pooled = self._pooling(np.stack([self._pooled, pooled]), np.array([self._windows, windows], float))
+            pooled = pooling(np.stack([self._pooled, pooled]), np.array([self._windows, windows], float))
         self._pooled: Array = pooled
         self._windows += windows
 
@@ -59,8 +70,8 @@ class PiecewiseMean:
         self._held: list[Array] = []
         self._total: Any = 0
 
-    def add(self, steps: Any) -> None:
-        self._held.append(np.asarray(steps))
+    def add(self, steps: Array) -> None:
+        self._held.append(steps)
         size = max(1, PIECE_VALUES // steps.shape[1])
         while sum(map(len, self._held)) >= 2 * size:
             held = np.concatenate(self._held) if len(self._held) > 1 else self._held[0]

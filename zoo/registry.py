@@ -144,13 +144,15 @@ class Registry:
         return self.component(name)(*self._entry(name).fixed, *arguments, **options)
 
 
-_IMAGE, _SPEECH = "zoo.models.image:ImageBackbone", "zoo.models.wav2vec2:Wav2Vec2"
-_MOBILE, _CED = "zoo.models.efficientat:MobileNet", "zoo.models.ced:Ced"
+_IMAGE, _SPEECH = "zoo.models.backbones.image:Image", "zoo.models.backbones.wav2vec2:Wav2Vec2"
+_MOBILE, _CED = "zoo.models.backbones.efficientat:EfficientAt", "zoo.models.backbones.ced:Ced"
+_AUTO, _CONCAT = "zoo.models.backbones.several:Auto", "zoo.models.backbones.several:Concat"
+_MFCC, _HANDCRAFTED = "zoo.models.backbones.classic:Mfcc", "zoo.models.backbones.classic:Handcrafted"
 
 backbones = Registry(
     "backbone",
     {
-        "auto": Entry("zoo.models.auto:Auto", "The default: mn04, YAMNet or Whisper, or several, whichever does best"),
+        "auto": Entry(_AUTO, "The default: mn04, YAMNet or Whisper, or several, whichever does best"),
         "mn04": Entry(_MOBILE, "EfficientAT's smallest AudioSet MobileNet: the fastest, and a good start", (0.4,)),
         "mn05": Entry(_MOBILE, "EfficientAT's MobileNet at half width", (0.5,)),
         "mn10": Entry(_MOBILE, "EfficientAT's MobileNet at full width", (1.0,)),
@@ -160,17 +162,19 @@ backbones = Registry(
         "ced_mini": Entry(_CED, "CED with a width of 256", ("mini",)),
         "ced_small": Entry(_CED, "CED with a width of 384", ("small",)),
         "ced_base": Entry(_CED, "CED with a width of 768", ("base",)),
-        "yamnet": Entry("zoo.models.yamnet:Yamnet", "Google's small AudioSet CNN"),
-        "ast": Entry("zoo.models.ast:Ast", "Audio Spectrogram Transformer, from AudioSet or ImageNet"),
+        "yamnet": Entry("zoo.models.backbones.yamnet:Yamnet", "Google's small AudioSet CNN"),
+        "ast": Entry("zoo.models.backbones.ast:Ast", "Audio Spectrogram Transformer, from AudioSet or ImageNet"),
         "resnet18": Entry(_IMAGE, "ImageNet ResNet-18 on log-mel spectrograms", ("resnet18.a1_in1k",)),
         "resnet50": Entry(_IMAGE, "ImageNet ResNet-50 on log-mel spectrograms", ("resnet50.a1_in1k",)),
         "densenet201": Entry(_IMAGE, "ImageNet DenseNet-201 on log-mel spectrograms", ("densenet201.tv_in1k",)),
         "inception_v3": Entry(_IMAGE, "ImageNet Inception-v3 on log-mel spectrograms", ("inception_v3.tv_in1k",)),
-        "whisper": Entry("zoo.models.whisper:Whisper", "Whisper's encoder at the clip's real length: for speech"),
+        "whisper": Entry(
+            "zoo.models.backbones.whisper:Whisper", "Whisper's encoder at the clip's real length: for speech"
+        ),
         "wav2vec2": Entry(_SPEECH, "wav2vec 2.0 on the waveform: for speech", ("facebook/wav2vec2-base-960h",)),
-        "mfcc": Entry("zoo.models.classic:Mfcc", "Mel-frequency cepstral coefficients, as librosa computes them"),
-        "handcrafted": Entry("zoo.models.classic:Handcrafted", "MFCCs, mel bands and chroma, averaged over the clip"),
-        "concat": Entry("zoo.models.concat:Concat", "Several frozen backbones under one head: of: [yamnet, whisper]"),
+        "mfcc": Entry(_MFCC, "Mel-frequency cepstral coefficients, as librosa computes them"),
+        "handcrafted": Entry(_HANDCRAFTED, "MFCCs, mel bands and chroma, averaged over the clip"),
+        "concat": Entry(_CONCAT, "Several frozen backbones under one head: of: [yamnet, whisper]"),
         "hf:<repo>": Entry(_SPEECH, "A relative of wav2vec 2.0 in transformers, such as HuBERT or WavLM"),
         "timm:<model>": Entry(_IMAGE, "Any image model of timm on log-mel spectrograms"),
     },
@@ -178,10 +182,8 @@ backbones = Registry(
 heads = Registry(
     "head",
     {
-        "linear": Entry(
-            "zoo.models.heads.linear:Linear", "One layer on several depths of the backbone, in closed form"
-        ),
-        "ridge": Entry("zoo.models.heads.linear:Ridge", "The same layer, by ridge regression alone"),
+        "linear": Entry("zoo.models.linear:Linear", "One layer on several depths of the backbone, in closed form"),
+        "ridge": Entry("zoo.models.linear:Ridge", "The same layer, by ridge regression alone"),
         "bilstm": Entry("zoo.models.heads.bilstm:BiLstm", "A bidirectional LSTM over the backbone's time steps"),
         "mlp": Entry("zoo.models.heads.mlp:Mlp", "Dense layers on the pooled features"),
         "lstm": Entry("zoo.models.heads.lstm:Lstm", "Three stacked LSTMs over the time steps"),

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import groupby
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 import soundfile
@@ -20,6 +20,7 @@ from zoo.errors import AudioError, require
 MIN_RATE, MAX_RATE = 50, 768_000
 USUAL_BYTES_PER_S = 16_000
 BLOCK = 1 << 19
+KEPT_SAMPLES = 4 * BLOCK
 MAX_RESAMPLED = 8 * BLOCK  # A block at a very low rate would grow to gigabytes.
 # Times in label tables are often rounded, so a segment may end this far past its file.
 END_SLACK_S = 0.5
@@ -55,8 +56,15 @@ def blocks(
 
     A `meter` gets the audio before it is resampled.
     """
+    return _checked(source, _native(source, _naming(source, warn)), rate, meter)
+
+
+def _naming(source: Source, warn: Warn | None) -> Warn:
+    return lambda text: warn(f"{source}: {text}") if warn else None
+
+
+def _checked(source: Source, native: Iterator[Samples], rate: int | None, meter: Meter | None) -> Iterator[Samples]:
     count = 0
-    native = _native(source, lambda text: warn(f"{source}: {text}") if warn else None)
     try:
         for block in resampled(map(meter.add, native) if meter else native, rate):
             count += len(block.wave)
@@ -78,10 +86,27 @@ class Recording:
         self, source: Source, warn: Warn | None = None, check: Callable[[str, Meter], None] | None = None
     ) -> None:
         self.source, self.peak, self._warn, self._check = source, 0.0, warn, check
+        self._room, self._kept = 0, list[Samples]()
+
+    def for_rereading(self) -> Self:
+        """Several backbones will read it, so a short one is to be kept once it has been decoded."""
+        self._room = KEPT_SAMPLES
+        return self
+
+    def _native(self, warn: Warn) -> Iterator[Samples]:
+        if self._kept:
+            yield from self._kept
+            return
+        kept, room = [], self._room
+        for block in _native(self.source, warn):
+            room -= len(block.wave)
+            kept = [*kept, block] if room > 0 else []
+            yield block
+        self._kept = kept
 
     def waves(self, rate: int) -> Iterator[Wave]:
         meter = Meter() if self._check else None
-        for block in blocks(self.source, rate, self._warn, meter):
+        for block in _checked(self.source, self._native(_naming(self.source, self._warn)), rate, meter):
             self.peak = max(self.peak, peak(block.wave))
             yield block.wave
         if self._check and meter:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from zoo.arrays import namespace
 from zoo.audio.sources import Wave
 from zoo.audio.windows import whole_frames
 
@@ -72,15 +73,15 @@ def normalized_stream(blocks: Iterable[Wave], rate: int) -> Iterator[Wave]:
 
 
 def normalized_windows(windows: Any, rate: int) -> Any:
-    """Takes torch's [windows, samples]. The background is the frames' geometric mean, which events barely move.
+    """Takes [windows, samples]. The background is the frames' geometric mean, which events barely move.
 
     Digital silence is no background: beside it, steady noise would be raised to the level of an event.
     """
-    powers = _frame_powers(windows, rate)
-    weights = (powers > DIGITAL_SILENCE) + 1e-4
+    xp, powers = namespace(windows), _frame_powers(windows, rate)
+    weights = xp.ones_like(powers) * (powers > DIGITAL_SILENCE) + 1e-4
 
     def average(values: Any) -> Any:
         return ((values * weights).sum(1) / weights.sum(1))[:, None]
 
-    background = average((powers + average(powers) * _power(-BACKGROUND_RANGE_DB) + 1).log()).exp()
-    return (windows - windows.mean(1)[:, None]) * (_power(BACKGROUND_DB - FLOOR_DB) / background).sqrt()
+    background = xp.exp(average(xp.log(powers + average(powers) * _power(-BACKGROUND_RANGE_DB) + 1)))
+    return (windows - windows.mean(1)[:, None]) * xp.sqrt(_power(BACKGROUND_DB - FLOOR_DB) / background)

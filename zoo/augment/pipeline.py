@@ -4,14 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
+import numpy as np
 from numpy.random import Generator
 from pydantic import Field
 
+from zoo.arrays import Array
 from zoo.audio.sources import Wave
 from zoo.errors import ZooError
 from zoo.registry import augmentations
 
-if TYPE_CHECKING:  # `zoo evaluate` changes waveforms for an .onnx file without importing torch.
+if TYPE_CHECKING:
     from torch import Tensor
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -42,6 +44,13 @@ class Augmentation:
                 raise ZooError(f"augment: {name} is above max_{name[4:]}.")
 
 
+def _tensor(array: Array) -> "Tensor":
+    """A copy. Only a recipe with a step on spectrograms or pairs imports torch for it."""
+    import torch
+
+    return torch.tensor(array)
+
+
 class Pipeline:
     """Runs the waveform steps first, then those on spectrograms, then those on pairs, each in the recipe's order."""
 
@@ -69,13 +78,18 @@ class Pipeline:
             wave = step.waveform(wave, rate, rng) if rng.random() < step.p else wave
         return wave
 
-    def spectrograms(self, images: "Tensor", rng: Generator) -> "Tensor":
+    def spectrograms(self, images: Array, rng: Generator) -> Array:
         for step in self._of("spectrogram"):
             if rng.random() < step.p:
-                images = images.contiguous().clone()  # Overlapping windows may share their memory.
-                for index, image in enumerate(images):
-                    images[index] = step.spectrogram(image, rng)
+                images = np.stack([step.spectrogram(image, rng).numpy() for image in _tensor(images)])
         return images
+
+    def blended(self, x: Array, targets: Array, rng: Generator) -> tuple[Array, Array]:
+        """`batch` for rows of features and their targets."""
+        examples = [{"x": own, "target": target} for own, target in zip(_tensor(x), _tensor(targets), strict=True)]
+        for row, example in enumerate(self.batch(examples, rng)):
+            x[row], targets[row] = example["x"].numpy(), example["target"].numpy()
+        return x, targets
 
     def batch(self, examples: Sequence[Example], rng: Generator) -> Sequence[Example]:
         for step in self._of("pair"):

@@ -28,17 +28,17 @@ def detect(
 ) -> None:
     """Find events in recordings."""
     from zoo.audio.listing import expanded
-    from zoo.cli.models import open_model
     from zoo.inference.detector import DetectorModel
     from zoo.inference.event_files import as_text, checked_format
     from zoo.inference.events import Findings
+    from zoo.inference.loading import load_model
     from zoo.inference.model import USES
     from zoo.progress import say, warn
 
     if as_json and form not in (None, "jsonl"):
         raise ZooError("--json and --format each choose the format. Give one.")
     paths, errors = expanded(audio, warn), list[str]()
-    model = open_model(name, device, trust_remote_code, revision, threads, channel, files=len(paths))
+    model = load_model(name, device, trust_remote_code, revision=revision, threads=threads, channel=channel)
     if not isinstance(model, DetectorModel):
         raise ZooError(USES[model.config.task])
     sources = list(map(model.source, paths))

@@ -20,8 +20,8 @@ def embed(
     import numpy as np
 
     from zoo.audio.listing import expanded
-    from zoo.cli.models import open_model
     from zoo.errors import AudioError, ZooError
+    from zoo.inference.loading import load_model
     from zoo.progress import progress, say, warn
     from zoo.store.atomic import write_arrays
     from zoo.store.outputs import Outputs, audio_key, model_key
@@ -29,7 +29,7 @@ def embed(
     if out.suffix.lower() != ".npz":
         raise ZooError(f"--out must name a .npz file, not {out}.")
     paths, done, vectors = expanded(audio, warn), [], []
-    model = open_model(name, device, trust_remote_code, revision, threads, channel, files=len(paths))
+    model = load_model(name, device, trust_remote_code, revision=revision, threads=threads, channel=channel)
     outputs, key = Outputs(), model_key(model.origin, model.name)
     inputs = {path: audio_key(model.source(path), key) for path in paths}
     outputs.check(out, inputs.values())

@@ -1,4 +1,3 @@
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -18,10 +17,10 @@ def evaluate(
     trust_remote_code: Trust = False,
 ) -> None:
     """Score a finished model, as it is, on other labelled audio."""
-    from zoo.cli.models import open_model
+    from zoo.inference.loading import load_model
     from zoo.report.terminal import print_evaluation
     from zoo.runner.evaluate import evaluate as score
 
-    model = open_model(name, device, trust_remote_code, revision, threads, files=sys.maxsize, export=False)
+    model = load_model(name, device, trust_remote_code, revision=revision, threads=threads)
     print_evaluation(results := score(model, data, overrides or (), out=out))
     print(f"\nReport: {results.folder / 'report.html'}")

@@ -32,7 +32,7 @@ def export(
     trust_remote_code: Trust = False,
 ) -> None:
     """Write a model as one ONNX file, checked against the original."""
-    from zoo.inference.loading import locate
+    from zoo.inference.loading import locate, predictor_at
     from zoo.store.outputs import Outputs, model_key
 
     if int8 != bool(data) or (int8 and transformers):
@@ -47,7 +47,6 @@ def export(
         outputs.check(out, inputs)
     from zoo.export.checkpoint import write_checkpoint
     from zoo.export.write import write_onnx
-    from zoo.inference.torch_backend import predictor_at
 
     predictor = predictor_at(located, trust_remote_code)
     if transformers:

@@ -102,12 +102,12 @@ def monitor(
 ) -> None:
     """Listen, and report each sound with its time and level. No audio leaves this device."""
     from zoo.audio.pipe import RAW_CHANNELS, RAW_RATE
-    from zoo.cli.models import open_model
     from zoo.edge import capture
     from zoo.edge.log import CsvLog
     from zoo.edge.monitor import Monitor
     from zoo.edge.segmenters import segmenter_for
     from zoo.edge.stopping import until_signalled
+    from zoo.inference.loading import load_model
     from zoo.progress import say
 
     device, publisher = name or socket.gethostname(), None
@@ -123,7 +123,7 @@ def monitor(
         raise ZooError(
             "--outbox, --ca-file, --confirm and --accept-updates go with --mqtt, and --quiet with that or --csv."
         )
-    model = open_model(model_name, "auto", trust_remote_code, revision, threads, channel)
+    model = load_model(model_name, "auto", trust_remote_code, revision=revision, threads=threads, channel=channel)
     windows: dict[str, Any] = {"window_s": window_s, "hop_s": hop_s, "min_confidence": min_confidence}
     listener = Monitor(segmenter_for(model, **windows), device, place, calibration_db)
     sinks: list[Any] = [CsvLog(csv)] if csv else []

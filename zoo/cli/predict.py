@@ -70,7 +70,7 @@ def predict(
 ) -> None:
     """Label audio files."""
     from zoo.audio.listing import expanded
-    from zoo.cli.models import open_model
+    from zoo.inference.loading import load_model
     from zoo.progress import printable, say, warn
 
     paths, failed = expanded(audio, warn), False
@@ -78,7 +78,7 @@ def predict(
         raise ZooError("--window-s, --hop-s and --picture go with --timeline.")
     if picture and (len(paths) > 1 or picture.suffix.lower() != ".png"):
         raise ZooError("--picture names a .png file, and takes one recording.")
-    model = open_model(name, device, trust_remote_code, revision, threads, channel, files=len(paths))
+    model = load_model(name, device, trust_remote_code, revision=revision, threads=threads, channel=channel)
     windows = (one for path in paths for one in _timeline(model, path, picture, window_s=window_s, hop_s=hop_s))
     for path, result in windows if timeline else zip(paths, model.predict_each(paths), strict=True):
         failed |= result.error is not None

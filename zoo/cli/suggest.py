@@ -1,4 +1,3 @@
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -19,11 +18,11 @@ def suggest(
     trust_remote_code: Trust = False,
 ) -> None:
     """Pick what to label next: audio that the model is unsure of, and that differs from the other picks."""
-    from zoo.cli.models import open_model
+    from zoo.inference.loading import load_model
     from zoo.progress import say
     from zoo.runner.suggest import suggest as pick
 
-    model = open_model(name, device, trust_remote_code, revision, threads, channel, files=sys.maxsize, export=False)
+    model = load_model(name, device, trust_remote_code, revision=revision, threads=threads, channel=channel)
     picks = pick(model, audio, count, out=out)
     for error in picks.errors:
         say(f"Error: {error}")

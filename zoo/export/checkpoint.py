@@ -7,18 +7,19 @@ from pathlib import Path
 import torch
 
 from zoo.errors import ZooError
-from zoo.models.ast import EXTRAS, Ast, KaldiFrontEnd
-from zoo.models.heads.linear import Linear
+from zoo.models.backbones.ast import EXTRAS, KaldiFrontEnd
+from zoo.models.linear import Linear
+from zoo.models.networks.ast import AstNetwork
+from zoo.models.networks.transformers_net import quietly
 from zoo.models.predictor import Predictor
-from zoo.models.transformers_net import quietly
 from zoo.store.atomic import write_text
 from zoo.store.card import card
 from zoo.store.outputs import RECORDS, Inputs, Outputs
 
 
-def _parts(classifier: Predictor) -> tuple[Ast, KaldiFrontEnd, Linear]:
-    backbone, head, config = classifier.backbone, classifier.head, classifier.config
-    if not (isinstance(backbone, Ast) and isinstance(backbone.front, KaldiFrontEnd)):
+def _parts(classifier: Predictor) -> tuple[AstNetwork, KaldiFrontEnd, Linear]:
+    front, head, config = classifier.extractors[0].front, classifier.head, classifier.config
+    if config.backbone["name"] != "ast" or not isinstance(front, KaldiFrontEnd):
         reason = f"its backbone is {config.backbone['name']}"
     elif config.task == "detect":
         reason = "it is a detector"
@@ -29,7 +30,7 @@ def _parts(classifier: Predictor) -> tuple[Ast, KaldiFrontEnd, Linear]:
     elif config.cleanup:
         reason = "it cleans up its audio, which a pipeline would not"
     else:
-        return backbone, backbone.front, head
+        return classifier.networks[0], front, head
     raise ZooError(f"A transformers checkpoint holds an ast with a linear head on its last layer alone, and {reason}.")
 
 
@@ -42,7 +43,7 @@ def write_checkpoint(classifier: Predictor, out: Path, inputs: Inputs = ()) -> N
     if out.is_file() or any(outputs.obstacle(file, inputs) for file in out.glob("*") if file.name != RECORDS):
         raise ZooError(f"{out} already exists, and holds something else. Give a new or empty folder.")
     sizes = {key: value for key, value in backbone.blueprint["config"].items() if key not in EXTRAS}
-    bins = front.bank.bank.shape[1]
+    bins = front.bins
     sizes |= {"max_length": front.frames, "num_mel_bins": bins}
     sizes |= dict(zip(("frequency_stride", "time_stride"), backbone.strides, strict=True))
     sizes |= {"id2label": dict(enumerate(labels)), "label2id": {label: i for i, label in enumerate(labels)}}
@@ -52,9 +53,9 @@ def write_checkpoint(classifier: Predictor, out: Path, inputs: Inputs = ()) -> N
     weights = backbone.net.state_dict() | {"embeddings.position_embeddings": backbone.positions(columns)}
     model.base_model.load_state_dict(weights)
     with torch.no_grad():
-        gains, temperature = head.layer.weight / head.scale, classifier.config.temperature
-        model.classifier.dense.weight.copy_(gains / temperature)
-        model.classifier.dense.bias.copy_((head.layer.bias - gains @ head.mean) / temperature)
+        gains, temperature = head.weight / head.scale, classifier.config.temperature
+        model.classifier.dense.weight.copy_(torch.from_numpy(gains / temperature))
+        model.classifier.dense.bias.copy_(torch.from_numpy((head.bias - gains @ head.mean) / temperature))
     extractor = ASTFeatureExtractor(num_mel_bins=bins, max_length=front.frames, mean=front.mean, std=front.std)
     with tempfile.TemporaryDirectory() as folder, quietly():
         model.save_pretrained(folder)

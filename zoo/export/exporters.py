@@ -6,17 +6,14 @@ from typing import Any
 
 import numpy as np
 import onnx
-import torch
 
-from zoo.audio.decode import Recording
 from zoo.audio.sources import Source
 from zoo.export.check import Comparison, check_classifier, check_detector, compare_classifiers, compare_detectors
 from zoo.export.subgraphs import trace_classifier_head, trace_detector_head
 from zoo.inference.backend import Backend
 from zoo.inference.onnx_backend import OnnxBackend
-from zoo.models.classifier import Classifier
-from zoo.models.detector import Detector
-from zoo.models.predictor import Predictor
+from zoo.models.features import Audio
+from zoo.models.predictor import Classifier, Detector, Predictor
 
 
 @dataclass
@@ -51,7 +48,7 @@ class _OfClassifier(Exporter):
     def head_after_rounding(self, exact: OnnxBackend, rough: OnnxBackend, clips: Sequence[Source]) -> Any:
         if not self.predictor.familiarity.reference.any():
             return None
-        pooled = (torch.tensor(np.array([one.pooled(Recording(clip)) for clip in clips])) for one in (exact, rough))
+        pooled = (np.array([one.features(Audio.of(clip))["pooled"] for clip in clips]) for one in (exact, rough))
         return trace_classifier_head(self.predictor, self.predictor.familiarity.allowing_for(*pooled))
 
 

@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 import onnx
 from onnxruntime import quantization
-from torch import Tensor
 
+from zoo.arrays import Array
 from zoo.audio.sources import Source
 from zoo.export.subgraphs import Subgraphs
-from zoo.models.backbone import Backbone
-from zoo.models.extraction import inputs_of
+from zoo.models.features import Audio, FeatureExtractor
 from zoo.models.predictor import Predictor
 from zoo.progress import silenced
 
@@ -27,8 +26,8 @@ BETWEEN_CONVOLUTIONS = ["Conv", "Clip", "Relu", "Add", "MaxPool"]
 
 
 class _Feed(quantization.CalibrationDataReader):
-    def __init__(self, name: str, inputs: Iterable[Tensor]) -> None:
-        self._feeds = ({name: x.contiguous().numpy()} for x in inputs)
+    def __init__(self, name: str, inputs: Iterable[Array]) -> None:
+        self._feeds = ({name: np.ascontiguousarray(x)} for x in inputs)
 
     def get_next(self) -> Any:
         return next(self._feeds, None)
@@ -39,7 +38,7 @@ def _weights_of(subgraph: onnx.ModelProto, kinds: Sequence[str]) -> int:
     return sum(sizes.get(name, 0) for node in subgraph.graph.node if node.op_type in kinds for name in node.input)
 
 
-def _quantised(subgraph: onnx.ModelProto, inputs: Iterable[Tensor] | None = None) -> onnx.ModelProto:
+def _quantised(subgraph: onnx.ModelProto, inputs: Iterable[Array] | None = None) -> onnx.ModelProto:
     """Convolutions take their ranges from the clips. In transformers and heads, whose ranges swing too far for that,
     each product finds its own as it runs."""
     products = ["MatMul", "Gemm", "LSTM"]
@@ -82,17 +81,17 @@ def with_small_weights(subgraph: onnx.ModelProto) -> onnx.ModelProto:
     return small
 
 
-def _opening(backbone: Backbone, clips: Sequence[Source]) -> Iterator[Tensor]:
-    return (x for clip in clips for x in islice(inputs_of(clip)(backbone), 2))
+def _opening(extractor: FeatureExtractor, clips: Sequence[Source]) -> Iterator[Array]:
+    return (x for clip in clips for x in islice(extractor.spectrograms(Audio.of(clip)), 2))
 
 
 def quantise(subgraphs: Subgraphs, predictor: Predictor, clips: Sequence[Source]) -> Subgraphs:
     """Each backbone's network, or the head if no backbone has weights. Front ends stay in float32."""
     changed = {
-        f"network{index}": _quantised(subgraphs[f"network{index}"], _opening(backbone, clips))
+        f"network{index}": _quantised(subgraphs[f"network{index}"], _opening(predictor.extractors[index], clips))
         if backbone.int8_activations
         else with_small_weights(subgraphs[f"network{index}"])
-        for index, backbone in enumerate(predictor.backbone.parts)
+        for index, backbone in enumerate(predictor.networks)
         if any(True for _ in backbone.parameters())
     }
     return subgraphs | (changed or {"head": _quantised(subgraphs["head"])})

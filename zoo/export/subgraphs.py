@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,19 +14,19 @@ from onnxscript.optimizer import optimize
 from torch import Tensor, nn
 from torch.nn import functional
 
+from zoo.arrays import columns
 from zoo.audio.normalize import normalized_clip
 from zoo.audio.windows import count_windows
 from zoo.errors import ZooError
 from zoo.models.backbone import Backbone
-from zoo.models.classifier import Classifier
-from zoo.models.detector import Detector
-from zoo.models.extraction import run_windows
 from zoo.models.familiarity import Familiarity
-from zoo.models.head import Head, columns
+from zoo.models.features import FeatureExtractor
+from zoo.models.frontends import FrontEnd
+from zoo.models.head import Head
 from zoo.models.heads.bilstm import BiLstm
 from zoo.models.heads.frames import FrameBiLstm
 from zoo.models.heads.lstm import Lstm
-from zoo.models.predictor import Predictor
+from zoo.models.predictor import Classifier, Detector, Predictor
 from zoo.progress import silenced
 from zoo.store.exported import Part
 
@@ -46,7 +45,7 @@ class _Function(nn.Module):
         return self.function(*inputs)
 
 
-def _traced(
+def traced(
     function: Callable[..., Any], inputs: list[Tensor], free: list[list[int]], *owners: nn.Module
 ) -> onnx.ModelProto:
     """`free` has each input's axes of any size. `owners` hold the weights."""
@@ -80,30 +79,29 @@ def _resampler(source: int, target: int) -> onnx.ModelProto:
         phases = functional.conv1d(functional.pad(wave, (reach, reach + down))[None, None], kernels, stride=down)
         return phases[0].T.flatten().narrow(0, 0, (2 * wave.shape[0] * up + down) // (2 * down))
 
-    return _traced(resample, [torch.zeros(source)], [[0]])
+    return traced(resample, [torch.zeros(source)], [[0]])
 
 
-def describe(backbone: Backbone) -> Part:
-    front, pooled = backbone.front, backbone.shape().pooled
-    rows = 2 if (backbone.bands or backbone.pools_peaks) and not backbone.keeps_time else 1
+def describe(extractor: FeatureExtractor) -> Part:
+    front, encoder = extractor.front, extractor.encoder
+    statistics = encoder(front(np.zeros(front.least, np.float32)))["statistics"]
     cutting = {key: getattr(front, key) for key in ("rate", "size", "hop", "least", "fill", "handcrafted")}
-    return Part(**cutting, **vars(backbone.pooling(torch.empty(1, rows, pooled // rows))))
+    return Part(**cutting, **vars(encoder.pooling(statistics)))
 
 
-def _windowing(backbone: Backbone) -> Subgraphs:
-    front, part = backbone.front, describe(backbone)
+def _windowing(extractor: FeatureExtractor, backbone: Backbone) -> Subgraphs:
+    front, part = extractor.front, describe(extractor)
     count = partial(count_windows, size=front.size, hop=front.hop, rate=front.rate)
     level = partial(normalized_clip, rate=front.rate)
     return {
-        **({"level": _traced(level, [torch.zeros(front.rate + 1)], [[0]])} if front.normalizes_clips else {}),
-        "count": _traced(count, [torch.tensor([front.size])], [[]]),
-        "pool": _traced(backbone.pool, [torch.zeros(3, part.width // part.means, part.means)], [[0]]),
+        **({"level": traced(level, [torch.zeros(front.rate + 1)], [[0]])} if front.normalizes_clips else {}),
+        "count": traced(count, [torch.tensor([front.size])], [[]]),
+        "pool": traced(backbone.pool, [torch.zeros(3, part.width // part.means, part.means)], [[0]]),
     }
 
 
-def _backbone(backbone: Backbone, needs: str) -> Subgraphs:
+def _backbone(front: FrontEnd, backbone: Backbone, needs: str) -> Subgraphs:
     """The front end takes a run of overlapping windows as one wave, and other windows as rows."""
-    front = backbone.front
     samples = max(front.least, min(front.size, 2 * front.rate) - 8)
     spectrogram: Callable[[Tensor], Tensor]
     if front.hop < front.size:
@@ -114,26 +112,28 @@ def _backbone(backbone: Backbone, needs: str) -> Subgraphs:
     any_length = x.shape[3] != front(torch.zeros(front.least)).shape[3]
 
     def network(x: Tensor) -> tuple[Tensor, Tensor]:
-        output = run_windows(backbone, x, [needs])
+        output = backbone.features(x, [needs])
         return output["statistics"], output.get(needs, output["statistics"][:, :1, :1])
 
     return {
-        "front": _traced(spectrogram, [audio], [free]),
-        "network": _traced(network, [x.contiguous()], [[0, 3][: 1 + any_length]], backbone),
+        "front": traced(spectrogram, [audio], [free]),
+        "network": traced(network, [x.contiguous()], [[0, 3][: 1 + any_length]], backbone),
     }
 
 
-class _OnnxLstm(nn.Module):
+class OnnxLstm(nn.Module):
     """One forward LSTM layer as ONNX's own operator. torch's export of several in a row fixes their length."""
 
     def __init__(self, layer: nn.LSTM) -> None:
         super().__init__()
         self.units = layer.hidden_size
+        self.weights = nn.ParameterList(self.rearranged(*(weight.detach() for weight in layer.parameters())))
+
+    @staticmethod
+    def rearranged(*weights: Tensor) -> list[Tensor]:
         # torch orders the gates input, forget, cell, output; ONNX input, output, forget, cell.
-        inward, recurrent, *biases = (
-            w.detach().unflatten(0, (4, -1))[[0, 3, 1, 2]].flatten(0, 1) for w in layer.parameters()
-        )
-        self.weights = nn.ParameterList([inward[None], recurrent[None], torch.cat(biases)[None]])
+        inward, recurrent, *biases = (w.unflatten(0, (4, -1))[[0, 3, 1, 2]].flatten(0, 1) for w in weights)
+        return [inward[None], recurrent[None], torch.cat(biases)[None]]
 
     def forward(self, x: Tensor) -> tuple[Tensor, None]:
         inputs, shape = [x.transpose(0, 1), *self.weights], (x.shape[1], 1, x.shape[0], self.units)
@@ -143,21 +143,25 @@ class _OnnxLstm(nn.Module):
         return states[:, 0].transpose(0, 1), None
 
 
-def _exportable(head: Head) -> Head:
+def exportable(head: Head) -> Head:
     head = copy.deepcopy(head)
     for name, layer in list(head.named_modules()) if isinstance(head, BiLstm | Lstm | FrameBiLstm) else ():
         if isinstance(layer, nn.LSTM):
-            head.set_submodule(name, _OnnxLstm(layer))
+            head.set_submodule(name, OnnxLstm(layer))
     return head
 
 
 def trace_detector_head(detector: Detector) -> onnx.ModelProto:
-    own = replace(detector, head=_exportable(detector.head))
-    return _traced(own.outputs, [torch.zeros(3, 1, own.config.shape.pooled)], [[0]], own.head)
+    head = exportable(detector.head.in_torch())
+
+    def outputs(statistics: Tensor) -> tuple[Tensor, Tensor]:
+        return head(statistics.flatten(1), None).sigmoid(), detector.embeddings(statistics.flatten(1))
+
+    return traced(outputs, [torch.zeros(3, 1, detector.config.shape.pooled)], [[0]], head)
 
 
 def trace_classifier_head(classifier: Classifier, familiarity: Familiarity) -> onnx.ModelProto:
-    head, shape = _exportable(classifier.head), classifier.config.shape
+    head, shape = exportable(classifier.head.in_torch()), classifier.config.shape
 
     def decide(pooled: Tensor, sequence: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         lengths = torch.full(sequence.shape[:1], sequence.shape[1], dtype=torch.int64)
@@ -165,18 +169,19 @@ def trace_classifier_head(classifier: Classifier, familiarity: Familiarity) -> o
         return probabilities, familiarity(pooled), columns(pooled, shape.last)
 
     inputs = [torch.zeros(3, shape.pooled), torch.zeros(3, 101, 1 if head.needs == "pooled" else shape.width)]
-    return _traced(decide, inputs, [[0], [0, 1]], head, familiarity)
+    return traced(decide, inputs, [[0], [0, 1]], head)
 
 
 def trace_backbones(predictor: Predictor) -> Subgraphs:
     """For each backbone, numbered: "front", "network", and as needed "count", "pool", "resample" and "level"."""
-    subgraphs, rate = Subgraphs(), predictor.backbone.front.rate
-    for index, backbone in enumerate(predictor.backbone.parts):
-        if backbone.keeps_time and backbone.front.handcrafted:
+    subgraphs, rate = Subgraphs(), max(extractor.front.rate for extractor in predictor.extractors)
+    for index, (extractor, backbone) in enumerate(zip(predictor.extractors, predictor.networks, strict=True)):
+        front = extractor.front
+        if front.keeps_time and front.handcrafted:
             raise ZooError("A detector on librosa's features cannot be exported. mfcc can.")
-        own = {} if backbone.keeps_time else _windowing(backbone)
-        if not backbone.front.handcrafted:
-            own |= _backbone(backbone, predictor.head.needs)
-            own |= {"resample": _resampler(rate, backbone.front.rate)} if backbone.front.rate != rate else {}
+        own = {} if front.keeps_time else _windowing(extractor, backbone)
+        if not front.handcrafted:
+            own |= _backbone(front, backbone, predictor.head.needs)
+            own |= {"resample": _resampler(rate, front.rate)} if front.rate != rate else {}
         subgraphs |= {f"{name}{index}": subgraph for name, subgraph in own.items()}
     return subgraphs

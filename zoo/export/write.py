@@ -17,7 +17,7 @@ from zoo.export.graph import join
 from zoo.export.quantise import quantise, with_small_weights
 from zoo.export.subgraphs import Subgraphs, describe, trace_backbones
 from zoo.inference.onnx_backend import OnnxBackend
-from zoo.inference.torch_backend import TorchBackend
+from zoo.inference.predictor_backend import PredictorBackend
 from zoo.models.predictor import Predictor
 from zoo.progress import say
 from zoo.store.atomic import replacing
@@ -48,15 +48,16 @@ def excerpts(clips: Sequence[Source], rate: int) -> Iterator[Samples]:
 
 
 def write_onnx(predictor: Predictor, out: Path, int8_clips: Sequence[Source] | None = None) -> Written:
-    original, backbone = TorchBackend(predictor, "cpu"), predictor.backbone
-    if sum(p.nbytes for module in (backbone, predictor.head) for p in module.parameters()) > MAX_BYTES:
+    predictor = predictor.in_torch()
+    original, modules = PredictorBackend(predictor), [*predictor.networks, predictor.head.in_torch()]
+    if sum(p.nbytes for module in modules for p in module.parameters()) > MAX_BYTES:
         raise ZooError("This model has over 2 GB of weights, which is more than one ONNX file holds.")
     clips = list(islice(excerpts(int8_clips or [], original.config.sample_rate), SAMPLE_CLIPS))
     if int8_clips is not None and len(clips) < 2:
         raise ZooError("int8 needs two clips or more: some to set its ranges, and others to show what it changes.")
     exported = Exported(
         config=predictor.config,
-        parts=[describe(part) for part in backbone.parts],
+        parts=list(map(describe, predictor.extractors)),
         needs=predictor.head.needs,
         timeline_hop_s=original.timeline_hop_s,
     )

@@ -9,6 +9,11 @@ from zoo.inference.backend import Backend
 from zoo.inference.classifier import ClassifierModel
 from zoo.inference.detector import DetectorModel
 from zoo.inference.model import Model
+from zoo.inference.onnx_backend import OnnxBackend
+from zoo.inference.predictor_backend import PredictorBackend
+from zoo.models.device import pick_device
+from zoo.models.loading import load_predictor, tagger
+from zoo.models.predictor import Predictor
 from zoo.store.catalogue import TAGGERS, ready_models
 from zoo.store.places import provided
 from zoo.store.saved import read_json
@@ -27,30 +32,33 @@ def load_model(
 ) -> Model:
     """A model by catalogue name, saved folder, .onnx file or Hub id. None of its code runs unless you trust it.
 
-    `revision` is a Hub model's branch, tag or commit. `threads` limits the cores that an .onnx file runs on.
+    `revision` is a Hub model's branch, tag or commit. `threads` limits the cores that it runs on.
     `channel`, counted from 1, is taken in place of the mix of a recording's channels.
     """
     located = locate(os.fspath(model), revision)
-    return named_model(os.fspath(model), located, backend_at(located, device, trust_remote_code, threads), channel)
+    origin = located.absolute() if isinstance(located, Path) else None
+    loaded = model_on(_backend_at(located, device, trust_remote_code, threads), origin, channel)
+    loaded.name = _short_name(os.fspath(model))
+    return loaded
 
 
-def named_model(name: str, located: Path | dict[str, Any], backend: Backend, channel: int | None) -> Model:
-    model = model_on(backend, located.absolute() if isinstance(located, Path) else None, channel)
-    model.name = _short_name(name)
-    return model
+def predictor_at(located: Path | dict[str, Any], trust_remote_code: bool = False, device: str = "cpu") -> Predictor:
+    """From a saved folder, or from a backbone's name and options to tag with its own classes."""
+    try:
+        if isinstance(located, Path):
+            return load_predictor(located, trust_remote_code, device)
+        return tagger(located, device)
+    except ModuleNotFoundError:
+        require("torch", "This model", "Make an .onnx file of it with `zoo export`, where sound-zoo is installed.")
+        raise
 
 
-def backend_at(located: Path | dict[str, Any], device: str, trust_remote_code: bool, threads: int | None) -> Backend:
-    if isinstance(located, Path) and located.is_file():
-        from zoo.inference.onnx_backend import OnnxBackend
-
-        if device not in ("auto", "cpu"):
-            raise ZooError(f"An .onnx file runs on the CPU here, not on '{device}'.")
-        return OnnxBackend(located, threads)
-    require("torch", "A model that is not an .onnx file", "Make one with `zoo export`, where sound-zoo is installed.")
-    from zoo.inference.torch_backend import TorchBackend, predictor_at
-
-    return TorchBackend(predictor_at(located, trust_remote_code), device)
+def _backend_at(located: Path | dict[str, Any], device: str, trust_remote_code: bool, threads: int | None) -> Backend:
+    if not (isinstance(located, Path) and located.is_file()):
+        return PredictorBackend(predictor_at(located, trust_remote_code, pick_device(device)), threads)
+    if device not in ("auto", "cpu"):
+        raise ZooError(f"An .onnx file runs on the CPU here, not on '{device}'.")
+    return OnnxBackend(located, threads)
 
 
 def _short_name(name: str) -> str:

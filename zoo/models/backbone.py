@@ -1,31 +1,21 @@
-"""What every backbone is: a front end, then a chain of blocks, several of which are pooled."""
+"""A backbone's network in torch: a chain of blocks, several of which are pooled."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal
 
-import numpy as np
 import torch
-import xxhash
-from numpy.typing import NDArray
-from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from zoo.audio.cleanup import Cleanup
-from zoo.audio.frames import WINDOW_FRAMES, WINDOW_S
-from zoo.audio.training_range import BAND_MARGIN
-from zoo.errors import ZooError
+from zoo.audio.frames import WINDOW_FRAMES
+from zoo.models.encoder import DEPTHS
 from zoo.models.frontends import FrontEnd
+from zoo.models.spec import BackboneKind
 from zoo.pooling import Pooling
-from zoo.registry import backbones
-from zoo.store.digest import digest
-from zoo.store.saved import Shape, read_config, read_weights, saved_weights
+from zoo.store.saved import Weights
 
 Unfreeze = Literal["none", "all"] | int
-Bands = Annotated[int, Field(ge=1, le=16)] | None
 SPECTROGRAM_BANDS = 32
 
 
@@ -44,7 +34,7 @@ def _coarse(spectrogram: Tensor) -> Tensor:
     return _averaged(bands.mT, max(1, round(frames / WINDOW_FRAMES)))[:, 0]
 
 
-class Backbone(nn.Module):
+class Backbone(nn.Module, BackboneKind):
     """The windows of a batch have one length, so no block ever sees padding or needs a mask.
 
     `taps` are the blocks whose outputs are pooled. The last of them is the last block. With `bands`, each is pooled
@@ -53,13 +43,8 @@ class Backbone(nn.Module):
 
     licence: str | None = None
     hub_id: str | None = None  # Where its pretrained weights are on the Hugging Face Hub.
-    pretrained = True
-    warnings: Sequence[str] = ()
-    highest_hz: float = 8000  # The top of its front end's range.
     pools_peaks = True  # Whether the maximum over time is pooled beside the mean.
     int8_activations = True  # Otherwise an int8 export rounds the weights alone.
-    batch = 4  # Windows at a time on a CPU. An accelerator takes several times as many.
-    fine_tuning: Mapping[str, Any] = {}  # Defaults of the recipe's `train` section when blocks are unfrozen.
     placement: Tensor
 
     def __init__(
@@ -74,70 +59,20 @@ class Backbone(nn.Module):
         self.keeps_time = False
         self.blueprint: dict[str, Any] = {}  # Options that rebuild this network with no outside file.
 
-    @classmethod
-    def checked(cls, options: dict[str, Any], needs: str, frozen: bool, device: str) -> dict[str, Any]:
-        """A recipe's options, before any work, given what its head needs. A backbone may refuse or complete them."""
-        return options
-
-    @classmethod
-    def range_hz(cls, options: dict[str, Any]) -> float:
-        return cls.highest_hz
-
-    @property
-    def parts(self) -> list["Backbone"]:
-        """The backbones that process the audio: this one, unless it joins several."""
-        return [self]
-
     @property
     def blocks(self) -> list[nn.Module]:
         return list(self.net.children())
 
     @property
     def device(self) -> torch.device:
-        return self.parts[0].placement.device
-
-    @property
-    def highest_input_hz(self) -> float:
-        """The highest frequency of a recording that reaches it."""
-        return float(max(part.highest_hz for part in self.parts) * self.front.cleanup.slow_down)
-
-    @property
-    def origin(self) -> dict[str, Any]:
-        """What a model's card says of the pretrained weights."""
-        return {"backbone_licence": self.licence, "base_models": [part.hub_id for part in self.parts if part.hub_id]}
-
-    @cached_property
-    def weights_digest(self) -> str:
-        """A checksum of the weights as they were when first asked for, whatever a library calls or orders them."""
-        values = (value.cpu().contiguous().numpy().tobytes() for value in self.state_dict().values())
-        return digest(sorted(map(xxhash.xxh3_128_hexdigest, values)))
-
-    def fit_window(self, clip_seconds: NDArray[np.float64]) -> list[float]:
-        """Takes each part's window from the lengths of the training clips."""
-        for part in self.parts:
-            part.front.set_window(part.front.window_for(clip_seconds))
-        return [part.front.window_s for part in self.parts]
-
-    def fit_cutoff(self, highest_hz: float) -> list[float | None]:
-        """Leaves out the band above the training audio's. A network that never had it would take it for a sound."""
-        cutoff = highest_hz / self.front.cleanup.slow_down
-        for part in self.parts:
-            is_cut = part.front.cleanup.normalize and cutoff < BAND_MARGIN * part.highest_hz
-            part.front.set_cutoff(cutoff if is_cut else None)
-        return [part.front.cutoff_hz for part in self.parts]
-
-    def clean_with(self, cleanup: Cleanup) -> None:
-        for part in self.parts:
-            part.front.cleanup = cleanup
+        return self.placement.device
 
     def keep_time(self) -> None:
-        """For a detector: windows have one length, and are not pooled over time.
+        """For a detector: windows are not pooled over time.
 
         Its "pooled" vector is then every step of the spectrogram and of each tap, end to end.
         """
         self.keeps_time = True
-        self.front.fix_window(WINDOW_S)
-        self.front.windows_alone = True
 
     def run_block(self, index: int, x: Any) -> Any:
         return self.blocks[index](x)
@@ -180,31 +115,41 @@ class Backbone(nn.Module):
         self, x: Any, start: int = 0, stop: int | None = None, sequence: bool = True
     ) -> tuple[Any, list[Tensor]]:
         """Runs blocks `start` to `stop`. Also gives each tap's statistics over time: [windows, 1 or 2, width]."""
-        return self._steps_at_taps(x, start, stop, sequence, self._over_time)
+        x, depths = self._steps_at_taps(x, start, stop, sequence)
+        return x, list(map(self._over_time, depths))
 
-    def _steps_at_taps(
-        self, x: Any, start: int, stop: int | None, sequence: bool, summarise: Callable[[Tensor], Tensor]
-    ) -> tuple[Any, list[Tensor]]:
+    def _steps_at_taps(self, x: Any, start: int, stop: int | None, sequence: bool) -> tuple[Any, list[Tensor]]:
         depths, run = [], self.run_block if sequence else self.run_for_pooling
         for index in range(len(self.blocks))[start:stop]:
             if self.keeps_time and index == 0 and x.shape[2] > SPECTROGRAM_BANDS:
-                depths.append(summarise(_coarse(x.float())))
+                depths.append(_coarse(x.float()))
             if self.checkpointing and self.training and index >= self.first_trainable:
                 x = checkpoint(run, index, x, use_reentrant=False)
             else:
                 x = run(index, x)
-            depths += [summarise(steps.float()) for steps in self.tapped(index, x)]
+            depths += [steps.float() for steps in self.tapped(index, x)]
         return x, depths
 
-    def pooling(self, statistics: Tensor) -> Pooling:
-        """How windows' `statistics`, [windows, 1 or 2, width], are pooled once they are flattened."""
-        width = statistics.shape[2]
-        if self.keeps_time:
-            return Pooling(width, 0)
-        return Pooling(width, 0, width) if self.bands else Pooling(width, width * self.pools_peaks)
+    def features(self, x: Tensor, keep: Collection[str], cut: int = 0) -> dict[str, Tensor]:
+        """What an `Encoder` gives."""
+        hidden, early = self._steps_at_taps(x, 0, cut, True)
+        output, late = self._steps_at_taps(hidden, cut, None, "sequence" in keep)
+        each = list(map(self._over_time, early + late))
+        statistics = torch.cat(each, dim=2)
+        made = {
+            "sequence": lambda: self.sequence(output),
+            "windows": lambda: each[-1][:, :1].clone(),
+            "hidden": lambda: hidden,
+            "summary": lambda: statistics[..., : sum(depth.shape[2] for depth in each[: len(early)])],
+        }
+        depths = {name: steps for name, steps in zip(DEPTHS, early + late, strict=False) if name in keep}
+        return {"statistics": statistics, **{name: made[name]() for name in made if name in keep}, **depths}
+
+    def pooling(self, statistics: Any) -> Pooling:
+        return Pooling.of(statistics, bool(self.bands))
 
     def pool(self, statistics: Tensor) -> Tensor:
-        return self.pooling(statistics)(statistics.flatten(1), xp=torch)
+        return self.pooling(statistics)(statistics.flatten(1))
 
     def clip_features(self, output: Any, depths: list[Tensor], counts: list[int], needs: str) -> list[Tensor]:
         """What a head `needs` of each clip, with gradients, from `forward` over clips of `counts` windows."""
@@ -212,18 +157,6 @@ class Backbone(nn.Module):
             return [self.pool(clip) for clip in torch.cat(depths, dim=2).split(counts)]
         steps = self.sequence(output).float() if needs == "sequence" else depths[-1][:, :1]
         return [clip.flatten(0, 1) for clip in steps.split(counts)]
-
-    def shape(self) -> Shape:
-        # A backbone with no fixed window is measured on a clip of a common length.
-        silence = torch.zeros(max(self.front.least, min(self.front.size, 4 * self.front.rate)))
-        with torch.no_grad():
-            x, tapped = self._steps_at_taps(self.front(silence).to(self.device), 0, None, True, lambda steps: steps)
-            _, steps, width = self.sequence(x).shape
-        depths = list(map(self._over_time, tapped))
-        total = sum(depth.shape[2] for depth in depths)
-        last = [[total - depths[-1].shape[2], total]]
-        sizes = [list(own.shape[1:]) for own in tapped] if self.keeps_time else None
-        return Shape(pooled=total * depths[0].shape[1], last=last, steps=steps, width=width, depths=sizes)
 
     def unfreeze(self, top: Unfreeze) -> int:
         """Makes the `top` blocks trainable. Returns how many blocks before them can be run once and cached."""
@@ -233,18 +166,6 @@ class Backbone(nn.Module):
         for block in self.blocks[: self.first_trainable]:
             block.requires_grad_(False)
         return self.first_trainable
-
-    def response(self) -> list[float]:
-        """A few of its features for a fixed sound. Copies of one network agree on these, whatever their bytes."""
-        values = []
-        for part in self.parts:
-            time = torch.arange(max(part.front.least, part.front.rate), dtype=torch.float64) / part.front.rate
-            noise = np.random.RandomState(0).normal(0, 0.03, len(time))  # This generator's stream never changes.
-            wave = (0.3 * (2 * np.pi * (300 * time + 500 * time**2 % 1)).sin() + torch.from_numpy(noise)).float()
-            with torch.no_grad():
-                last = part(part.front(wave[: part.front.size]).to(part.device))[1][-1][0, 0]
-            values += [round(float(some.sum()), 4) for some in last.tensor_split(16)]
-        return values
 
     def frozen_modules(self) -> list[nn.Module]:
         """Those inside a block that trains whose own weights do not. They stay in evaluation mode."""
@@ -257,57 +178,8 @@ class Backbone(nn.Module):
     def load_stored(self, weights: Mapping[str, Tensor]) -> None:
         self.load_state_dict(weights)
 
+    def stored_arrays(self) -> Weights:
+        return {name: value.cpu().contiguous().numpy() for name, value in self.stored_weights().items()}
 
-def with_prefix(parts: Mapping[str, Mapping[str, Tensor]]) -> dict[str, Tensor]:
-    return {f"{prefix}.{name}": value for prefix, weights in parts.items() for name, value in weights.items()}
-
-
-def within(weights: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
-    return {name.removeprefix(f"{prefix}."): value for name, value in weights.items() if name.startswith(f"{prefix}.")}
-
-
-def build_backbone(spec: str | Mapping[str, Any], seed: int = 0, occurrence: int = 0) -> Backbone:
-    """A frozen backbone from its name and options. `seed` decides any weights that start at random.
-
-    Where `weights` is a saved model with several parts that fit the options, `occurrence` picks one, from 0.
-    """
-    options = backbones.resolve(spec)
-    saved = saved_weights(options)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        backbone: Backbone = backbones.create(options | {"weights": "none"} if saved else options)
-    if "weights" in options:
-        backbone.pretrained, options["weights"] = options["weights"] != "none", "none"
-    kernels = [p for p in backbone.parameters() if p.ndim > 1]
-    if kernels and not any(kernel.any() for kernel in kernels):
-        raise ZooError(f"The weights of {options['name']} are all zero, so their file is damaged.")
-    backbone.blueprint = {k: v for k, v in (options | backbone.blueprint).items() if (k, v) != ("bands", None)}
-    if saved:
-        _take_weights(backbone, saved, occurrence)
-    return backbone.eval().requires_grad_(False)
-
-
-def _closest_parts(blueprint: Mapping[str, Any], parts: Sequence[Mapping[str, Any]]) -> list[int]:
-    """The positions of the parts whose options differ least from the blueprint. The name counts first."""
-
-    def distance(part: Mapping[str, Any]) -> tuple[bool, int]:
-        return part["name"] != blueprint["name"], sum(
-            part.get(key) != blueprint.get(key) for key in {*part, *blueprint}
-        )
-
-    least = min(map(distance, parts))
-    return [position for position, part in enumerate(parts) if distance(part) == least]
-
-
-def _take_weights(backbone: Backbone, folder: Path, occurrence: int) -> None:
-    """Those of a saved model's backbone, or of one of its parts."""
-    config, stored = read_config(folder), read_weights(folder / "model.safetensors")
-    weights = within({name: torch.from_numpy(value) for name, value in stored.items()}, "backbone")
-    if parts := config.backbone.get("of"):
-        closest = _closest_parts(backbone.blueprint, parts)
-        weights = within(weights, str(closest[occurrence % len(closest)]))
-    try:
-        backbone.load_stored(weights)
-    except (RuntimeError, KeyError) as error:
-        raise ZooError(f"The weights in {folder} do not fit {backbone.blueprint['name']}: {str(error)[:300]}") from None
-    backbone.licence = config.about.get("backbone_licence")
+    def load_arrays(self, weights: Weights) -> None:
+        self.load_stored({name: torch.tensor(value) for name, value in weights.items()})

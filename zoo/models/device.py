@@ -1,11 +1,20 @@
-"""Where, and at what precision, the networks run."""
+"""Where the networks run, and on how many threads. Torch is imported only where there may be an accelerator."""
 
+import ctypes
+import os
+import platform
 import re
+import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
 
-import torch
+from threadpoolctl import ThreadpoolController
 
 from zoo.errors import ZooError
 from zoo.parallel import Item, Result, cores, thread_map
@@ -15,65 +24,125 @@ from zoo.progress import warn
 MAX_WORKERS = 8
 
 
+def _torch() -> Any:
+    import torch
+
+    return torch
+
+
+def _has_gpu_driver() -> bool:
+    """NVIDIA's, or AMD's, whose cards torch also calls cuda."""
+    with suppress(OSError):
+        return bool(ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1"))
+    return Path("/dev/kfd").exists()
+
+
 @cache
 def _cuda_works() -> bool:
     """A card that is older or newer than this build of torch is available, and has no kernels."""
-    if not torch.cuda.is_available():
+    if not (_has_gpu_driver() and find_spec("torch") and _torch().cuda.is_available()):
         return False
     try:
         with warnings.catch_warnings(action="ignore"):
-            (torch.ones(1, device="cuda") + 1).item()
+            (_torch().ones(1, device="cuda") + 1).item()
     except RuntimeError as error:
-        if is_out_of_memory(error):
+        if "out of memory" in str(error):
             return True
         warn(f"This build of torch cannot use the GPU: {str(error).strip().splitlines()[0]}")
         return False
     return True
 
 
-def seed_torch(seed: int, device: torch.device) -> None:
-    """`torch.manual_seed` would also seed devices that the zoo is not using."""
-    torch.default_generator.manual_seed(seed)
-    if device.type != "cpu":
-        torch.get_device_module(device).manual_seed(seed)
+def _mps_works() -> bool:
+    is_apple = sys.platform == "darwin" and platform.machine() == "arm64"
+    return bool(is_apple and find_spec("torch") and _torch().backends.mps.is_available())
 
 
-def pick_device(name: str = "auto") -> torch.device:
-    present: dict[str, Callable[[], bool]] = {
-        "cuda": _cuda_works,
-        "mps": torch.backends.mps.is_available,
-        "cpu": lambda: True,
-    }
+def pick_device(name: str = "auto") -> str:
+    present: dict[str, Callable[[], bool]] = {"cuda": _cuda_works, "mps": _mps_works, "cpu": lambda: True}
     if name == "auto":
-        return torch.device(next(kind for kind, available in present.items() if available()))
+        return next(kind for kind, available in present.items() if available())
     if not re.fullmatch(r"cpu|mps|cuda(:\d+)?", name):
         raise ZooError(f"The device is auto, cpu, cuda or mps, not '{name}'.")
     if not present[name.partition(":")[0]]():
         raise ZooError(f"The device '{name}' is not available on this machine.")
-    return torch.device(name)
+    return name
 
 
-def across_cores(work: Callable[[Item], Result], items: Iterable[Item], device: torch.device) -> Iterator[Result]:
-    """`map(work, items)` on threads that divide torch's cores among them. MPS may be used from one alone."""
-    threads = torch.get_num_threads()
-    workers = 1 if device.type == "mps" else min(threads, cores(), MAX_WORKERS)
+def accelerator(device: str) -> Any:
+    """torch.cuda or torch.mps, or None for the CPU."""
+    return None if device == "cpu" else _torch().get_device_module(device)
+
+
+def device_name(device: str) -> str:
+    return _torch().cuda.get_device_name(device) if device.startswith("cuda") else device
+
+
+def keeping_random_state(device: str) -> AbstractContextManager[Any]:
+    """Training seeds torch, which must not show in the caller's own random numbers."""
+    if "torch" not in sys.modules:
+        return nullcontext()
+    if device == "cpu":
+        return _torch().random.fork_rng([])
+    return _torch().random.fork_rng([_torch().device(device)], device_type=device.partition(":")[0])
+
+
+class _SingleThreadedBlas:
+    """While any thread is inside, NumPy multiplies on the calling thread. Its own would compete with the zoo's."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside, self._limit = threading.Lock(), 0, ExitStack()
+
+    @staticmethod
+    @cache
+    def _libraries(with_scipy: bool) -> Any:
+        """They are looked for again once SciPy has brought its own. One that came with torch is left to torch."""
+        found = ThreadpoolController().select(user_api="blas")
+        paths = [library["filepath"] for library in found.info()]
+        return found.select(filepath=[path for path in paths if "torch" not in "".join(Path(path).parts[-3:-1])])
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._inside:
+                self._limit.enter_context(self._libraries("scipy.linalg" in sys.modules).limit(limits=1))
+            self._inside += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._inside -= 1
+                if not self._inside:
+                    self._limit.close()
+
+
+single_threaded_blas = _SingleThreadedBlas()
+
+
+def allowed_threads() -> int:
+    """As for torch, OMP_NUM_THREADS limits them."""
+    if torch := sys.modules.get("torch"):
+        return int(torch.get_num_threads())
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return int(limit) or cores() if limit.isdigit() else cores()
+
+
+def across_cores(
+    work: Callable[[Item], Result], items: Iterable[Item], device: str = "cpu", threads: int | None = None
+) -> Iterator[Result]:
+    """`map(work, items)` on threads that divide the cores among them. MPS may be used from one alone."""
+    torch, allowed = sys.modules.get("torch"), allowed_threads()
+    threads = threads or allowed
+    workers = 1 if device == "mps" else min(threads, cores(), MAX_WORKERS)
 
     def prepare() -> None:
-        torch.get_num_threads()  # Torch sets a thread up at its first call, which would undo the next line.
-        torch.set_num_threads(threads // workers)
+        if torch:
+            torch.get_num_threads()  # Torch sets a thread up at its first call, which would undo the next line.
+            torch.set_num_threads(threads // workers)
 
     try:
-        yield from thread_map(work, items, workers, prepare)
+        with single_threaded_blas():
+            yield from thread_map(work, items, workers, prepare)
     finally:
-        torch.set_num_threads(threads)
-
-
-def has_fast_bf16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-
-
-def is_out_of_memory(error: RuntimeError) -> bool:
-    # MPS has no error class of its own for this.
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+        if torch:
+            torch.set_num_threads(allowed)

@@ -1,71 +1,76 @@
 """How much a clip is like those that a model was trained on, whatever its head makes of it."""
 
-import copy
-from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
+import numpy as np
+from numpy.typing import NDArray
+
+from zoo.arrays import Array, like, namespace
+from zoo.models.linear import floored_scale
+from zoo.store.saved import Weights, fitting
 
 QUANTILES = 200
 
 
-class Familiarity(nn.Module):
+def _unit_rows(x: Array) -> Array:
+    return x / np.linalg.norm(x, axis=1, keepdims=True).clip(min=1e-12)
+
+
+@dataclass
+class Familiarity:
     """From pooled features to the share of the model's own clips that are less like their class than this one is.
 
-    Likeness is the cosine to the nearest class's centre, over the distance from the centre of all. Without training
-    clips every clip gets 1.
+    Likeness is the cosine to the nearest class's centre, over the distance from the centre of all.
     """
 
-    mean: Tensor
-    scale: Tensor
-    centres: Tensor
-    reference: Tensor
-
-    def __init__(self, width: int, classes: int = 1) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(width))
-        self.register_buffer("scale", torch.ones(width))
-        self.register_buffer("centres", torch.zeros(classes, width))
-        self.register_buffer("reference", torch.zeros(QUANTILES))
+    mean: Array
+    scale: Array
+    centres: Array
+    reference: Array
 
     @classmethod
-    def stored(cls, weights: Mapping[str, Tensor], width: int, classes: int) -> "Familiarity":
-        familiarity = cls(width, classes)
-        familiarity.load_state_dict(weights)
-        return familiarity
+    def unfitted(cls, width: int, classes: int = 1) -> Self:
+        """It gives every clip 1."""
+        mean, centres, reference = (np.zeros(size, np.float32) for size in (width, (classes, width), QUANTILES))
+        return cls(mean, mean + 1, centres, reference)
 
-    def _likeness(self, pooled: Tensor) -> Tensor:
-        z = (pooled - self.mean) / self.scale
-        return (z @ self.centres.T).amax(dim=1) / (z * z).sum(dim=1).clamp(min=1e-12)
+    @classmethod
+    def stored(cls, weights: Weights, width: int, classes: int) -> Self:
+        return cls(*fitting(weights, vars(cls.unfitted(width, classes))))
 
-    def forward(self, pooled: Tensor) -> Tensor:
-        return (self._likeness(pooled)[:, None] >= self.reference).float().mean(dim=1)
+    @classmethod
+    def _centred_on(cls, pooled: Array, targets: NDArray[np.bool_]) -> Self:
+        mean = pooled.mean(axis=0)
+        centred = pooled - mean
+        scale = floored_scale(np.einsum("ij,ij->j", centred, centred) / len(pooled), 0.001)
+        return cls(mean, scale, _unit_rows(targets.T.astype(np.float32) @ centred / scale), np.zeros(0, np.float32))
 
-    def allowing_for(self, exact: Tensor, rough: Tensor) -> "Familiarity":
+    @classmethod
+    def fitted(cls, pooled: Array, targets: NDArray[np.bool_], parts: NDArray[np.intp]) -> Self:
+        """The reference is each of the `parts` as it looks from the others, since new clips come from new sources."""
+        whole, likeness = cls._centred_on(pooled, targets), []
+        for part in np.unique(parts[parts >= 0]):
+            if not (held := parts == part).all():
+                likeness.append(cls._centred_on(pooled[~held], targets[~held])._likeness(pooled[held]))
+        reference = np.quantile(np.concatenate(likeness or [whole._likeness(pooled)]), np.linspace(0, 1, QUANTILES))
+        return replace(whole, reference=reference.astype(np.float32))
+
+    def _likeness(self, pooled: Any) -> Any:
+        z = (pooled - like(self.mean, pooled)) / like(self.scale, pooled)
+        return namespace(z).amax(z @ like(self.centres, z).T, 1) / (z * z).sum(1).clip(min=1e-12)
+
+    def __call__(self, pooled: Any) -> Any:
+        """It takes an array, or for an export a tensor."""
+        return ((self._likeness(pooled)[:, None] >= like(self.reference, pooled)) * 1.0).mean(1)
+
+    def allowing_for(self, exact: Array, rough: Array) -> Self:
         """A copy for a quantised backbone, given both versions of some clips' pooled features.
 
         Rounding makes noise in units that were all but silent, and every clip would look strange.
         """
-        other = copy.deepcopy(self)
-        other.scale = (self.scale.square() + (rough - exact).square().mean(dim=0)).sqrt()
-        other.centres = functional.normalize(self.centres * self.scale / other.scale)
+        scale = np.sqrt(self.scale**2 + np.square(rough - exact).mean(axis=0))
+        other = replace(self, scale=scale, centres=_unit_rows(self.centres * self.scale / scale))
         before, after = self._likeness(exact), other._likeness(rough)
-        other.reference = self.reference * (after / before).nanmedian().nan_to_num(1).clamp(min=0)
-        return other
-
-    def _centre_on(self, pooled: Tensor, targets: Tensor) -> None:
-        variance = pooled.var(dim=0, correction=0)
-        self.mean = pooled.mean(dim=0)
-        self.scale = (variance + 0.001 * variance[variance > 0].median().nan_to_num(1000)).sqrt()
-        self.centres = functional.normalize(targets.T.float() @ (pooled - self.mean) / self.scale)
-
-    def fit(self, pooled: Tensor, targets: Tensor, parts: Tensor) -> None:
-        """The reference is each of the `parts` as it looks from the others, since new clips come from new sources."""
-        likeness = []
-        for part in parts[parts >= 0].unique():
-            if not (held := parts == part).all():
-                self._centre_on(pooled[~held], targets[~held])
-                likeness.append(self._likeness(pooled[held]))
-        self._centre_on(pooled, targets)
-        self.reference = torch.cat(likeness or [self._likeness(pooled)]).quantile(torch.linspace(0, 1, QUANTILES))
+        ratio = np.median(after[before != 0] / before[before != 0]) if before.any() else 1
+        return replace(other, reference=self.reference * np.float32(max(ratio, 0)))

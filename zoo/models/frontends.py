@@ -1,24 +1,24 @@
-"""From a waveform to a backbone's input.
+"""From a waveform to a backbone's input, on the CPU and in float32 wherever the network goes.
 
-A front end is not a torch module, so it stays on the CPU and in float32 wherever the network goes.
+The built-in front ends take NumPy arrays. For `model.module()` and for an export they also take torch's tensors.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
-from torch.nn import functional
 
+from zoo.arrays import framed, namespace, padded
 from zoo.audio.cleanup import Cleanup
+from zoo.audio.frames import WINDOW_S
 from zoo.audio.normalize import normalized_stream, normalized_windows
 from zoo.audio.sources import Wave
 from zoo.audio.windows import TAIL_S, Fill, count_windows, filled, spans
-from zoo.models.staged_fft import band_energies, frames_of
+from zoo.models.filterbank import Filterbank, decibels, hann, htk_triangles, slaney_triangles
+
+__all__ = ["Filterbank", "FrontEnd", "LogMel", "RealLength", "htk_triangles", "slaney_triangles"]
 
 
 class FrontEnd:
@@ -30,7 +30,7 @@ class FrontEnd:
     shortest_s, longest_s = 1.0, 10.0
     shortest: int | None = None  # If given, a clip of at least that many samples is not filled up to the window.
     cleanup = Cleanup()
-    windows_alone = False  # Whether `cleanup.normalize` gives each window its own gain, and not the clip one.
+    keeps_time = False  # For a detector: windows have one length, each has its own gain, and none is pooled over time.
     cutoff_hz: float | None = None
     handcrafted: dict[str, Any] | None = None  # The options of librosa's features, if it computes those.
 
@@ -46,23 +46,32 @@ class FrontEnd:
     def window_s(self) -> float:
         return self.size / self.rate
 
-    def set_window(self, seconds: float) -> None:
-        self.size = self.hop = round(seconds * self.rate)
-
-    def fix_window(self, seconds: float) -> None:
-        """Every window is then this long, and a shorter clip is repeated to fill it."""
-        self._fixed_s, self.shortest, self.fill = seconds, None, "repeat"
-        self.set_window(seconds)
+    @property
+    def least(self) -> int:
+        """A clip of fewer samples is filled up to this many."""
+        return self.shortest or self.size
 
     @property
-    def filterbanks(self) -> list["Filterbank"]:
+    def normalizes_clips(self) -> bool:
+        return self.cleanup.normalize and not self.keeps_time
+
+    @property
+    def filterbanks(self) -> list[Filterbank]:
         return [value for value in vars(self).values() if isinstance(value, Filterbank)]
+
+    def set_window(self, seconds: float) -> None:
+        self.size = self.hop = round(seconds * self.rate)
 
     def set_cutoff(self, hertz: float | None) -> None:
         """Its filterbanks then leave out whatever is higher."""
         self.cutoff_hz = hertz
         for bank in self.filterbanks:
             bank.set_cutoff(2 * hertz / self.rate if hertz else 1)
+
+    def for_detector(self) -> "FrontEnd":
+        self._fixed_s, self.shortest, self.fill, self.keeps_time = WINDOW_S, None, "repeat", True
+        self.set_window(WINDOW_S)
+        return self
 
     def window_for(self, clip_seconds: NDArray[np.float64]) -> float:
         """Long enough for nine clips in ten. Half-second steps let most folds agree, and share their features."""
@@ -72,33 +81,32 @@ class FrontEnd:
     def windows_in(self, seconds: float) -> float:
         return sum(count_windows(round(seconds * self.input_rate), self.size, self.hop, self.rate))
 
-    @property
-    def normalizes_clips(self) -> bool:
-        return self.cleanup.normalize and not self.windows_alone
+    def cleaned(self, blocks: Iterable[Wave]) -> Iterable[Wave]:
+        return self.cleanup(blocks, self.rate) if self.cleanup.changes_samples else blocks
 
-    @property
-    def least(self) -> int:
-        """A clip of fewer samples is filled up to this many."""
-        return self.shortest or self.size
-
-    def transform(self, windows: Tensor) -> Tensor:
-        """[windows, samples] to [windows, channels, bins, frames]."""
-        return windows[:, None, None]
-
-    def of_windows(self, windows: Tensor) -> Tensor:
-        """`transform`, after a detector's level has been set."""
-        is_normalized = self.cleanup.normalize and self.windows_alone
-        return self.transform(normalized_windows(windows, self.rate) if is_normalized else windows)
-
-    def __call__(self, wave: Tensor) -> Tensor:
-        return self.of_windows(wave.unfold(0, min(self.size, len(wave)), self.hop))
-
-    def inputs(self, blocks: Iterable[Wave], most: int) -> Iterator[Tensor]:
-        """A recording as the network's input, at most `most` windows at a time."""
-        blocks = self.cleanup(blocks, self.rate) if self.cleanup.changes_samples else blocks
+    def stretches(self, blocks: Iterable[Wave], most: int) -> Iterator[Wave]:
+        """A recording at `input_rate`, cleaned and cut into runs of at most `most` whole windows."""
+        blocks = self.cleaned(blocks)
         blocks = normalized_stream(blocks, self.rate) if self.normalizes_clips else blocks
         for _, wave in spans(blocks, self.rate, self.size, self.hop, most):
-            yield self(torch.from_numpy(filled(wave, self.least, self.fill)))
+            yield filled(wave, self.least, self.fill) if len(wave) < self.least else wave
+
+    def transform(self, windows: Any) -> Any:
+        """[windows, samples] to [windows, channels, bins, frames]. One of your own is always given a tensor."""
+        return windows[:, None, None]
+
+    def of_windows(self, windows: Any) -> Any:
+        """`transform`, after a detector's level has been set."""
+        if self.cleanup.normalize and self.keeps_time:
+            windows = normalized_windows(windows, self.rate)
+        if isinstance(windows, np.ndarray) and not self.transform.__module__.startswith("zoo."):
+            import torch
+
+            return self.transform(torch.tensor(windows)).numpy()
+        return self.transform(windows)
+
+    def __call__(self, stretch: Any) -> Any:
+        return self.of_windows(framed(stretch, min(self.size, len(stretch)), self.hop))
 
 
 class RealLength(FrontEnd):
@@ -110,54 +118,6 @@ class RealLength(FrontEnd):
 
     def windows_in(self, seconds: float) -> float:
         return super().windows_in(seconds) * min(1, seconds * self.input_rate / self.size)
-
-
-@dataclass
-class Filterbank:
-    """Band energies of whole frames. `bank` is [FFT bins, bands]; `shaping` is any linear filter of a frame."""
-
-    window: Tensor
-    hop: int
-    bank: Tensor
-    magnitude: bool = False
-    shaping: Callable[[Tensor], Tensor] | None = None
-
-    def __post_init__(self) -> None:
-        self._whole = self.bank
-        self.set_cutoff(1)
-
-    def set_cutoff(self, share: float) -> None:
-        """As a share of the Nyquist frequency."""
-        self.bank = self._whole * (torch.linspace(0, 1, len(self._whole)) <= share)[:, None]
-        self._triangles = self.bank.numpy()  # While a model is being exported, tensors have no values to read.
-
-    def _shaped(self, frames: Tensor) -> Tensor:
-        return self.shaping(frames) if self.shaping else frames
-
-    def __call__(self, waves: Tensor) -> Tensor:
-        """[waves, samples] to [waves, bands, frames]."""
-        if torch.compiler.is_exporting():
-            frames = self._shaped(frames_of(waves, len(self.window), self.hop).mT).mT
-            return band_energies(frames * self.window[:, None], self._triangles, self.magnitude)
-        frames = self._shaped(waves.unfold(-1, len(self.window), self.hop))
-        spectrum = torch.fft.rfft(frames * self.window, n=2 * (len(self.bank) - 1))
-        power = spectrum.real.square() + spectrum.imag.square()
-        return ((power.sqrt_() if self.magnitude else power) @ self.bank).mT
-
-
-def htk_triangles(bands: int, low_hz: float, high_hz: float, rate: int, fft_size: int) -> Tensor:
-    """[FFT bins, bands] of triangles that are straight on the mel scale, as in TensorFlow and Kaldi."""
-    low, high = 1127 * np.log1p(np.array([low_hz, high_hz]) / 700)
-    mels = 1127 * np.log1p(np.fft.rfftfreq(fft_size, 1 / rate) / 700)
-    centres, width = np.linspace(low, high, bands + 2, retstep=True)
-    return torch.tensor(np.maximum(0, 1 - np.abs(mels[:, None] - centres[1:-1]) / width), dtype=torch.float32)
-
-
-def slaney_triangles(bands: int, rate: int, fft_size: int) -> Tensor:
-    """[FFT bins, bands], as in librosa."""
-    from torchaudio.functional import melscale_fbanks
-
-    return melscale_fbanks(fft_size // 2 + 1, 0, rate / 2, bands, rate, norm="slaney", mel_scale="slaney")
 
 
 class LogMel(FrontEnd):
@@ -173,15 +133,17 @@ class LogMel(FrontEnd):
         self.banks: list[Filterbank] = []
         for length in (rate * ms // 1000 for ms in frames_ms):
             triangles = htk_triangles(128, 20, rate / 2, rate, max(2048, 1 << (length - 1).bit_length()))
-            self.banks.append(Filterbank(torch.hann_window(length), rate // 50, triangles / length**2))
+            self.banks.append(Filterbank(hann(length), rate // 50, triangles / length**2))
 
     @property
     def filterbanks(self) -> list[Filterbank]:
         return self.banks
 
-    def transform(self, windows: Tensor) -> Tensor:
-        # Padding centres the frames, so that channels of different frame lengths line up.
-        power = [bank(functional.pad(windows, [(len(bank.window) - bank.hop) // 2] * 2)) for bank in self.banks]
-        decibels = 10 * torch.stack(power, dim=1).clamp(min=1e-14).log10()
-        top = decibels.amax(dim=(1, 2, 3), keepdim=True).clamp(min=-80)
-        return (decibels - top).clamp(min=-80) / 20 + 2
+    def transform(self, windows: Any) -> Any:
+        xp, channels = namespace(windows), []
+        for bank in self.banks:
+            margin = (len(bank.window) - bank.hop) // 2  # It centres the frames, so that the channels line up.
+            channels.append(bank(padded(windows, margin, margin)))
+        levels = decibels(xp.stack(channels, 1), 1e-14)
+        top = xp.amax(levels, (1, 2, 3), keepdims=True).clip(min=-80)
+        return (levels - top).clip(min=-80) / 20 + 2

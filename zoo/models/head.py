@@ -1,12 +1,15 @@
-"""What every head is: a small network from a backbone's features to a logit for each class."""
+"""A head in torch: a small network from a backbone's features to a logit for each class."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from statistics import median
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+
+from zoo.arrays import Array
+from zoo.models.linear import mean_and_scale
+from zoo.store.saved import Weights
 
 Width = Annotated[int, Field(ge=1, le=8192)]
 Widths = Annotated[list[Width], Field(min_length=1, max_length=16)]
@@ -46,20 +49,22 @@ class Head(nn.Module):
 
     def standardise_on(self, batches: Iterable[Tensor]) -> None:
         """Takes each feature's mean and spread from training clips, given as [rows, features]."""
-        count, mean, squares = 0, torch.zeros(len(self.mean)).double(), torch.zeros(len(self.mean)).double()
-        for batch in map(self.select, batches):
-            own_mean = batch.mean(dim=0)
-            shift, share = own_mean - mean, len(batch) / (count + len(batch))
-            squares += (batch - own_mean).square().sum(dim=0) + shift.square() * count * share
-            count, mean = count + len(batch), mean + shift * share
-        variance = squares / count
-        # A unit that was all but silent in training would otherwise shout when it does fire.
-        self.mean.copy_(mean)
-        self.scale.copy_((variance + 0.01 * variance[variance > 0].median().nan_to_num(100)).sqrt())
+        mean, scale = mean_and_scale(self.select(batch).numpy() for batch in batches)
+        self.mean.copy_(torch.from_numpy(mean))
+        self.scale.copy_(torch.from_numpy(scale))
 
+    @torch.no_grad()
+    def array_logits(self, features: Sequence[Array]) -> Array:
+        return self.of_clips([torch.tensor(x) for x in features]).cpu().numpy()
 
-def columns(x: Tensor, spans: Sequence[Sequence[int]]) -> Tensor:
-    return torch.cat([x[:, start:stop] for start, stop in spans], dim=1)
+    def stored_arrays(self) -> Weights:
+        return {name: value.cpu().contiguous().numpy() for name, value in self.state_dict().items()}
+
+    def load_arrays(self, weights: Weights) -> None:
+        self.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+
+    def in_torch(self) -> "Head":
+        return self
 
 
 def step_mask(x: Tensor, lengths: Tensor) -> Tensor:
@@ -69,15 +74,3 @@ def step_mask(x: Tensor, lengths: Tensor) -> Tensor:
 
 def mean_over_time(x: Tensor, lengths: Tensor) -> Tensor:
     return (x * step_mask(x, lengths)).sum(dim=1) / lengths[:, None]
-
-
-def of_similar_length(lengths: Sequence[int], most: int) -> Iterator[list[int]]:
-    """Positions in groups of up to `most`, fewer where clips are long, so that none is padded to a far longer one."""
-    budget = 2 * most * median(lengths)
-    group: list[int] = []
-    for position in sorted(range(len(lengths)), key=lengths.__getitem__):
-        if group and (len(group) == most or (len(group) + 1) * lengths[position] > budget):
-            yield group
-            group = []
-        group.append(position)
-    yield group

@@ -1,21 +1,24 @@
 """Building a saved model again, or a backbone with the classifier that it was published with."""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
 
 from zoo.audio.cleanup import Cleanup
 from zoo.errors import ZooError
-from zoo.models.backbone import Backbone, build_backbone, within
-from zoo.models.classifier import Classifier
-from zoo.models.detector import Detector
-from zoo.models.heads.tagger import Tagger
-from zoo.models.predictor import Predictor, configure
+from zoo.models.encoder import open_encoder, shipped_graph
+from zoo.models.familiarity import Familiarity
+from zoo.models.features import FeatureExtractor
+from zoo.models.linear import Linear
+from zoo.models.predictor import Classifier, Detector, FittedHead, GraphHead, Predictor, configure
+from zoo.models.spec import BackboneSpec, TaggingLayers, describe, describe_parts
 from zoo.registry import Registry, backbones, frame_heads, heads, named
 from zoo.store.catalogue import trusted_backbones
-from zoo.store.saved import ModelConfig, read_config, read_weights
+from zoo.store.digest import arrays_digest
+from zoo.store.saved import ModelConfig, Weights, read_config, read_weights, within
 
 
 def _check_registered(registry: Registry, spec: Any) -> None:
@@ -47,44 +50,65 @@ def _as_saved(spec: Any) -> dict[str, Any]:
     return ({"bands": None} if "bands" in backbones.defaults(options["name"]) else {}) | options | parts
 
 
-def _is_the_named_one(backbone: Backbone, config: ModelConfig) -> bool:
-    if not (expected := config.backbone_response):
-        return config.backbone_checksum == backbone.weights_digest
-    found = backbone.response()
+def _is_the_named_one(predictor: Predictor) -> bool:
+    if not (expected := predictor.config.backbone_response):
+        return predictor.config.backbone_checksum == arrays_digest(predictor.backbone_weights().values())
+    found = [value for extractor in predictor.extractors for value in extractor.response()]
     return len(found) == len(expected) and math.dist(found, expected) < 0.01 * math.hypot(*expected)
 
 
-def load_predictor(folder: Path, trust_remote_code: bool = False) -> Predictor:
-    config = read_config(folder)
-    kind, registry = (Detector, frame_heads) if config.task == "detect" else (Classifier, heads)
-    _check_registered(registry, config.head)
-    _check_source(config.backbone, config, trust_remote_code)
-    backbone, head = (
-        build_backbone(_as_saved(config.backbone)),
-        registry.create(config.head, config.shape, len(config.labels)),
-    )
-    if config.shape.depths:
-        backbone.keep_time()
-    backbone.clean_with(config.cleaning)
-    for part, seconds in zip(backbone.parts, config.window_s, strict=False):
-        part.front.set_window(seconds)
-    for part, hertz in zip(backbone.parts, config.cutoff_hz, strict=False):
-        part.front.set_cutoff(hertz)
-    if not (config.stores_backbone or _is_the_named_one(backbone, config)):
-        raise ZooError(
-            f"The {config.backbone['name']} weights found here are not those that {folder.name} was fitted on."
-        )
-    weights = {name: torch.from_numpy(value) for name, value in read_weights(folder / "model.safetensors").items()}
-    scales = [weights[name] for name in ("head.scale", "familiarity.scale") if name in weights]
-    if not (all(value.isfinite().all() for value in weights.values()) and all((scale > 0).all() for scale in scales)):
-        raise ZooError(f"The weights in {folder} are damaged: they hold zeros or NaN where no model can.")
-    predictor = kind(backbone, head, config)
-    try:
+def _extractors(config: ModelConfig, weights: Weights, device: str) -> list[FeatureExtractor]:
+    specs, keeps_time, extractors = describe_parts(_as_saved(config.backbone)), bool(config.shape.depths), []
+    for index, spec in enumerate(specs):
         if config.stores_backbone:
-            backbone.load_stored(within(weights, "backbone"))
-        predictor.load_own(weights)
-    except RuntimeError as error:
+            spec.stored = within(weights, str(index)) if len(specs) > 1 else weights
+        front = spec.front_end().for_detector() if keeps_time else spec.front_end()
+        front.cleanup = config.cleaning
+        for seconds in config.window_s[index : index + 1]:
+            front.set_window(seconds)
+        for hertz in config.cutoff_hz[index : index + 1]:
+            front.set_cutoff(hertz)
+        extractors.append(FeatureExtractor(front, open_encoder(spec, keeps_time, device)))
+    return extractors
+
+
+def frame_head_graph(spec: BackboneSpec, head: dict[str, Any]) -> str:
+    return f"{spec.graph}-frames-{head['name']}{head.get('units')}"
+
+
+def _head(config: ModelConfig, spec: BackboneSpec, weights: Weights, device: str) -> FittedHead:
+    registry = frame_heads if config.task == "detect" else heads
+    build = partial(registry.create, config.head, config.shape, len(config.labels))
+    if config.task == "detect" and device == "cpu" and (graph := shipped_graph(frame_head_graph(spec, config.head))):
+        traced = GraphHead(graph, "pooled", weights, build)
+        if traced.array_logits([np.zeros(config.shape.pooled, np.float32)]).shape[2] != len(config.labels):
+            raise ValueError("they are for another number of classes")
+        return traced
+    head = build()
+    head.load_arrays(weights)
+    return head if isinstance(head, Linear) else head.to(device).eval()
+
+
+def load_predictor(folder: Path, trust_remote_code: bool = False, device: str = "cpu") -> Predictor:
+    config = read_config(folder)
+    _check_registered(frame_heads if config.task == "detect" else heads, config.head)
+    _check_source(config.backbone, config, trust_remote_code)
+    weights = read_weights(folder / "model.safetensors")
+    scales = [weights[name] for name in ("head.scale", "familiarity.scale") if name in weights]
+    if not (all(np.isfinite(value).all() for value in weights.values()) and all((own > 0).all() for own in scales)):
+        raise ZooError(f"The weights in {folder} are damaged: they hold zeros or NaN where no model can.")
+    extractors = _extractors(config, within(weights, "backbone"), device)
+    try:
+        head = _head(config, extractors[0].encoder.spec, within(weights, "head"), device)
+        predictor: Predictor = Detector(extractors, head, config)
+        if config.task == "classify":
+            familiarity = Familiarity.stored(within(weights, "familiarity"), config.shape.pooled, len(config.labels))
+            predictor = Classifier(extractors, head, config, familiarity)
+    except (RuntimeError, ValueError) as error:
         raise ZooError(f"The weights in {folder} do not fit its config.json: {str(error)[:300]}") from None
+    if not (config.stores_backbone or _is_the_named_one(predictor)):
+        name = config.backbone["name"]
+        raise ZooError(f"The {name} weights found here are not those that {folder.name} was fitted on.")
     return predictor
 
 
@@ -106,10 +130,35 @@ def backbone_to_go_on_from(folder: Path, asked: dict[str, Any]) -> tuple[dict[st
     return (parts[0] if len(parts) == 1 else {"name": "concat", "of": parts}) | options, config.cleaning
 
 
-def tagger(spec: dict[str, Any]) -> Classifier:
+def tagging_head(published: TaggingLayers) -> GraphHead:
+    shapes = [weight.shape for weight, _ in published.layers]
+    width = shapes[0][1]
+    weights = {"mean": np.zeros(width, np.float32), "scale": np.ones(width, np.float32)}
+    for index, (weight, bias) in enumerate(published.layers):
+        weights |= {f"layer.{2 * index}.weight": weight, f"layer.{2 * index}.bias": bias}
+
+    def build() -> Any:
+        from zoo.models.heads.tagger import Tagger, dense_layers
+
+        return Tagger(width, dense_layers(shapes), True)
+
+    graph = shipped_graph(f"tagger-{len(shapes)}layers")
+    assert graph
+    return GraphHead(graph, "windows", weights, build)
+
+
+def tagger(backbone: dict[str, Any], device: str = "cpu") -> Classifier:
     """A pretrained backbone with the classifier that it came with."""
-    backbone: Any = build_backbone(spec)
-    layer, labels, multi_label = backbone.tagging_layer()
-    shape = backbone.shape()
-    config = configure(backbone, {"name": "tagger"}, labels, shape=shape, multi_label=multi_label)
-    return Classifier(backbone, Tagger(shape.width, layer, multi_label), config)
+    spec = describe(backbone)
+    extractor = FeatureExtractor(spec.tagging_front_end(), open_encoder(spec, device=device))
+    head: FittedHead
+    if published := spec.tagging_layers():
+        head, labels, multi_label = tagging_head(published), published.labels(), True
+    else:
+        from zoo.models.heads.tagger import Tagger
+
+        network: Any = extractor.encoder.in_torch().backbone
+        layer, labels, multi_label = network.tagging_layer()
+        head = Tagger(extractor.shape.width, layer, multi_label).to(device).eval()
+    config = configure([extractor], {"name": "tagger"}, labels, multi_label=multi_label)
+    return Classifier([extractor], head, config, Familiarity.unfitted(config.shape.pooled))

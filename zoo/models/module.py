@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, repeat
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +15,6 @@ from zoo.audio.normalize import normalized_clip
 from zoo.audio.sources import Samples
 from zoo.audio.windows import filled, spans
 from zoo.errors import ZooError
-from zoo.models.backbone import Backbone
 from zoo.models.frontends import FrontEnd
 from zoo.models.predictor import Predictor
 
@@ -25,9 +24,7 @@ def _prepared(wave: Tensor, rate: int, front: FrontEnd) -> Tensor:
     if rate == front.input_rate and not front.cleanup.changes_samples:
         return wave
     blocks = [read(Samples(wave.detach().numpy(), rate), front.input_rate)]
-    return torch.from_numpy(
-        np.concatenate([*(front.cleanup(blocks, front.rate) if front.cleanup.changes_samples else blocks)])
-    )
+    return torch.from_numpy(np.concatenate(list(front.cleaned(blocks))))
 
 
 def _places(wave: Tensor) -> Any:
@@ -47,7 +44,10 @@ class _WaveformModule(nn.Module):
 
     def __init__(self, predictor: Predictor) -> None:
         super().__init__()
-        self.backbone, self.head = copy.deepcopy((predictor.backbone, predictor.head))
+        networks, self.head = copy.deepcopy((predictor.networks, predictor.head.in_torch()))
+        self.backbone = networks[0] if len(networks) == 1 else nn.ModuleList(networks)
+        self.head.to(networks[0].device)
+        self.fronts = [extractor.front for extractor in predictor.extractors]
         self.labels, self.sample_rate = list(predictor.config.labels), predictor.config.sample_rate
         self.temperature = predictor.config.temperature
         self.requires_grad_().eval()
@@ -60,15 +60,16 @@ class _WaveformModule(nn.Module):
                 layer.train()
         return self
 
-    def _features(self, part: Backbone, waves: Sequence[Tensor]) -> Iterator[Tensor]:
-        needs, inputs = self.head.needs, (_windows(wave, self.sample_rate, part.front) for wave in waves)
+    def _features(self, part: Any, front: FrontEnd, waves: Sequence[Tensor]) -> Iterator[Tensor]:
+        needs, inputs = self.head.needs, (_windows(wave, self.sample_rate, front) for wave in waves)
         for _, run in groupby(inputs, key=lambda x: x.shape[1:]):
             counts = list(map(len, alike := list(run)))
             output, depths = part(torch.cat(alike).to(self.head.mean.device), sequence=needs == "sequence")
             yield from part.clip_features(output, depths, counts, needs)
 
     def _logits(self, waves: Sequence[Tensor]) -> Tensor:
-        parts = zip(*(self._features(part, waves) for part in self.backbone.parts), strict=True)
+        networks = self.backbone if len(self.fronts) > 1 else [self.backbone]
+        parts = zip(*map(self._features, networks, self.fronts, repeat(waves)), strict=True)
         return self.head.of_clips([torch.cat(own) for own in parts])
 
     def _of_clips(self, waves: Sequence[Tensor]) -> Tensor:
@@ -95,7 +96,7 @@ class DetectorModule(_WaveformModule):
     """Gives [batch, frames, classes, 2], for each sound and its onset. Frames past a clip's end are zero."""
 
     def _of_clips(self, waves: Sequence[Tensor]) -> Tensor:
-        rate, each = self.backbone.front.rate, []
+        rate, each = self.fronts[0].rate, []
         for wave in waves:
             if not (cut := dict(frame_windows([_places(wave)], rate))):
                 raise ZooError("A waveform is shorter than one frame.")

@@ -20,6 +20,7 @@ from zoo.data.clips import Dataset
 from zoo.data.sources import load_dataset
 from zoo.data.splits import NO_ROWS, Fold, Protocol
 from zoo.evaluation.extras import load_extra
+from zoo.models.device import pick_device
 from zoo.progress import warn
 from zoo.registry import backbones, datasets, named
 from zoo.runner.lineage import warm_start
@@ -27,8 +28,6 @@ from zoo.store.digest import digest
 from zoo.store.places import provided
 from zoo.store.training_clips import TrainingClip
 from zoo.store.weights import local_weights
-
-Datasets = dict[str, Dataset]
 
 
 @dataclass
@@ -49,6 +48,10 @@ class Experiment:
     @property
     def task(self) -> LearningTask:
         return TASKS[self.combination.task]
+
+    @property
+    def head_class(self) -> Any:
+        return self.task.heads.component(self.combination.parts["head"]["name"])
 
     @cached_property
     def folds_to_fit(self) -> list[Fold]:
@@ -79,8 +82,6 @@ def _is_local(spec: dict[str, Any]) -> bool:
 
 def check_resources(combination: Combination) -> None:
     """Raises if this machine lacks a device, local weights or a metric."""
-    from zoo.models.device import pick_device
-
     pick_device(combination.train.device)
     backbone = combination.parts["backbone"]
     for part in backbone.get("of", [backbone]) if backbone["name"] != "auto" else ():  # It skips what is absent.
@@ -89,23 +90,16 @@ def check_resources(combination: Combination) -> None:
         load_extra(spec)
 
 
-def sources_of(grid: Grid) -> dict[str, Recipe]:
-    return {digest(recipe.data, recipe.task): recipe for recipe in grid.recipes}
-
-
-def load_local(grid: Grid) -> Datasets:
-    return {key: _load(one, grid) for key, one in sources_of(grid).items() if _is_local(named(one.data, "data"))}
-
-
-def plan(grid: Grid, local: Datasets | None = None) -> list[Experiment]:
-    # Checking the networks' options means importing torch. Audio that is at hand is decoded meanwhile, but nothing is
-    # downloaded for a recipe that may yet be refused.
-    sources, loaded = sources_of(grid), load_local(grid) if local is None else local
+def plan(grid: Grid) -> list[Experiment]:
+    # The data may decide the task. Nothing is downloaded for a recipe that may yet be refused.
+    sources = {digest(recipe.data, recipe.task): recipe for recipe in grid.recipes}
+    loaded = {key: _load(one, grid) for key, one in sources.items() if _is_local(named(one.data, "data"))}
 
     def task_of(recipe: Recipe) -> str:
         dataset = loaded.get(digest(recipe.data, recipe.task))
         return dataset.task if dataset else recipe.task or "classify"
 
+    # Checking a neural head's options imports torch, and audio that is at hand is decoded meanwhile.
     first = next(iter(loaded), "")
     with Scan(loaded[first]) if first else nullcontext() as early:
         resolved = combinations(grid, task_of)

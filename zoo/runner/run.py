@@ -3,22 +3,23 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from zoo.config.recipe import Grid, Overrides, read_grid
 from zoo.errors import ZooError, require
 from zoo.parallel import launched
 from zoo.process_state import preserved
-from zoo.progress import say, silenced, warn
+from zoo.progress import say, silenced
 from zoo.report.results import Results
+from zoo.runner.executors.local import DistributedExecutor, Executor, LocalExecutor, follow
+from zoo.runner.executors.ray_executor import RayExecutor
 from zoo.runner.folder import claim
-from zoo.runner.plan import Experiment, load_local, plan
+from zoo.runner.pending import pending_tasks
+from zoo.runner.plan import Experiment, plan
+from zoo.runner.results.writer import ResultsWriter
 from zoo.runner.tracking import check_trackers
-from zoo.runner.unchanged import Finished
-
-if TYPE_CHECKING:
-    from zoo.runner.executors.local import Executor
-    from zoo.training.process_group import ProcessGroup
+from zoo.training.cache import trim_cache
+from zoo.training.process_group import ALONE, ProcessGroup
 
 
 def run(
@@ -42,52 +43,29 @@ def run(
         return _run(read_grid(recipe, overrides, settings), out, ray)
 
 
-def _run(grid: Grid, out: Any, ray: str | None, processes: "ProcessGroup | None" = None) -> Results:
+def _run(grid: Grid, out: Any, ray: str | None, processes: ProcessGroup = ALONE) -> Results:
     _check_ahead(grid, ray)
-    finished = Finished(grid, out, local := load_local(grid))
-    if not (results := finished.results()):
-        experiments = plan(grid, local)  # Combinations, audited data and splits.
-        finished.note(experiments, results := _train(grid, experiments, out, ray, processes))
-    else:
-        for warning in dict.fromkeys(warning for one in results for warning in one["warnings"]):
-            warn(warning)
-        say(f"Nothing has changed since {results.folder} was finished.")
+    experiments = plan(grid)  # Combinations, audited data and splits.
+    with claim(out, grid, experiments) as folder, executor_for(experiments, folder, ray, processes) as executor:
+        writer = ResultsWriter(grid, experiments, folder)
+        for done in executor.run(pending_tasks(experiments, folder, executor)):  # Each as its last task ends.
+            writer.add(done)
+            if done.error or done.worked:
+                trim_cache()
+        results = writer.finish()
     _push(grid, results)
     return results
 
 
-def _train(
-    grid: Grid, experiments: Sequence[Experiment], out: Any, ray: str | None, processes: "ProcessGroup | None"
-) -> Results:
-    # These need torch, whose import the audit has overlapped with.
-    from zoo.runner.pending import pending_tasks
-    from zoo.runner.results.writer import ResultsWriter
-    from zoo.training.cache import DiskCache
-
-    with claim(out, grid, experiments) as folder, executor_for(experiments, folder, ray, processes) as executor:
-        writer = ResultsWriter(grid, experiments, folder)
-        for end in executor.run(pending_tasks(experiments, folder, executor)):  # Each as its last task ends.
-            writer.add(end)
-            if end.error or end.worked:
-                DiskCache().trim()
-        return writer.finish()
-
-
-def executor_for(
-    experiments: Sequence[Experiment], folder: Path, ray: str | None, processes: "ProcessGroup | None"
-) -> "Executor":
-    from zoo.runner.executors.local import DistributedExecutor, LocalExecutor
-    from zoo.runner.executors.ray_executor import RayExecutor
-
+def executor_for(experiments: Sequence[Experiment], folder: Path, ray: str | None, processes: ProcessGroup) -> Executor:
     if ray:
         return RayExecutor(experiments, folder, ray)
-    return DistributedExecutor(experiments, processes, folder) if processes else LocalExecutor(experiments)
+    return DistributedExecutor(experiments, processes, folder) if processes.size > 1 else LocalExecutor(experiments)
 
 
 def _run_launched(recipe: Any, overrides: Overrides, settings: dict[str, Any], out: Any, ray: str | None) -> Results:
     """The first process runs the recipe, and every process gets the results."""
-    from zoo.runner.executors.local import follow
-    from zoo.training.process_group import join
+    from zoo.training.distributed import join
 
     if ray:
         raise ZooError("--ray does not go with torchrun or accelerate launch. Use one or the other.")

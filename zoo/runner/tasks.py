@@ -1,18 +1,19 @@
-"""The two kinds of work in a run, as plain data, and the function that does each.
+"""The kinds of work in a run, as plain data, each with the method that does it.
 
 A task's result is one file, written atomically, so any process can do it and a rerun skips it.
 """
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-
-from zoo.data.splits import Fold
+from zoo.data.splits import Fold, Rows
+from zoo.errors import ZooError
 from zoo.evaluation.cost import Cost
+from zoo.models.device import device_name, keeping_random_state
 from zoo.progress import duration, say
 from zoo.runner.plan import Experiment
 from zoo.runner.results.fold import FitSummary, FoldResult
@@ -20,49 +21,97 @@ from zoo.runner.tracking import tracked
 from zoo.runner.workspace import Workspace
 from zoo.store.atomic import DAMAGED_ARRAYS, write_json
 from zoo.store.saved import is_whole, read_json
-from zoo.training.features import Item
+from zoo.training.choice import Choice, Comparison
 from zoo.training.trainer import Trainer
+from zoo.training.views import Item
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Task:
-    """`experiment` is an id, and `fingerprint` its workspace's. `after` are the results that must come first."""
+    """`experiment` is an id. `fingerprint` is its workspace's, and `backbones` are names there.
+
+    `after` are the results that must come first.
+    """
 
     experiment: str
     seed: int
+    accelerated: bool
     fingerprint: str
     fold: Fold
+    backbones: tuple[str, ...]
     result: Path
-    after: frozenset[Path]
+    after: frozenset[Path] = frozenset()
+
+    def run(self, workspace: Workspace) -> None:
+        """In a workspace that has loaded the task's experiment."""
+        raise NotImplementedError
+
+    def is_shared(self, experiment: Experiment) -> bool:
+        """Whether all the processes of a launcher take part in it."""
+        return False
+
+    def context(self) -> dict[str, Any]:
+        """What another task for the same fold has in common with it."""
+        return {name: getattr(self, name) for name in ("experiment", "seed", "accelerated", "fingerprint", "fold")}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class ExtractShard(Task):
-    """Some clips' features, from one of the backbone's parts. They go to the cache, and the result is their cost."""
+    """Some clips' features, from one backbone. They go to the cache, and the result is their cost."""
 
-    part: int
-    batches: list[dict[str, Item]]
+    items: list[Item]
     kinds: set[str]
 
+    def is_shared(self, experiment: Experiment) -> bool:
+        return True
 
-class ShardUse(NamedTuple):
-    """The `share` of a shard's clips that a fit is the first in its experiment to use."""
+    def run(self, workspace: Workspace) -> None:
+        with workspace.meter.measuring() as cost:
+            workspace.store(self.backbones, self.fold.train).fill(0, workspace.processes.shard(self.items), self.kinds)
+            workspace.processes.gather(None)
+        if workspace.processes.is_main:
+            write_json(self.result, {"cost": asdict(cost)})
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CompareBackbones(Task):
+    """One round of `auto`'s choice, on some of the fold's training `clips`."""
+
+    clips: Rows
+
+    def comparison(self) -> Comparison | None:
+        """None until the task has been done."""
+        with suppress(ZooError, KeyError, TypeError):
+            return Comparison(**read_json(self.result)["comparison"])
+        return None
+
+    def run(self, workspace: Workspace) -> None:
+        with workspace.meter.measuring() as cost:
+            trainer: Any = workspace.trainer(self.backbones, self.fold.train)
+            comparison = trainer.compare(self.backbones, self.clips)
+        write_json(self.result, {"cost": asdict(cost), "comparison": asdict(comparison)})
+
+
+class CostShare(NamedTuple):
+    """The `share` of another task's work that a fit is the first in its experiment to use."""
 
     result: Path
-    share: float
-    own: bool  # Otherwise an earlier experiment counts its cost too.
+    share: float = 1.0
+    own: bool = True  # Otherwise an earlier experiment counts its cost too.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class FitFold(Task):
-    """It is saved at `model`, if given. A final model has no held-out clips, and is `calibrated_by` the
-    folds that have its backbone."""
+    """It is saved at `model`, if given.
+
+    A final model has no held-out clips, and is `calibrated_by` those of the folds that have its backbone.
+    """
 
     title: str
     model: Path | None
     calibrated_by: tuple[Path, ...] = ()
-    track: tuple[str, ...] = ()
-    shards: tuple[ShardUse, ...] = ()
+    choice: Choice | None = None
+    uses: tuple[CostShare, ...] = ()
     cache_hit: bool = False  # Whether it uses features from an earlier run.
     estimate: tuple[int, int] | None = None  # The examples that the experiment has left, and the experiments after it.
 
@@ -73,6 +122,78 @@ class FitFold(Task):
         except DAMAGED_ARRAYS:
             return False
         return self.model is None or is_whole(self.model)
+
+    def is_shared(self, experiment: Experiment) -> bool:
+        return not experiment.combination.train.frozen
+
+    def _say_estimate(self, trainer: Trainer, examples: int, later: int) -> None:
+        from zoo.training.gradient import seconds_per_clip
+
+        seconds = seconds_per_clip(trainer, self.fold.train) * examples / trainer.processes.size
+        rest = f" If the {later} after it are alike, {duration(seconds * (later + 1))} in all." if later else ""
+        time = f"{'at most about' if trainer.settings.patience else 'about'} {duration(seconds)}"
+        say(f"Estimate: fine-tuning {self.experiment} takes {time} on {trainer.store.device}.{rest}")
+
+    def run(self, workspace: Workspace) -> None:
+        with keeping_random_state(workspace.source.device):
+            trainer = workspace.trainer(self.backbones, self.fold.train)
+            if self.estimate and trainer.processes.is_main:
+                self._say_estimate(trainer, *self.estimate)
+            self._fit(trainer, workspace)
+
+    def _fit(self, trainer: Trainer, workspace: Workspace) -> None:
+        checkpoints, processes = self.result.with_suffix(".checkpoints"), trainer.processes
+        chosen = " + ".join(self.choice.names) if self.choice else None
+        folds = [FoldResult.read(path).summary for path in self.calibrated_by]
+        alike = [one.calibration for one in folds if one.chosen == chosen]
+        curves = f"{self.experiment}/seed {self.seed}, fold {self.result.stem}"
+        trackers = workspace.experiment.combination.track if processes.is_main else ()
+        with workspace.meter.measuring() as cost, tracked(trackers, self.result.parents[4], curves) as log:
+            fitted = trainer.fit(self.fold, checkpoints, self.title, alike, log)
+            predictions = trainer.predict(fitted.model, self.fold.test) if len(self.fold.test) else {}
+            if self.model:
+                trainer.complete(fitted, self.fold.train)
+            if not processes.is_main:
+                return
+            if self.model:
+                fitted.model.save(self.model)
+        cost.wall_s += fitted.resumed_s
+        shared_s, device = _add_costs(cost, self.uses), device_name(trainer.store.device)
+        summary = FitSummary(
+            calibration=fitted.calibration,
+            window_s=fitted.model.config.window_s,
+            cached_views=trainer.store.cached_views,
+            history=fitted.history,
+            cost=cost,
+            cache_hit=self.cache_hit,
+            shared_s=shared_s,
+            device=device if processes.size == 1 else f"{processes.size} x {device}",
+            backbone_licence=fitted.model.licence,
+            base_models=[one.encoder.hub_id for one in fitted.model.extractors if one.encoder.hub_id],
+            warnings=(self.choice.warnings if self.choice else []) + fitted.warnings,
+            chosen=chosen,
+            reason=self.choice.reason if self.choice else None,
+        )
+        FoldResult(predictions, fitted.inner, fitted.inner_loss, summary).write(self.result)
+        shutil.rmtree(checkpoints, ignore_errors=True)
+
+
+def _add_costs(cost: Cost, uses: Sequence[CostShare]) -> float:
+    """Returns the seconds of them that an earlier experiment counts too."""
+    shared_s = 0.0
+    for use in uses:
+        if use.result.exists():  # Otherwise it failed, and the fit computed the features for itself.
+            whole = Cost(**read_json(use.result)["cost"])
+            cost.add(replace(whole, wall_s=whole.wall_s * use.share))
+            shared_s += 0 if use.own else whole.wall_s * use.share
+    return shared_s
+
+
+@dataclass(frozen=True)
+class WaitFor:
+    """The plan cannot go on until the tasks with these results have ended."""
+
+    results: frozenset[Path]
 
 
 @dataclass(eq=False)
@@ -86,79 +207,4 @@ class ExperimentDone:
     error: Exception | None = None
 
 
-def extract_features(shard: ExtractShard, workspace: Workspace) -> None:
-    store, processes = workspace.trainer.store, workspace.processes
-    with workspace.meter.measuring() as cost:
-        store.fill(shard.part, processes.shard(shard.batches), shard.kinds)
-        processes.gather(None)
-    if processes.is_main:
-        write_json(shard.result, asdict(cost))
-
-
-def fit_fold(task: FitFold, workspace: Workspace) -> None:
-    trainer, checkpoints = workspace.trainer, task.result.with_suffix(".checkpoints")
-    with workspace.meter.measuring() as choosing:
-        trainer, choice = trainer.with_backbone_for(task.fold)
-    if task.estimate and trainer.processes.is_main:
-        _estimate(task, trainer, *task.estimate)
-    chosen = {"chosen": " + ".join(choice.names), "reason": choice.reason} if choice else {}
-    folds = [FoldResult.read(path).summary for path in task.calibrated_by]
-    alike = [one.calibration for one in folds if one.chosen == chosen.get("chosen")]
-    curves = f"{task.experiment}/seed {task.seed}, fold {task.result.stem}"
-    trackers = task.track if trainer.processes.is_main else ()
-    with workspace.meter.measuring() as cost, tracked(trackers, task.result.parents[4], curves) as log:
-        fitted = trainer.fit(task.fold, checkpoints, task.title, alike, log)
-        predictions = trainer.predict(fitted.model, task.fold.test) if len(task.fold.test) else {}
-        if task.model:
-            trainer.complete(fitted, task.fold.train)
-        if not trainer.processes.is_main:
-            return
-        if task.model:
-            fitted.model.save(task.model)
-    cost.add(replace(choosing, wall_s=choosing.wall_s + fitted.resumed_s))
-    summary = FitSummary(
-        calibration=fitted.calibration,
-        window_s=fitted.model.config.window_s,
-        cached_views=trainer.store.views,
-        history=fitted.history,
-        shared_s=_add_shards(cost, task.shards),
-        cost=cost,
-        cache_hit=task.cache_hit,
-        device=trainer.device_name,
-        warnings=(choice.warnings if choice else []) + fitted.warnings,
-        **trainer.store.backbone.origin,
-        **chosen,
-    )
-    FoldResult(predictions, fitted.inner, fitted.inner_loss, summary).write(task.result)
-    shutil.rmtree(checkpoints, ignore_errors=True)
-
-
-FUNCTIONS: dict[type[Task], Callable[[Any, Workspace], None]] = {ExtractShard: extract_features, FitFold: fit_fold}
-
-
-def execute(task: Task, workspace: Workspace) -> None:
-    """In a workspace that has loaded the task's experiment."""
-    workspace.trainer.store.fit_window(task.fold.train)
-    device = workspace.trainer.store.device
-    # Training seeds torch, which must not show in the caller's own random numbers.
-    on_cpu = device.type == "cpu"
-    with torch.random.fork_rng([] if on_cpu else [device], device_type="cuda" if on_cpu else device.type):
-        FUNCTIONS[type(task)](task, workspace)
-
-
-def _add_shards(cost: Cost, uses: Sequence[ShardUse]) -> float:
-    """Returns the seconds of them that an earlier experiment counts too."""
-    shared_s = 0.0
-    for use in uses:
-        if use.result.exists():  # Otherwise it failed, and the fit computed the features for itself.
-            whole = Cost(**read_json(use.result))
-            cost.add(replace(whole, wall_s=whole.wall_s * use.share))
-            shared_s += 0 if use.own else whole.wall_s * use.share
-    return shared_s
-
-
-def _estimate(task: FitFold, trainer: Trainer, examples: int, after: int) -> None:
-    seconds = trainer.seconds_per_clip(task.fold.train) * examples / trainer.processes.size
-    rest = f" If the {after} after it are alike, {duration(seconds * (after + 1))} in all." if after else ""
-    bound = "at most about" if trainer.settings.patience else "about"
-    say(f"Estimate: fine-tuning {task.experiment} takes {bound} {duration(seconds)} on {trainer.store.device}.{rest}")
+Step = Task | WaitFor | ExperimentDone

@@ -1,27 +1,31 @@
-"""The networks that a process holds while it does tasks: one experiment and seed's at a time."""
+"""What a process holds while it does tasks: one experiment and seed's backbones at a time."""
 
 import gc
 import socket
+from collections.abc import Sequence
 from pkgutil import resolve_name
 
-import torch
-
 from zoo import __version__
+from zoo.audio.cleanup import Cleanup
+from zoo.augment.pipeline import Pipeline
+from zoo.data.splits import Rows
 from zoo.errors import ZooError
-from zoo.evaluation.cost import Cost, Meter, settled_ram_mib
-from zoo.models.device import pick_device
+from zoo.evaluation.cost import Meter, settled_ram_mib
+from zoo.models.backbones.several import Candidates
+from zoo.models.device import accelerator, pick_device
+from zoo.models.spec import BackboneSpec, describe_parts
 from zoo.runner.plan import Experiment
 from zoo.store.digest import code_digest, digest, package_digest
-from zoo.training.features import FeatureStore
+from zoo.training.cache import limit_bytes
+from zoo.training.features import FEATURE_CODE, FeatureSource, FeatureStore
 from zoo.training.process_group import ALONE, ProcessGroup
+from zoo.training.settings import FINE_TUNING
 from zoo.training.trainer import Trainer
 
 TRAINING_CODE = (
-    "audio",
+    *FEATURE_CODE,
     "augment",
-    "models",
     "training",
-    "pooling.py",
     "evaluation",
     "data/splits.py",
     "data/recordings.py",
@@ -30,54 +34,68 @@ TRAINING_CODE = (
 
 
 class Workspace:
-    """`device` replaces the recipe's, for a process that only plans the work.
+    """`device` replaces the recipe's, for a process that only plans the work. Loading builds no built-in network.
 
-    `fingerprint` covers the settings, audio, labels, weights and code: all that a result depends on.
+    `specs` are the backbone, those that it joins, or the candidates of `auto`, by name. `fingerprint` covers the
+    settings, audio, labels, weights and code: all that a result depends on.
     """
 
-    trainer: Trainer
+    experiment: Experiment
+    specs: dict[str, BackboneSpec]
+    source: FeatureSource
     meter: Meter
     fingerprint: str
-    building: Cost
 
     def __init__(self, processes: ProcessGroup = ALONE, device: str | None = None) -> None:
         self.processes, self._device, self._idle_mib = processes, device, settled_ram_mib()
         self._loaded: tuple[str, int] | None = None
 
-    def load(self, experiment: Experiment, seed: int, expected: str | None = None) -> "Workspace":
-        """Raises if the networks that are built here do not have the `expected` fingerprint."""
+    def load(self, experiment: Experiment, seed: int, accelerated: bool, expected: str | None = None) -> "Workspace":
+        """`accelerated` is whether the tasks get a GPU. Raises unless this process finds the `expected` fingerprint."""
         if self._loaded != (experiment.id, seed):
             self._loaded = None
-            if vars(self).pop("trainer", None):
+            if vars(self).pop("source", None):
                 gc.collect()  # The last networks may be held in reference cycles.
-            self._build(experiment, seed)
+            self._describe(experiment, seed, accelerated)
             self._loaded = experiment.id, seed
         if expected not in (None, self.fingerprint):
             raise ZooError(f"The node {socket.gethostname()} has other weights or code than the one that leads.")
         return self
 
-    def _build(self, experiment: Experiment, seed: int) -> None:
-        combination = experiment.combination
-        settings = combination.train.model_copy(update={"device": self._device or combination.train.device})
-        kind = pick_device(settings.device).type
-        accelerator = None if kind == "cpu" else getattr(torch, kind)
-        if accelerator:
-            accelerator.empty_cache()
-        self.meter = Meter(max(0, settled_ram_mib() - self._idle_mib), accelerator)
-        with self.meter.measuring() as self.building:
-            store = FeatureStore(experiment.examples, combination.parts, settings, seed, experiment.backgrounds)
-            self.trainer = resolve_name(experiment.task.trainer)(store, combination.parts["head"], self.processes)
-        networks = [part for backbone in store.backbone.parts for part in (backbone, backbone.front)]
-        components = code_digest(*networks, self.trainer.head_class, *store.pipeline.steps)
-        # Augmentation is drawn once with a cached prefix and in each epoch without, and the cache's size decides.
-        cuts = []
-        for part in store.backbone.parts if store.pipeline.changes_input and not settings.frozen else ():
-            own = store.with_parts([part])
-            for fold in experiment.folds_to_fit:
-                own.fit_window(fold.train)
-                cuts.append(own.cut)
-        code = __version__, package_digest(*TRAINING_CODE), components
-        backgrounds = [one.identity.digest for found in experiment.backgrounds.values() for one in found.recordings]
-        self.fingerprint = digest(
-            combination.key, experiment.corpus.digest, backgrounds, store.backbone.weights_digest, code, cuts
+    def _describe(self, experiment: Experiment, seed: int, accelerated: bool) -> None:
+        parts, settings = experiment.combination.parts, experiment.combination.train
+        device = pick_device(self._device or (settings.device if accelerated else "cpu"))
+        if library := accelerator(device):
+            library.empty_cache()
+        self.experiment, self.meter = experiment, Meter(max(0, settled_ram_mib() - self._idle_mib), library)
+        if parts["backbone"]["name"] == "auto":
+            self.specs = Candidates(parts["backbone"]["of"], seed)
+        else:
+            self.specs = {str(index): spec for index, spec in enumerate(describe_parts(parts["backbone"], seed))}
+        self.source = FeatureSource(
+            corpus=experiment.examples,
+            cleanup=Cleanup(**parts["cleanup"]),
+            augment=parts["augment"],
+            backgrounds=experiment.backgrounds,
+            seed=seed,
+            device=device,
+            in_torch=accelerated or settings.has_frozen_blocks,
         )
+        pipeline = Pipeline(parts["augment"])
+        # Augmentation is drawn once with a cached prefix and in each epoch without, and the cache's size decides.
+        room = limit_bytes() if pipeline.changes_input and settings.has_frozen_blocks else None
+        code = __version__, package_digest(*TRAINING_CODE), code_digest(experiment.head_class, *pipeline.steps)
+        backgrounds = [one.identity.digest for found in experiment.backgrounds.values() for one in found.recordings]
+        weights = [spec.weights_key for spec in self.specs.values()]
+        self.fingerprint = digest(
+            experiment.combination.key, experiment.corpus.digest, backgrounds, weights, code, room
+        )
+
+    def store(self, backbones: Sequence[str], train: Rows) -> FeatureStore:
+        specs, settings = [self.specs[name] for name in backbones], self.experiment.combination.train
+        rate = settings.lr or {**FINE_TUNING, **specs[0].fine_tuning}["lr"]
+        return FeatureStore(self.source, specs, settings.model_copy(update={"lr": rate}), train)
+
+    def trainer(self, backbones: Sequence[str], train: Rows) -> Trainer:
+        head = self.experiment.combination.parts["head"]
+        return resolve_name(self.experiment.task.trainer)(self.store(backbones, train), head, self.processes)

@@ -3,14 +3,14 @@
 import hashlib
 import inspect
 import json
+import re
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from types import CodeType
 from typing import Any
 
 import xxhash
-
-from zoo.audio.listing import list_folder
 
 STAMP = "_zoo_source"
 SAMPLE_BYTES = 1 << 14
@@ -47,18 +47,24 @@ def stamp_of(path: Path) -> Stamp:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def stamps_below(place: str | Path | None) -> dict[str, Stamp]:
-    """Of a file, or of all that are in a folder."""
-    listing = list_folder(root := Path(place).expanduser()) if place else None
-    paths = [root, *listing.audio, *listing.others] if listing else []
-    return {str(path): stamp_of(path) for path in paths if path.is_file()}
+def arrays_digest(arrays: Iterable[Any]) -> str:
+    """A checksum of weights, whatever a library calls or orders them."""
+    return digest(sorted(xxhash.xxh3_128_hexdigest(array.tobytes()) for array in arrays))
+
+
+def _source_digest(file: Path) -> str:
+    """Comments and blank lines do not count."""
+    lines = (
+        re.sub(rb"(^\s*|  )#( .*)?$", b"", line) if b"#" in line else line for line in file.read_bytes().splitlines()
+    )
+    return xxhash.xxh3_128_hexdigest(b"\n".join(filter(None, lines)))
 
 
 @cache
 def package_digest(*names: str) -> str:
-    """A key for the source of some of the zoo's folders and files."""
+    """A key for the code in some of the zoo's folders and files."""
     places = [Path(__file__).parents[1] / name for name in names]
-    return digest([file_digest(file) for place in places for file in sorted(place.rglob("*.py")) or [place]])
+    return digest([_source_digest(file) for place in places for file in sorted(place.rglob("*.py")) or [place]])
 
 
 def _outline(value: object) -> object:
@@ -72,7 +78,7 @@ def _source(owner: Any) -> str:
     if STAMP in vars(owner):
         return vars(owner)[STAMP]
     try:
-        key = file_digest(Path(inspect.getfile(owner)))
+        key = _source_digest(Path(inspect.getfile(owner)))
     except (TypeError, OSError):  # Built in, or typed in a notebook.
         key = digest([_outline(m.__code__) for m in vars(owner).values() if inspect.isfunction(m)])
     if getattr(owner, "__module__", None) == "__main__":  # It reaches a Ray worker without its file.

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 
+import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from safetensors import SafetensorError
@@ -105,10 +106,26 @@ def _write_description(folder: Path, config: ModelConfig) -> None:
         write_text(readme, card(config.model_dump()))
 
 
+def with_prefix(parts: Mapping[str, Weights]) -> Weights:
+    return {f"{prefix}.{name}": value for prefix, weights in parts.items() for name, value in weights.items()}
+
+
+def within(weights: Weights, prefix: str) -> Weights:
+    return {name.removeprefix(f"{prefix}."): value for name, value in weights.items() if name.startswith(f"{prefix}.")}
+
+
+def fitting(weights: Weights, expected: Weights) -> list[NDArray[Any]]:
+    """The `weights` in the order of the `expected` ones, whose names and shapes they must have."""
+    found, wanted = ({name: value.shape for name, value in own.items()} for own in (weights, expected))
+    if found != wanted:
+        raise ValueError(f"it needs {wanted}, and they are {found}")
+    return [weights[name].astype(np.float32, copy=False) for name in expected]
+
+
 def write_model(folder: Path, config: ModelConfig, weights: Weights) -> None:
     """Any other files in the folder stay."""
     with replacing(folder / "model.safetensors") as draft:
-        draft.write_bytes(save(dict(weights)))
+        draft.write_bytes(save({name: np.asarray(value, order="C") for name, value in weights.items()}))
     _write_description(folder, config)
 
 

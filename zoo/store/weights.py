@@ -2,10 +2,19 @@
 
 from contextlib import nullcontext, suppress
 from pathlib import Path
+from typing import Any
+
+from safetensors.numpy import save
 
 from zoo.errors import ZooError
 from zoo.progress import is_silenced
-from zoo.store.places import provided
+from zoo.store.atomic import replacing
+from zoo.store.digest import digest, file_digest
+from zoo.store.places import cache_dir, provided
+from zoo.store.saved import Weights, read_weights
+
+# Of a checkpoint's folder, these decide what its network computes.
+NETWORK_FILES = "*.safetensors", "*.bin", "config.json", "preprocessor_config.json", "*.py", "variables/*"
 
 
 def local_weights(reference: str) -> Path | None:
@@ -20,6 +29,41 @@ def local_weights(reference: str) -> Path | None:
 def hub_id(reference: str) -> str | None:
     """`reference`, if it names a repository and not a place on this machine."""
     return reference if reference.count("/") == 1 and not Path(reference).expanduser().exists() else None
+
+
+def own_config(weights: str, config: dict[str, Any] | None) -> dict[str, Any] | None:
+    """The sizes of a network from scratch, or None if it has a checkpoint."""
+    if weights == "none":
+        # transformers takes these keys as the name of a kernel to download and run.
+        return {key: value for key, value in (config or {}).items() if "_implementation" not in key}
+    if config:
+        raise ZooError("backbone.config sets the size of a network from scratch, so it goes with weights: none.")
+    return None
+
+
+def weights_digest(source: Path) -> str:
+    files = [file for pattern in NETWORK_FILES for file in sorted(source.glob(pattern))] or [source]
+    try:
+        return digest(list(map(file_digest, files)))
+    except OSError as error:
+        raise ZooError(f"There are no weights in {source}: {error.strerror}.") from None
+
+
+def read_pickled(path: Path) -> Weights:
+    """A file of torch's. Only the first reading needs torch, and leaves a copy in the cache."""
+    converted = cache_dir() / "downloads" / f"{weights_digest(path)}.safetensors"
+    with suppress(ZooError):
+        return read_weights(converted)
+    import torch
+
+    try:
+        tensors = torch.load(path, map_location="cpu", weights_only=True)
+        arrays = {name: tensor.float().contiguous().numpy() for name, tensor in tensors.items()}
+    except Exception:  # pickle's, zipfile's and torch's own.
+        raise ZooError(f"{path} is not a file of torch's weights.") from None
+    with suppress(OSError), replacing(converted) as draft:
+        draft.write_bytes(save(arrays))
+    return arrays
 
 
 def weights_folder(reference: str, *optional: str, older_format: bool = False) -> Path:

@@ -1,33 +1,35 @@
 """Training a classifier: the choice of backbone, a linear head in closed form, calibration and familiarity."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
+from zoo.arrays import Array
 from zoo.audio.training_range import peak_db
-from zoo.data.splits import NO_ROWS, Fold, Rows, inner_parts
+from zoo.data.splits import NO_ROWS, Rows, inner_parts
 from zoo.errors import ZooError, examples
 from zoo.evaluation.balance import is_unbalanced
 from zoo.evaluation.calibration import fit_temperature, fit_thresholds, log_loss
 from zoo.evaluation.classification import decide
 from zoo.evaluation.held_out import Predictions
-from zoo.models.auto import Auto
-from zoo.models.classifier import HEAD_BATCH, Classifier
-from zoo.models.head import Head
-from zoo.models.heads.linear import Linear
-from zoo.models.predictor import configure
+from zoo.models.familiarity import Familiarity
+from zoo.models.linear import Linear
+from zoo.models.predictor import HEAD_BATCH, Classifier, FittedHead, configure
 from zoo.parallel import chunks
 from zoo.registry import heads
 from zoo.store.saved import NEVER
-from zoo.training.choice import Choice, choose
-from zoo.training.features import FeatureStore
+from zoo.training.choice import TAGGER, Comparison, compare, has_speech
 from zoo.training.level import LEVEL_MATTERS, level_beats_model
-from zoo.training.objective import ClipObjective, Objective
-from zoo.training.probe import Array, ProbeRows, fit_probe, gather
-from zoo.training.settings import FINE_TUNING, TrainSettings
+from zoo.training.probe import fit_probe
+from zoo.training.probe_rows import ProbeRows, gather
+from zoo.training.settings import TrainSettings
 from zoo.training.trainer import NOT_FINITE, Calibration, Fitted, Trainer, median_of
+
+if TYPE_CHECKING:
+    from zoo.training.objective import Objective
 
 INNER_FOLDS = 4
 NAMED_CLASSES = 100
@@ -56,82 +58,63 @@ class ClassifierTrainer(Trainer[Classifier]):
         even = len(train) - counts if self.multi_label else counts[counts > 0].mean()
         return (np.maximum(even, 1) / np.maximum(counts, 1)).astype(np.float32)
 
-    def _probe_rows(
-        self,
-        store: FeatureStore,
-        head: Head,
-        train: Rows,
-        validation: Rows,
-        copies: int,
-        degraded: Collection[int] = (),
-    ) -> ProbeRows:
-        """The data's own validation clips, if it has any, stand in for the inner folds."""
-        inner = inner_parts(self.corpus, train, [1] * INNER_FOLDS, self.seed)
-        parts = np.full_like(inner, -1) if len(validation) else inner
-        rows = gather(store, head, train, parts, validation, copies, degraded)
-        if self._balances(train):
-            rarity = (rows.targets * torch.from_numpy(self._class_weights(train))).amax(dim=1)
-            rows.weights, rows.balanced = rows.weights * torch.where(rarity > 0, rarity, 1), True
-        return rows
+    def _inner_folds(self, rows: Rows) -> Rows:
+        return inner_parts(self.corpus, rows, [1] * INNER_FOLDS, self.seed)
 
-    def _probe(self, head: Linear, train: Rows, validation: Rows) -> tuple[Rows, Array]:
-        copies = 1 + max(self.store.views, self.settings.views * self.store.pipeline.mixes)
-        widths = [stop - start for start, stop in head.spans] if head.spans else self.store.widths(int(train[0]))
-        rows = self._probe_rows(self.store, head, train, validation, copies, self.store.degraded)
-        best = fit_probe(head, rows, widths, self.seed)
-        return best.clips, best.logits
+    def _weighted(self, rows: ProbeRows, train: Rows) -> ProbeRows:
+        if not self._balances(train):
+            return rows
+        rarity = (rows.targets * self._class_weights(train)).max(axis=1)
+        return replace(rows, weights=rows.weights * np.where(rarity > 0, rarity, 1), balanced=True)
 
-    def with_backbone_for(self, fold: Fold) -> tuple["ClassifierTrainer", Choice | None]:
-        """Itself; or for `backbone: auto`, a trainer for what does best on a sample of the fold's training clips."""
-        if not isinstance(auto := self.store.backbone, Auto):
-            return self, None
-
-        def rows_of(store: FeatureStore, clips: Rows) -> ProbeRows:
-            return self._probe_rows(store, Head(store.shape.pooled), clips, NO_ROWS, 1)
-
+    def compare(self, names: Sequence[str], clips: Rows) -> Comparison:
+        """Which of the store's backbones, frozen, do best on some of the training clips."""
+        rows = self._weighted(gather(self.store, lambda x: x, clips, self._inner_folds(clips)), clips)
+        widths = dict(zip(names, self.store.widths(int(clips[0])), strict=True))
+        is_tagged = names[0] == TAGGER and self.store.specs[0].options["weights"] == "audioset"
+        is_spoken = not is_tagged or has_speech(self.store, rows.x[:], self.corpus.dataset.targets[clips])
         may_join = self.settings.frozen and self.head_class.needs == "pooled"
-        choice = self.processes.broadcast(choose(self.store, fold.train, rows_of, may_join))
-        chosen = self.store.with_parts([auto.built[name] for name in choice.names])
-        lr = self.settings.lr or {**FINE_TUNING, **chosen.backbone.fine_tuning}["lr"]
-        chosen.settings = self.settings.model_copy(update={"lr": lr})
-        chosen.fill_for(chosen.items_for(fold), self.head_class.needs)
-        return ClassifierTrainer(chosen, self.head_spec, self.processes), choice
+        return replace(compare(rows, widths, self.corpus.group_ids, may_join), has_speech=is_spoken)
 
     def _soften(self, head: Linear, train: Rows) -> None:
         """Makes a probe as sure as smoothed labels allow. Otherwise fine-tuning bends the backbone to that end."""
         if self.settings.frozen or self.multi_label or not self.settings.label_smoothing:
             return
-        with torch.no_grad():
-            clips = chunks((self.store.get((int(row), 0), "pooled") for row in train), HEAD_BATCH)
-            logits = torch.cat([head.of_clips(some) for some in clips]).cpu().numpy()
-            truth = self.corpus.dataset.targets[train]
-            temperature, _ = fit_temperature(logits, truth, False, self.settings.label_smoothing)
-            for parameter in head.layer.parameters():
-                parameter.div_(temperature)
+        logits = np.concatenate(list(map(head.array_logits, chunks(self.store.of_clips(train, "pooled"), HEAD_BATCH))))
+        truth = self.corpus.dataset.targets[train]
+        temperature, _ = fit_temperature(logits, truth, False, self.settings.label_smoothing)
+        head.weight /= temperature
+        head.bias /= temperature
 
-    def _objective(self, train: Rows, settings: TrainSettings) -> Objective:
+    def objective(self, train: Rows, settings: TrainSettings) -> "Objective":
+        from zoo.training.objective import ClipObjective
+
         return ClipObjective(self.corpus.dataset, self._class_weights(train), settings.label_smoothing)
 
-    def _set_aside(self, train: Rows, head: Head) -> Rows:
-        if self.settings.frozen and isinstance(head, Linear):  # It has inner folds instead.
+    def _set_aside(self, train: Rows) -> Rows:
+        if self.settings.frozen and self.is_linear:  # It has inner folds instead.
             return NO_ROWS
         share = self.settings.validation
         return train[inner_parts(self.corpus, train, [1 - share, share], self.seed) == 1]
 
-    def _new_model(self, head: Head, train: Rows) -> Classifier:
-        backbone, dataset = self.store.backbone, self.corpus.dataset
-        slow_down = backbone.front.cleanup.slow_down
+    def _new_model(self, head: FittedHead, train: Rows) -> Classifier:
+        extractors, dataset, slow_down = self.store.extractors, self.corpus.dataset, self.store.source.cleanup.slow_down
         shortest_s, longest_s = float(np.clip(0.5 / slow_down, 0.01, 0.5)), 30 / slow_down
         clip_s = float(np.clip(np.median(self.corpus.seconds[train]), shortest_s, longest_s))
-        own = {"multi_label": self.multi_label, "shape": self.store.shape, "clip_s": clip_s, "channel": dataset.channel}
-        return Classifier(backbone, head, configure(backbone, self.head_spec, dataset.labels, **own))
+        own = {"multi_label": self.multi_label, "clip_s": clip_s, "channel": dataset.channel}
+        return Classifier(extractors, head, configure(extractors, self.head_spec, dataset.labels, **own))
 
-    def _solve(self, fitted: Fitted[Classifier], train: Rows, validation: Rows) -> bool:
-        if not isinstance(head := fitted.model.head, Linear):
-            return False
-        fitted.inner, fitted.inner_logits = self._probe(head, train, validation)
+    def _solve(self, fitted: Fitted[Classifier], train: Rows, validation: Rows) -> None:
+        """The data's own validation clips, if it has any, stand in for the inner folds."""
+        store = self.store
+        head: Any = fitted.model.head
+        copies = 1 + max(store.cached_views, self.settings.views * store.views.pipeline.mixes)
+        widths = [stop - start for start, stop in head.spans] if head.spans else store.widths(int(train[0]))
+        parts = np.full_like(train, -1) if len(validation) else self._inner_folds(train)
+        rows = gather(store, head.select, train, parts, validation, copies, store.degraded)
+        best = fit_probe(head, self._weighted(rows, train), train, widths, self.seed)
+        fitted.inner, fitted.inner_logits = best.clips, best.logits
         self._soften(head, train)
-        return True
 
     def _calibrate(self, fitted: Fitted[Classifier], borrowed: Calibration) -> Calibration:
         config, truth = fitted.model.config, self.corpus.dataset.targets[fitted.inner]
@@ -149,7 +132,7 @@ class ClassifierTrainer(Trainer[Classifier]):
         config.temperature = temperature or 1.0
         if self.multi_label:
             if len(truth):
-                thresholds = fit_thresholds(fitted.model.activate(torch.from_numpy(fitted.inner_logits)).numpy(), truth)
+                thresholds = fit_thresholds(fitted.model.activate(fitted.inner_logits), truth)
             # A class that most folds could not learn has been lucky in this one fit.
             thresholds = thresholds and [
                 NEVER if max(pair) > 1 else pair[0]
@@ -175,12 +158,11 @@ class ClassifierTrainer(Trainer[Classifier]):
         targets, shuffled = self.corpus.dataset.targets, np.random.default_rng(self.seed).permutation(train)
         each = max(FAMILIAR_CLIPS // targets.shape[1], FAMILIAR_EACH_AT_LEAST)
         rows = np.unique(np.concatenate([shuffled[members][:each] for members in targets[shuffled].T]))
-        parts = inner_parts(self.corpus, rows, [1] * INNER_FOLDS, self.seed)
         own = list(self._features(model, self.processes.shard(rows), "pooled"))
-        pooled = torch.stack(list(chain.from_iterable(self.processes.gather(own))))
+        pooled = np.stack(list(chain.from_iterable(self.processes.gather(own))))
         quiet = np.quantile([self.corpus.audio_info[row].peak for row in train], 0.01) / 2
         model.config.silent_below = min(float(quiet), LOUDEST_SILENCE)
-        model.familiarity.fit(pooled, torch.from_numpy(targets[rows]), torch.from_numpy(parts))
+        model.familiarity = Familiarity.fitted(pooled, targets[rows], self._inner_folds(rows))
 
     def predict(self, model: Classifier, rows: Rows) -> Predictions:
         own = self.processes.shard(rows)

@@ -10,9 +10,10 @@ from torch.utils.data import DataLoader, Dataset
 
 from zoo.augment.pipeline import Example
 from zoo.data.splits import Rows
-from zoo.training.features import DEGRADED, FeatureStore
+from zoo.training.features import FeatureStore
 from zoo.training.lost_events import without_lost_events
 from zoo.training.settings import MAX_STEP_S
+from zoo.training.views import DEGRADED, Item
 
 
 @dataclass
@@ -26,9 +27,12 @@ class TrainingData(Dataset[Example]):
     feeds: str
     target: Callable[[int], torch.Tensor]
 
+    def _cached(self, item: Item, kind: str) -> torch.Tensor:
+        return torch.from_numpy(self.store.get(item, kind))
+
     def _view(self, row: int, epoch: int) -> int:
         """A clip's views take turns. A degraded one gets one turn in four, about the weight that it has in ridge."""
-        views = list(range(self.store.views + 1))
+        views = list(range(self.store.cached_views + 1))
         views = 3 * views + [DEGRADED] * len(views) if row in self.store.degraded else views
         return views[(row + epoch) % len(views)] if epoch else 0
 
@@ -36,7 +40,7 @@ class TrainingData(Dataset[Example]):
         if view != DEGRADED or not self.store.shape.depths:
             return self.target(row)
         steps, width = self.store.shape.depths[0]  # A detector's first depth is the spectrogram, if there is one.
-        clean, degraded = (self.store.get((row, own), "pooled")[: steps * width] for own in (0, DEGRADED))
+        clean, degraded = (self._cached((row, own), "pooled")[: steps * width] for own in (0, DEGRADED))
         return without_lost_events(self.target(row), clean.view(steps, width), degraded.view(steps, width))
 
     def __getitem__(self, index: tuple[int, int]) -> Example:
@@ -44,13 +48,14 @@ class TrainingData(Dataset[Example]):
         view = self._view(row, epoch)
         item = row, view
         if self.feeds == "hidden":
-            example = {"x": store.get(item, "hidden"), "summary": store.get(item, "summary")}
+            example = {"x": self._cached(item, "hidden"), "summary": self._cached(item, "summary")}
         elif self.feeds == "windows":
-            inputs = store.view_inputs(item) if view == DEGRADED or not epoch else store.inputs(row, (0, epoch))
-            example = {"x": torch.cat(list(inputs(store.backbone)))}
+            is_drawn = epoch and view != DEGRADED
+            audio = store.views.augmented(row, (0, epoch)) if is_drawn else store.views.audio(item, store.highest_hz)
+            example = {"x": torch.from_numpy(np.concatenate(list(store.extractors[0].spectrograms(audio))))}
         else:
-            example = {"x": store.get(item, self.feeds)}
-        most = max(1, MAX_STEP_S * store.backbone.front.rate // store.backbone.front.hop)
+            example = {"x": self._cached(item, self.feeds)}
+        most = max(1, MAX_STEP_S * store.fronts[0].rate // store.fronts[0].hop)
         if self.feeds in ("hidden", "windows") and (spare := len(example["x"]) - most) > 0:
             first = np.random.default_rng([store.seed, row, epoch]).integers(spare + 1)
             example = {name: value[first : first + most] for name, value in example.items()}

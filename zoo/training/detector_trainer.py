@@ -16,9 +16,7 @@ from zoo.errors import ZooError, examples
 from zoo.evaluation.detection import concatenated, judge_recording
 from zoo.evaluation.held_out import Predictions
 from zoo.evaluation.operating_point import CHOICES, LEAST_ALARMS, Validation, choose_postprocessing
-from zoo.models.detector import Detector
-from zoo.models.head import Head
-from zoo.models.predictor import configure
+from zoo.models.predictor import Detector, FittedHead, configure
 from zoo.parallel import chunks
 from zoo.registry import frame_heads
 from zoo.training.objective import FrameObjective
@@ -34,35 +32,33 @@ class DetectorTrainer(Trainer[Detector]):
     heads = frame_heads
     corpus: Windows
 
-    def _objective(self, train: Rows, settings: TrainSettings) -> FrameObjective:
+    def objective(self, train: Rows, settings: TrainSettings) -> FrameObjective:
         return FrameObjective(self.corpus)
 
-    def _set_aside(self, train: Rows, head: Head) -> Rows:
+    def _set_aside(self, train: Rows) -> Rows:
         share, groups = self.settings.validation, self.corpus.group_ids[train]
         if len(set(groups[self.corpus.dataset.targets[train].any(axis=1)])) * share < 2:
             groups = np.arange(len(train)) // max(len(train) // STRETCHES, 1)
         return train[inner_parts(self.corpus, train, [1 - share, share], self.seed, groups) == 1]
 
-    def _new_model(self, head: Head, train: Rows) -> Detector:
+    def _new_model(self, head: FittedHead, train: Rows) -> Detector:
         dataset = self.corpus.dataset
         if not dataset.targets[train].any():
             raise ZooError("The training part of the split has no events.")
         config = configure(
-            self.store.backbone,
+            self.store.extractors,
             self.head_spec,
             dataset.labels,
             multi_label=True,
-            shape=self.store.shape,
-            clip_s=WINDOW_S / self.store.backbone.front.cleanup.slow_down,
+            clip_s=WINDOW_S / self.store.source.cleanup.slow_down,
             channel=dataset.channel,
             postprocessing=[Postprocessing()] * len(dataset.labels),
         )
-        return Detector(self.store.backbone, head, config)
+        return Detector(self.store.extractors, head, config)
 
     def _window_logits(self, model: Detector, rows: Rows) -> Iterator[tuple[int, torch.Tensor]]:
         for some in chunks(zip(rows.tolist(), self._features(model, rows, "pooled"), strict=True), WINDOWS_AT_ONCE):
-            with torch.no_grad():
-                logits = model.head.of_clips([features for _, features in some]).cpu()
+            logits = torch.from_numpy(model.head.array_logits([features for _, features in some]))
             if not logits.isfinite().all():
                 raise ZooError(NOT_FINITE)
             yield from zip((row for row, _ in some), logits, strict=True)

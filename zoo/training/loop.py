@@ -18,10 +18,8 @@ from torch import Tensor
 from zoo.augment.pipeline import Example
 from zoo.data.splits import Rows
 from zoo.errors import ZooError
-from zoo.models.device import has_fast_bf16, is_out_of_memory, seed_torch
-from zoo.models.extraction import ACCELERATOR_BATCHES
-from zoo.models.head import of_similar_length
-from zoo.parallel import chunks, cores
+from zoo.models.torch_encoder import ACCELERATOR_BATCHES, is_out_of_memory
+from zoo.parallel import chunks, cores, of_similar_length
 from zoo.progress import progress, say, warn
 from zoo.store.atomic import replacing
 from zoo.training.data import TrainingData
@@ -46,6 +44,19 @@ class Progress:
     best_loss: float = math.inf
     seconds: float = 0.0
     initial_accuracy: float | None = None  # On training examples, where there is no validation.
+
+
+def seed_torch(seed: int, device: str | torch.device) -> None:
+    """`torch.manual_seed` would also seed devices that the zoo is not using."""
+    torch.default_generator.manual_seed(seed)
+    if torch.device(device).type != "cpu":
+        torch.get_device_module(device).manual_seed(seed)
+
+
+def has_fast_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def _on_cpu(named: Iterable[tuple[str, Tensor]]) -> dict[str, Tensor]:
@@ -93,6 +104,7 @@ class Loop:
         settings: TrainSettings,
         objective: Objective,
         processes: ProcessGroup,
+        backbone_batch: int,
     ) -> None:
         self.trainable, self.settings, self.objective, self.processes = trainable, settings, objective, processes
         self.device = trainable.head.mean.device
@@ -100,11 +112,11 @@ class Loop:
         self.micro_batch = settings.micro_batch or settings.batch_size
         if trainable.backbone and not settings.micro_batch and not trainable.learns_batch_statistics:
             roomy = 2 if self.device.type == "cpu" else ACCELERATOR_BATCHES
-            self.micro_batch = roomy * trainable.backbone.batch
+            self.micro_batch = roomy * backbone_batch
         self.resumed_s = 0.0
         self.on_epoch: Callable[[dict[str, float]], None] = lambda _: None
         # A pretrained backbone comes with a fitted head. That is epoch zero, which a later one has to beat.
-        self.starts_fitted = bool(trainable.backbone and trainable.backbone.pretrained)
+        self.starts_fitted = bool(trainable.backbone and trainable.pretrained)
         self.keeps_best = self.starts_fitted or bool(settings.patience)
 
     def _precision(self) -> AbstractContextManager[Any]:
@@ -188,7 +200,7 @@ class Loop:
         """Trains on `rows` in their order, as epoch `number`."""
         self.trainable.train()
         batches, totals = self._batched(rows), torch.zeros(2)
-        pipeline, share = examples.store.pipeline, self.processes.shard
+        pipeline, share = examples.store.views.pipeline, self.processes.shard
         # A clip may be mixed with any other of its batch, so then each process loads them all.
         loaded = self._loaded(examples, batches if pipeline.mixes else list(map(share, batches)), number)
         for step, (batch, whole) in enumerate(zip(loaded, map(len, batches), strict=True)):

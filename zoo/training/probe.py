@@ -4,111 +4,53 @@ Least squares treats every class as equally far from every other. Linear discrim
 which helps where a few classes are much alike, as emotions are. Both are linear, so the head is still one layer.
 """
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from zoo.data.splits import Rows, sample
+from zoo.arrays import Array
+from zoo.data.splits import Rows
 from zoo.evaluation.balance import balancing_weights
 from zoo.evaluation.calibration import fit_temperature, log_loss
-from zoo.models.head import Head
-from zoo.models.heads.linear import Linear
-from zoo.training.features import DEGRADED, FeatureStore
+from zoo.models.linear import Linear
+from zoo.training.probe_rows import ProbeRows
 from zoo.training.ridge import Ridge
+from zoo.training.views import DEGRADED
 
-Array = NDArray[np.float32]
-# The inner folds use at most this many clips and rows, so their cost stops growing. The final fit uses all.
-MAX_INNER_CLIPS, MAX_INNER_ROWS = 3000, 6000
 PENALTIES = (0.001, 0.01, 0.1, 1.0, 10.0, 100.0)  # For features of unit length on average, so they suit any width.
 FIRST_PENALTY = 2
 LOGIT_SCALE = 10.0  # Gives logits of a usual size before calibration.
-# A degraded view's weight, beside 1 for its clip. It is the higher one if the inner folds lose over this much accuracy
-# on those views, as they do where classes differ mainly in the band that is taken away.
-DEGRADED_WEIGHT, RAISED_WEIGHT, TOLERATED_LOSS = 0.3, 3.0, 0.1
+# Degraded views weigh more if the inner folds lose over this much accuracy on them, as they do where classes differ
+# mainly in the band that is taken away.
+TOLERATED_LOSS = 0.1
 SHRINKAGE = 0.3  # Of the scores' covariance within a class, towards a sphere.
 
 
-@dataclass
-class ProbeRows:
-    """A row for each view of each training clip, then the validation clips."""
+class Scaling(NamedTuple):
+    """`units` further divide the standardised features, so that each backbone has one share of a unit length."""
 
-    clips: Rows
-    copies: Rows  # 0 is the clip as it is, which alone is fit to be scored.
-    x: Tensor  # [rows, features]
-    targets: Tensor  # [rows, classes]
-    weights: Tensor  # A clip's copies share its weight. 0 for a validation clip, which is never learnt from.
-    parts: Rows  # The inner fold that holds a row out; -1 for none.
-    multi_label: bool = False
-    balanced: bool = False  # Whether each class is to count equally.
-
-    def ridge(self, gram: Tensor | None = None) -> Ridge:
-        return Ridge(self.x, self.targets, self.weights, torch.from_numpy(self.parts), gram)
-
-    def with_degraded_raised(self) -> "ProbeRows":
-        factors = torch.where(torch.from_numpy(self.copies == DEGRADED), RAISED_WEIGHT / DEGRADED_WEIGHT, 1.0)
-        return replace(self, weights=self.weights * factors)
-
-    def for_inner_folds(self, seed: int) -> "ProbeRows":
-        """Every combination takes the same clips, so that nested selection compares like with like."""
-        targets = np.zeros((self.clips.max() + 1, self.targets.shape[1]), bool)
-        targets[self.clips[self.copies == 0]] = self.targets[self.copies == 0].numpy() > 0.5
-        clips, copies = sample(np.unique(self.clips), targets, MAX_INNER_CLIPS, seed), self.copies.max() + 1
-        kept = min(copies, max(1, MAX_INNER_ROWS // len(clips)))
-        rows = np.flatnonzero(np.isin(self.clips, clips) & (self.copies < kept))
-        if len(rows) == len(self.clips):
-            return self
-        fields = {name: getattr(self, name)[rows] for name in ("clips", "copies", "x", "targets", "parts")}
-        makeup = torch.where(torch.from_numpy(self.copies[rows] == DEGRADED), 1.0, float(copies / kept))
-        return replace(self, **fields, weights=self.weights[rows] * makeup)
+    mean: Array
+    scale: Array
+    units: Array
 
 
-def gather(
-    store: FeatureStore,
-    head: Head,
-    train: Rows,
-    parts: Rows,
-    validation: Rows,
-    copies: int,
-    degraded: Collection[int] = (),
-) -> ProbeRows:
-    """Copies after the first are a clip's cached views, if any, blended if the recipe mixes.
-
-    The `degraded` clips have a row for that view too.
-    """
-    has_degraded = np.isin(train, list(degraded))
-    clips = np.concatenate([np.tile(train, copies), train[has_degraded], validation])
-    copy = np.concatenate([np.arange(copies).repeat(len(train)), np.full(has_degraded.sum(), DEGRADED), 0 * validation])
-    parts = np.concatenate([np.tile(parts, copies), parts[has_degraded], 0 * validation])
-    x = torch.empty(len(clips), len(head.mean))
-    for row, item in enumerate(zip(clips.tolist(), np.minimum(copy, store.views).tolist(), strict=True)):
-        x[row] = head.select(store.get(item, "pooled")[None])
-    weights = torch.where(torch.from_numpy(copy == DEGRADED), DEGRADED_WEIGHT, 1 / copies)
-    weights[len(clips) - len(validation) :] = 0
-    dataset = store.corpus.dataset
-    rows = ProbeRows(
-        clips, copy, x, torch.from_numpy(dataset.targets[clips]).float(), weights, parts, dataset.multi_label
-    )
-    rng = np.random.default_rng(store.seed)
-    # A blend stays within one inner fold, so that no fold is scored on a clip that it has learnt part of.
-    for part in np.unique(parts) if store.pipeline.mixes else ():
-        chosen = np.flatnonzero((parts == part) & (copy > 0))
-        examples = [{"x": x[i].clone(), "target": rows.targets[i].clone()} for i in chosen]
-        for i, blend in zip(chosen, store.pipeline.batch(examples, rng), strict=True):
-            x[i], rows.targets[i] = blend["x"], blend["target"]
-    return rows
+def standardise(rows: ProbeRows, clips: Rows, widths: list[int]) -> Scaling:
+    """Scales the `rows` by the statistics of some `clips`. `widths` are each backbone's number of features."""
+    mean, scale = rows.statistics(clips)
+    units = np.repeat(np.sqrt(np.float32(len(widths)) * np.array(widths, np.float32)), widths)
+    rows.shrink(mean, scale * units)
+    return Scaling(mean, scale, units)
 
 
-def standardise(x: Tensor, head: Head, widths: list[int]) -> Tensor:
-    """In place, so that each backbone's `widths` features have one share of a unit length. Returns the divisors."""
-    units = torch.cat([torch.full([width], float(width * len(widths)) ** 0.5) for width in widths])
-    x.sub_(head.mean.cpu()).div_(head.scale.cpu() * units)
-    return units
+class Layer(NamedTuple):
+    matrix: Array
+    shift: Any
+
+    def __call__(self, scores: Array) -> Array:
+        return scores @ self.matrix + self.shift
 
 
 class Link(NamedTuple):
@@ -121,40 +63,36 @@ class Link(NamedTuple):
     discriminant: float
     offset: float
 
-    def layer(self, lda: tuple[Tensor, Tensor] | None, shares: Tensor | float) -> tuple[Tensor | float, Tensor | float]:
-        if not (lda and self.discriminant):
-            return LOGIT_SCALE, -LOGIT_SCALE * self.offset * shares
-        matrix = torch.eye(len(lda[1])).lerp(lda[0], self.discriminant)
-        return LOGIT_SCALE * matrix, LOGIT_SCALE * (self.discriminant * lda[1] - self.offset * shares)
+    def layer(self, lda: Layer | None, shares: Array) -> Layer:
+        matrix, shift = np.eye(len(shares), dtype=np.float32), -self.offset * shares
+        if lda and self.discriminant:
+            matrix, shift = matrix + self.discriminant * (lda.matrix - matrix), shift + self.discriminant * lda.shift
+        return Layer(LOGIT_SCALE * matrix, LOGIT_SCALE * shift)
 
 
-def _apply(layer: tuple[Tensor | float, Tensor | float], scores: Tensor, shifted: bool = True) -> Tensor:
-    matrix, shift = layer
-    return (scores @ matrix if isinstance(matrix, Tensor) else scores * matrix) + shift * shifted
-
-
-def _discriminant(scores: Tensor, targets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-    """LDA of the training rows' scores as a matrix and a shift, scaled to the spread that the scores have."""
-    scores, targets, weights = scores.double(), targets.double(), weights.double() / weights.sum()
+def _discriminant(*learnt: Array) -> Layer:
+    """LDA of the training rows' scores, targets and weights, scaled to the spread that the scores have."""
+    scores, targets, weights = (own.astype(np.float64) for own in learnt)
+    weights /= weights.sum()
     priors, classes = weights @ targets, targets.shape[1]
-    means = (targets.T * weights) @ scores / priors.clamp(min=1e-12)[:, None]
+    means = (targets.T * weights) @ scores / priors.clip(min=1e-12)[:, None]
     residuals = scores - targets @ means
     within = (residuals.T * weights) @ residuals
-    within += (SHRINKAGE * within.trace() / classes + 1e-9) * torch.eye(classes)
-    matrix = torch.linalg.solve(within, means.T)
-    shift = priors.clamp(min=1e-12).log() - (means * matrix.T).sum(dim=1) / 2
+    within += (SHRINKAGE * within.trace() / classes + 1e-9) * np.eye(classes)
+    matrix = np.linalg.solve(within, means.T)
+    shift = np.log(priors.clip(min=1e-12)) - (means * matrix.T).sum(axis=1) / 2
     present = priors > 0
-    matrix, shift = matrix - matrix[:, present].mean(dim=1, keepdim=True), shift - shift[present].mean()
-    spreads = [own[:, present].std(dim=1, correction=0).mean() for own in (scores, scores @ matrix + shift)]
-    gain = spreads[0] / spreads[1].clamp(min=1e-12)
-    return (gain * matrix * present).float(), torch.where(present, gain * shift, -1).float()
+    matrix, shift = matrix - matrix[:, present].mean(axis=1, keepdims=True), shift - shift[present].mean()
+    before, after = (own[:, present].std(axis=1).mean() for own in (scores, scores @ matrix + shift))
+    gain = before / max(after, 1e-12)
+    return Layer((gain * matrix * present).astype(np.float32), np.where(present, gain * shift, -1).astype(np.float32))
 
 
-def _layers(rows: ProbeRows, ridge: Ridge, scores: Tensor, without: int | None, links: list[Link]) -> list[tuple]:
-    learnt = ridge.learnt(without)
-    needed = any(link.discriminant for link in links)
-    lda = _discriminant(scores[learnt], rows.targets[learnt], rows.weights[learnt]) if needed else None
-    return [link.layer(lda, 1.0 if rows.multi_label else rows.targets[learnt].mean(dim=0)) for link in links]
+def _layers(rows: ProbeRows, learnt: Rows, scores: Array, links: list[Link]) -> list[Layer]:
+    targets, is_needed = rows.targets[learnt], any(link.discriminant for link in links)
+    lda = _discriminant(scores[learnt], targets, rows.weights[learnt]) if is_needed else None
+    shares = np.ones(targets.shape[1], np.float32) if rows.multi_label else targets.mean(axis=0)
+    return [link.layer(lda, shares) for link in links]
 
 
 @dataclass
@@ -166,6 +104,7 @@ class Trial:
     clips: Rows
     logits: Array
     losses: Array
+    accuracy: float = 0.0  # How often such a clip's top class is right.
     degraded_loss: float = 0.0  # The accuracy that degraded views lose against their clips.
 
     @property
@@ -181,21 +120,20 @@ def _degraded_loss(rows: ProbeRows, is_right: NDArray[np.bool_]) -> float:
 
 def _try(rows: ProbeRows, ridge: Ridge, penalty: float, links: list[Link]) -> Trial:
     scored = np.flatnonzero((rows.parts >= 0) & (rows.copies == 0))
-    logits, truth = torch.zeros(len(links), len(scored), rows.targets.shape[1]), rows.targets[scored].numpy() > 0.5
-    top = np.zeros(len(rows.clips), int)
+    truth, top = rows.targets[scored] > 0.5, np.zeros(len(rows.clips), int)
+    logits = np.zeros((len(links), *truth.shape), np.float32)
     for part in np.unique(rows.parts[scored]).tolist():
         scores, own = ridge.scores(penalty, part), rows.parts[scored] == part
-        top[rows.parts == part] = scores.argmax(dim=1).numpy()[rows.parts == part]
-        logits[:, own] = torch.stack(
-            [_apply(one, scores[scored[own]]) for one in _layers(rows, ridge, scores, part, links)]
-        )
+        top[rows.parts == part] = scores[rows.parts == part].argmax(axis=1)
+        logits[:, own] = [layer(scores[scored[own]]) for layer in _layers(rows, ridge.learnt(part), scores, links)]
     weights = balancing_weights(truth) if rows.balanced and not rows.multi_label else np.ones(len(truth))
-    fits = [fit_temperature(own, truth, rows.multi_label, weights=weights) for own in logits.numpy()]
+    fits = [fit_temperature(own, truth, rows.multi_label, weights=weights) for own in logits]
     best = int(np.argmin([loss for _, loss in fits]))
     weights = weights * (truth.shape[1] if rows.multi_label else 1)  # A mean over many rare labels hides any gap.
-    losses = weights * log_loss(logits[best].numpy() / fits[best][0], truth, rows.multi_label, hedged=True)
-    lost = _degraded_loss(rows, rows.targets.numpy()[np.arange(len(top)), top] > 0.5)
-    return Trial(penalty, links[best], rows.clips[scored], logits[best].numpy(), losses.astype(np.float32), lost)
+    losses = weights * log_loss(logits[best] / fits[best][0], truth, rows.multi_label, hedged=True)
+    is_right = rows.targets[np.arange(len(top)), top] > 0.5
+    accuracy, lost = float(is_right[scored].mean()), _degraded_loss(rows, is_right)
+    return Trial(penalty, links[best], rows.clips[scored], logits[best], losses.astype(np.float32), accuracy, lost)
 
 
 def search(rows: ProbeRows, ridge: Ridge, penalty: float | None = None, discriminant: bool = True) -> Trial:
@@ -215,9 +153,9 @@ def search(rows: ProbeRows, ridge: Ridge, penalty: float | None = None, discrimi
     return best
 
 
-def fit_probe(head: Linear, rows: ProbeRows, widths: list[int], seed: int) -> Trial:
+def fit_probe(head: Linear, rows: ProbeRows, train: Rows, widths: list[int], seed: int) -> Trial:
     """Sets the head's weights. `rows.x` is overwritten."""
-    units = standardise(rows.x, head, widths)
+    head.mean, head.scale, units = standardise(rows, train, widths)
     inner = rows.for_inner_folds(seed)
     ridge = inner.ridge()
     best = search(inner, ridge, head.l2, head.discriminant)
@@ -229,7 +167,6 @@ def fit_probe(head: Linear, rows: ProbeRows, widths: list[int], seed: int) -> Tr
     if is_sampled:
         ridge = replace(rows, parts=np.zeros_like(rows.parts)).ridge()
     slopes, intercepts = ridge.coefficients(best.penalty)
-    [layer] = _layers(rows, ridge, rows.x @ slopes + intercepts, None, [best.link])
-    weights = {"weight": _apply(layer, slopes / units[:, None], shifted=False).T, "bias": _apply(layer, intercepts)}
-    head.layer.load_state_dict(weights)
+    [layer] = _layers(rows, ridge.learnt(None), ridge.predictions(slopes, intercepts), [best.link])
+    head.weight, head.bias = np.ascontiguousarray((slopes / units[:, None] @ layer.matrix).T), layer(intercepts)
     return best

@@ -1,35 +1,19 @@
-"""The processes that `torchrun` or `accelerate launch` started, or this one alone."""
+"""The processes that share a piece of work. `distributed.py` has those that a launcher started."""
 
-import atexit
-import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any, TypeVar
 
-import torch
-from torch import Tensor, distributed
-
-from zoo.errors import ZooError
-from zoo.models.device import pick_device
-
 Value = TypeVar("Value")
-# The others wait while the first process audits, or fits a frozen grid. The launcher notices one that dies.
-TIMEOUT = timedelta(days=30)
-
-
-class _RemoteError(ZooError):
-    """Another process's failure, which all have been told of."""
 
 
 @dataclass(eq=False)
 class ProcessGroup:
-    """Every process must make the same calls in the same order. `group` carries what is not on a CUDA device."""
+    """This process alone. In a larger group, every process must make the same calls in the same order."""
 
     rank: int = 0
     size: int = 1
-    group: Any = None
 
     @property
     def is_main(self) -> bool:
@@ -39,76 +23,19 @@ class ProcessGroup:
         """This process's slice. In order, the slices are `items`."""
         return items[len(items) * self.rank // self.size : len(items) * (self.rank + 1) // self.size]
 
-    def _exchange(self, value: Any) -> list[Any]:
-        values = [value] * self.size
-        if self.size > 1:
-            distributed.all_gather_object(values, value, self.group)
-        return values
-
     def gather(self, value: Value) -> list[Value]:
         """Each process's value, in order."""
-        values = self._exchange(value)
-        for one in values:
-            if isinstance(one, _RemoteError):
-                raise one
-        return values
+        return [value]
 
     def broadcast(self, value: Value) -> Value:
-        holder = [value]
-        if self.size > 1:
-            self.gather(None)
-            distributed.broadcast_object_list(holder, 0, self.group)
-        return holder[0]
+        return value
 
-    @contextmanager
-    def together(self) -> Iterator[None]:
-        """An error in one process is raised in all: it answers their next `gather`, so that none waits for ever."""
-        try:
-            yield
-            self.gather(None)
-        except _RemoteError:
-            raise
-        except Exception as error:
-            kind = "" if isinstance(error, ZooError) else f"{type(error).__name__}: "
-            self._exchange(_RemoteError(f"In process {self.rank}: {kind}{error}"))
-            raise
+    def together(self) -> AbstractContextManager[None]:
+        """An error in one process is raised in all."""
+        return nullcontext()
 
-    def add_gradients(self, parameters: Iterable[Tensor]) -> None:
-        """Sums them over the processes.
-
-        DistributedDataParallel needs the same backward passes everywhere. Here their number follows each process's
-        clips and free memory, and may be none.
-        """
-        if self.size == 1:
-            return
-        trained = [p for p in parameters if p.requires_grad]
-        used = zip(*self.gather([p.grad is not None for p in trained]), strict=True)
-        trained = [p for p, anywhere in zip(trained, used, strict=True) if any(anywhere)]
-        flat = torch.cat([(torch.zeros_like(p) if p.grad is None else p.grad).flatten() for p in trained])
-        flat = flat if flat.is_cuda else flat.cpu()
-        self.gather(None)  # That copy may not have fitted in some process.
-        distributed.all_reduce(flat, group=None if flat.is_cuda else self.group)
-        for p, total in zip(trained, flat.split([p.numel() for p in trained]), strict=True):
-            p.grad = (torch.empty_like(p) if p.grad is None else p.grad).copy_(total.view(p.shape))
+    def add_gradients(self, parameters: Iterable[Any]) -> None:
+        """Sums them over the processes."""
 
 
 ALONE = ProcessGroup()
-
-
-@contextmanager
-def join() -> Iterator[ProcessGroup]:
-    from accelerate import PartialState
-
-    if torch.cuda.is_available():  # Or every process would try CUDA on the first GPU, and keep some of its memory.
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
-    try:
-        state = PartialState(cpu=pick_device().type != "cuda")  # It also gives each process its own GPU.
-    except NotImplementedError as advice:  # For cards that need NCCL set up another way.
-        raise ZooError(str(advice)) from None
-    atexit.register(state.destroy_process_group)
-    own = ProcessGroup(state.process_index, state.num_processes, distributed.new_group(timeout=TIMEOUT, backend="gloo"))
-    try:
-        yield own
-    finally:
-        distributed.destroy_process_group(own.group)
-        own.group = None  # This ends its threads. One that frees a tensor while Python shuts down aborts the process.

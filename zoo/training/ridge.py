@@ -1,80 +1,95 @@
 """Weighted ridge regression in closed form, from one Gram matrix for all inner folds and penalties."""
 
+from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
+from scipy.linalg import lapack
 
-from zoo.parallel import chunks
+from zoo.arrays import Array
+from zoo.data.splits import Rows
 
 BIAS = 2.0  # The constant feature. A large one leaves the intercept all but unpenalised.
-ROWS_AT_ONCE = 4096
+ROWS_AT_ONCE = 2048
 
 
-def _solve(matrix: Tensor, diagonal: Tensor | float, right: Tensor) -> Tensor:
-    """`matrix` is overwritten."""
-    matrix.diagonal().add_(diagonal)
-    root, failed = torch.linalg.cholesky_ex(matrix)
-    if failed:  # A penalty below the rounding error of float32.
-        return torch.linalg.lstsq(matrix.double(), right.double()).solution.float()
-    halfway = torch.linalg.solve_triangular(root, right, upper=False)
-    return torch.linalg.solve_triangular(root.T, halfway, upper=True)
+def _solve(matrix: Array, diagonal: Any, right: Array) -> Array:
+    """`matrix` is symmetric, and is overwritten."""
+    places = np.diag_indices(len(matrix))
+    matrix[places] = own = matrix[places] + diagonal
+    root, failed = lapack.spotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
+    if failed:  # A penalty below the rounding error of float32. The other triangle is still as it was.
+        lower = np.tril(matrix, -1).astype(np.float64)
+        return np.linalg.lstsq(lower + lower.T + np.diag(own), right)[0].astype(np.float32)
+    return lapack.spotrs(root, right, lower=True)[0]
 
 
-def outer_gram(x: Tensor) -> Tensor:
-    """`x @ x.T`. On x86 torch multiplies with MKL, which is slower on AMD and cannot use the symmetry."""
-    return torch.from_numpy(x.numpy() @ x.numpy().T)
+def in_blocks(rows: Rows) -> Iterator[Rows]:
+    return (rows[first : first + ROWS_AT_ONCE] for first in range(0, len(rows), ROWS_AT_ONCE))
 
 
 class Ridge:
     """Rows of `x` with their `targets`, `weights` and `parts`. A row of weight 0 is scored and never learnt from.
 
     It works on the Gram matrix of the rows or of the features, whichever is smaller. Given the former as `gram`, it
-    needs no `x` to give scores.
+    needs no `x` to give scores. For the latter, `x` need only give blocks of its rows.
     """
 
-    def __init__(self, x: Tensor, targets: Tensor, weights: Tensor, parts: Tensor, gram: Tensor | None = None) -> None:
-        self.x, self.targets, self.weights, self.parts = x, targets, weights, parts
-        self.gram = outer_gram(x) if gram is None and len(x) <= x.shape[1] else gram
+    def __init__(self, x: Any, targets: Array, weights: Array, parts: Rows, gram: Array | None = None) -> None:
+        self.x, self.targets, self.weights, self.parts, self.gram = x, targets, weights, parts, gram
+        if gram is None and x.shape[0] <= x.shape[1]:
+            self.x = x[:]
+            self.gram = self.x @ self.x.T
 
-    def _moments(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+    def _moments(self, rows: Rows) -> tuple[Array, Array]:
         width = self.x.shape[1] + 1
-        gram, cross = torch.zeros(width, width), torch.zeros(width, self.targets.shape[1])
-        for some in chunks(rows.nonzero()[:, 0].tolist(), ROWS_AT_ONCE):
-            root = self.weights[some, None].sqrt()
-            x = torch.nn.functional.pad(self.x[some], (0, 1), value=BIAS).mul_(root)
-            gram += outer_gram(x.T)
+        gram, cross = np.zeros((width, width), np.float32), np.zeros((width, self.targets.shape[1]), np.float32)
+        for some in in_blocks(rows):
+            root = np.sqrt(self.weights[some, None])
+            x = np.pad(self.x[some], [(0, 0), (0, 1)], constant_values=BIAS)
+            x *= root
+            gram += x.T @ x
             cross += x.T @ (self.targets[some] * root)
         return gram, cross
 
     @cached_property
-    def _by_part(self) -> dict[int, tuple[Tensor, Tensor]]:
-        return {part: self._moments((self.parts == part) & (self.weights > 0)) for part in self.parts.unique().tolist()}
+    def _by_part(self) -> dict[int, tuple[Array, Array]]:
+        learnt = self.learnt(None)
+        return {part: self._moments(learnt[self.parts[learnt] == part]) for part in np.unique(self.parts).tolist()}
 
-    def learnt(self, without: int | None) -> Tensor:
-        return (self.weights > 0) if without is None else (self.weights > 0) & (self.parts != without)
+    def learnt(self, without: int | None) -> Rows:
+        return np.flatnonzero((self.weights > 0) & (self.parts != without))
 
-    def _dual(self, penalty: float, without: int | None) -> Tensor:
-        """A coefficient for each row and class."""
+    def _duals(self, penalty: float, rows: Rows) -> Array:
+        """A coefficient for each of the `rows` and each class."""
         assert self.gram is not None
-        rows, duals = self.learnt(without).nonzero()[:, 0], torch.zeros_like(self.targets)
-        gram = self.gram.index_select(0, rows).index_select(1, rows).add_(BIAS**2)
-        duals[rows] = _solve(gram, penalty / self.weights[rows], self.targets[rows])
-        return duals
+        gram = self.gram.take(rows, axis=0).take(rows, axis=1)
+        gram += BIAS**2
+        return _solve(gram, penalty / self.weights[rows], self.targets[rows])
 
-    def coefficients(self, penalty: float, without: int | None = None) -> tuple[Tensor, Tensor]:
+    def coefficients(self, penalty: float, without: int | None = None) -> tuple[Array, Array]:
         """[features, classes] and the intercepts, from all parts but one."""
         if self.gram is not None:
-            duals = self._dual(penalty, without)
-            return self.x.T @ duals, BIAS**2 * duals.sum(dim=0)
+            rows, duals = self.learnt(without), np.zeros_like(self.targets)
+            duals[rows] = self._duals(penalty, rows)
+            return self.x.T @ duals, BIAS**2 * duals.sum(axis=0)
         grams, crosses = zip(*(own for part, own in self._by_part.items() if part != without), strict=True)
-        solution = _solve(sum(grams, torch.zeros(())), penalty, sum(crosses, torch.zeros(())))
+        solution = _solve(sum(grams[1:], grams[0].copy()), penalty, sum(crosses[1:], crosses[0]))
         return solution[:-1], BIAS * solution[-1]
 
-    def scores(self, penalty: float, without: int | None = None) -> Tensor:
+    def predictions(self, slopes: Array, intercepts: Array) -> Array:
+        blocks = in_blocks(np.arange(len(self.targets)))
+        return np.concatenate([self.x[some] @ slopes for some in blocks]) + intercepts
+
+    def scores(self, penalty: float, without: int | None = None) -> Array:
         """[rows, classes], for all the rows."""
-        if self.gram is not None:
-            duals = self._dual(penalty, without)
-            return self.gram @ duals + BIAS**2 * duals.sum(dim=0)
-        slopes, intercepts = self.coefficients(penalty, without)
-        return self.x @ slopes + intercepts
+        if self.gram is None:
+            return self.predictions(*self.coefficients(penalty, without))
+        rows, duals = self.learnt(without), np.zeros_like(self.targets)
+        duals[rows] = self._duals(penalty, rows)
+        # A row that was learnt from misses its target by its coefficient times its penalty.
+        scores, others = self.targets.copy(), np.setdiff1d(np.arange(len(duals)), rows, assume_unique=True)
+        scores[rows] -= duals[rows] * (penalty / self.weights[rows, None])
+        scores[others] = self.gram[others] @ duals + BIAS**2 * duals.sum(axis=0)
+        return scores

@@ -38,6 +38,11 @@ class TrainSettings(Strict):
     workers: Annotated[int, Field(ge=0, le=128)] | None = None
 
     @property
+    def has_frozen_blocks(self) -> bool:
+        """Whether only the top of the backbone is fine-tuned."""
+        return not self.frozen and self.unfreeze != "all"
+
+    @property
     def frozen(self) -> bool:
         return self.unfreeze in ("none", 0)
 

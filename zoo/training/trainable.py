@@ -16,12 +16,12 @@ class Trainable(nn.Module):
     """Without a backbone an example's "x" is the head's input. With one it is the input of block `start`, a row for
     each window, and "summary" holds the statistics of the taps before that block."""
 
-    def __init__(self, head: Head, backbone: Backbone | None = None, start: int = 0) -> None:
+    def __init__(self, head: Head, backbone: Backbone | None = None, start: int = 0, pretrained: bool = True) -> None:
         super().__init__()
-        self.head, self.backbone, self.start = head, backbone, start
+        self.head, self.backbone, self.start, self.pretrained = head, backbone, start, pretrained
 
     def _normalisers(self, pretrained: bool) -> list[nn.Module]:
-        modules = self.backbone.modules() if self.backbone and self.backbone.pretrained == pretrained else ()
+        modules = self.backbone.modules() if self.backbone and self.pretrained == pretrained else ()
         return [module for module in modules if isinstance(module, nn.modules.batchnorm._BatchNorm)]
 
     @property

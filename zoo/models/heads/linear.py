@@ -1,14 +1,11 @@
-"""One layer on pooled features. `training/probe.py` solves it."""
+"""Heads on pooled features, and the linear head in torch, for fine-tuning and export."""
 
-from typing import Annotated, Literal
-
-from pydantic import Field
 from torch import Tensor, nn
 
-from zoo.models.head import Head, columns
+from zoo.arrays import columns
+from zoo.models.head import Head
+from zoo.models.linear import Depths
 from zoo.store.saved import Shape
-
-Depths = Literal["all", "last"]
 
 
 class PoolingHead(Head):
@@ -16,27 +13,16 @@ class PoolingHead(Head):
 
     def __init__(self, shape: Shape, depths: Depths) -> None:
         self.spans = shape.last if depths == "last" else None
-        super().__init__(sum(stop - start for start, stop in self.spans) if self.spans else shape.pooled)
+        super().__init__(shape.embedding if self.spans else shape.pooled)
 
     def select(self, x: Tensor) -> Tensor:
         return columns(x, self.spans) if self.spans else x
 
 
-class Linear(PoolingHead):
-    """`l2` fixes the penalty, which is otherwise chosen on inner folds of the training clips."""
-
-    discriminant = True  # Whether discriminant analysis may follow the ridge regression.
-
-    def __init__(
-        self, shape: Shape, classes: int, *, depths: Depths = "all", l2: Annotated[float, Field(gt=0)] | None = None
-    ) -> None:
+class TorchLinear(PoolingHead):
+    def __init__(self, shape: Shape, classes: int, depths: Depths) -> None:
         super().__init__(shape, depths)
-        self.l2 = l2
         self.layer = nn.Linear(len(self.mean), classes)
 
     def logits(self, x: Tensor, lengths: Tensor) -> Tensor:
         return self.layer(x)
-
-
-class Ridge(Linear):
-    discriminant = False

@@ -5,7 +5,8 @@ from itertools import pairwise
 from torch import Tensor, nn
 
 from zoo.models.head import Dropout, Widths
-from zoo.models.heads.linear import Depths, PoolingHead
+from zoo.models.heads.linear import PoolingHead
+from zoo.models.linear import Depths
 from zoo.store.saved import Shape
 
 

@@ -1,9 +1,17 @@
 """A pretrained network's own classifier."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
 from zoo.models.head import Head, mean_over_time
+
+
+def dense_layers(shapes: Sequence[tuple[int, ...]]) -> nn.Module:
+    """For `TaggingLayers` whose weights have these shapes."""
+    layers = [layer for outputs, inputs in shapes for layer in (nn.Linear(inputs, outputs), nn.Hardswish())]
+    return nn.Sequential(*layers[:-1])
 
 
 class Tagger(Head):

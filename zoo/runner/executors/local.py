@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from zoo.errors import ZooError
+from zoo.models.device import pick_device
 from zoo.progress import silenced
 from zoo.runner.plan import Experiment
-from zoo.runner.tasks import ExperimentDone, FitFold, Task, execute
+from zoo.runner.tasks import ExperimentDone, Step, Task
 from zoo.runner.workspace import Workspace
 from zoo.store.atomic import write_text
 from zoo.store.places import cache_dir
@@ -29,13 +30,18 @@ class Executor(ExitStack):
         self.ended: set[Path] = set()
         self.errors: dict[str, Exception] = {}  # Each experiment's first. Its later tasks are skipped.
 
+    def is_accelerated(self, experiment: Experiment) -> bool:
+        """Whether its tasks get a GPU."""
+        return pick_device(experiment.combination.train.device) != "cpu"
+
     def shards_for(self, experiment: Experiment, clips: int) -> int:
         """Into how many tasks to divide the extraction of that many clips."""
         return 1
 
-    def run(self, tasks: Iterable[Task | ExperimentDone]) -> Iterator[ExperimentDone]:
+    def run(self, tasks: Iterable[Step]) -> Iterator[ExperimentDone]:
         """Does the tasks, each once those that it comes `after` have ended, and keeps `ended` and `errors` up to date.
 
+        It asks for no step after a `WaitFor` until those tasks have ended.
         Yields each `ExperimentDone` once its experiment's tasks have ended, with their first error.
         """
         raise NotImplementedError
@@ -46,13 +52,14 @@ class LocalExecutor(Executor):
         super().__init__(experiments, Workspace(processes))
 
     def _execute(self, task: Task) -> None:
-        execute(task, self.workspace.load(self.experiments[task.experiment], task.seed))
+        task.run(self.workspace.load(self.experiments[task.experiment], task.seed, task.accelerated))
 
-    def run(self, tasks: Iterable[Task | ExperimentDone]) -> Iterator[ExperimentDone]:
+    def run(self, tasks: Iterable[Step]) -> Iterator[ExperimentDone]:
         for task in tasks:
             if isinstance(task, ExperimentDone):
                 task.error = self.errors.pop(task.experiment.id, task.error)
                 yield task
+            if not isinstance(task, Task):
                 continue
             try:
                 if task.experiment not in self.errors:
@@ -93,7 +100,7 @@ class SharedStorage:
         if unseen := [name for name, visible in seen.items() if not visible]:
             advice = "Every node needs the same storage, at the same path."
             raise ZooError(f"The node {socket.gethostname()} does not share {'; '.join(unseen)}. {advice}")
-        execute(task, workspace.load(experiment, task.seed, task.fingerprint))
+        task.run(workspace.load(experiment, task.seed, task.accelerated, task.fingerprint))
 
 
 class DistributedExecutor(LocalExecutor):
@@ -105,7 +112,7 @@ class DistributedExecutor(LocalExecutor):
 
     def _execute(self, task: Task) -> None:
         experiment, processes = self.experiments[task.experiment], self.workspace.processes
-        if experiment.combination.train.frozen and isinstance(task, FitFold):
+        if not task.is_shared(experiment):
             return super()._execute(task)
         processes.broadcast((self._storage, task, experiment))
         with processes.together():

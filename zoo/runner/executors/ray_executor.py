@@ -11,14 +11,14 @@ from typing import Any
 from zoo.allocator import reuse_freed_memory
 from zoo.errors import ZooError
 from zoo.progress import progress, say
-from zoo.registry import Entry, augmentations, backbones, heads
+from zoo.registry import Entry, augmentations, backbones, heads, named
 from zoo.runner.executors.local import Executor, ExperimentDone, SharedStorage
 from zoo.runner.executors.ray_session import connected
 from zoo.runner.plan import Experiment
-from zoo.runner.tasks import FitFold, Task
+from zoo.runner.tasks import FitFold, Step, Task, WaitFor
 from zoo.runner.workspace import Workspace
 from zoo.store.places import cache_dir
-from zoo.training.cache import DiskCache
+from zoo.training.cache import limit_bytes
 
 RETRIES = 3
 JOB_BYTES = 4 << 30  # A job takes as many of a node's cores as come with this much of its memory.
@@ -32,7 +32,8 @@ def _packed(experiment: Experiment) -> Packed:
     """With those of its components that the program registered, which a worker's registries lack."""
     parts = experiment.combination.parts
     names = {
-        spec["name"] for spec in (parts["backbone"], *parts["backbone"].get("of", ()), parts["head"], *parts["augment"])
+        named(spec, "component")["name"]
+        for spec in (parts["backbone"], *parts["backbone"].get("of", ()), parts["head"], *parts["augment"])
     }
     return experiment, [
         {name: entry for name, entry in registry.entries.items() if name in names and callable(entry.target)}
@@ -83,7 +84,7 @@ class RayExecutor(Executor):
         self._sizes = {
             one.id: job_size(nodes, one.combination.train.device in ("auto", "cuda"), fits) for one in experiments
         }
-        self._variables = {"ZOO_CACHE_DIR": str(cache_dir()), "ZOO_CACHE_GIB": str(DiskCache().limit / 2**30)}
+        self._variables = {"ZOO_CACHE_DIR": str(cache_dir()), "ZOO_CACHE_GIB": str(limit_bytes() / 2**30)}
         if weights := os.environ.get("ZOO_WEIGHTS_DIR"):
             self._variables["ZOO_WEIGHTS_DIR"] = str(Path(weights).expanduser().absolute())
         if address == "local":  # Its nodes were started with another.
@@ -95,6 +96,9 @@ class RayExecutor(Executor):
         self.callback(lambda: [self._ray.cancel(call, force=True) for call in self._running])
         self._slots = slots = max(slots for _, slots in self._sizes.values())
         say(f"Ray has {len(nodes)} node{'s' * (len(nodes) > 1)}, for {slots} task{'s' * (slots > 1)} at a time.")
+
+    def is_accelerated(self, experiment: Experiment) -> bool:
+        return "num_gpus" in self._sizes[experiment.id][0] or experiment.combination.train.device not in ("auto", "cpu")
 
     def shards_for(self, experiment: Experiment, clips: int) -> int:
         asked, slots = self._sizes[experiment.id]
@@ -133,13 +137,16 @@ class RayExecutor(Executor):
             self.errors.setdefault(task.experiment, failure)
         self._end(task)
 
-    def run(self, tasks: Iterable[Task | ExperimentDone]) -> Iterator[ExperimentDone]:
+    def run(self, tasks: Iterable[Step]) -> Iterator[ExperimentDone]:
         coming, ends = iter(tasks), list[ExperimentDone]()
         with progress("Combinations", len(self.experiments)) as advance:
             while True:
                 task = next(coming, None) if len(self._running) < 2 * self._slots else None
                 if isinstance(task, ExperimentDone):
                     ends.append(task)
+                elif isinstance(task, WaitFor):
+                    while not task.results <= self.ended:
+                        self._wait()
                 elif task:
                     self._open[task.experiment] += 1
                     self._submit(task)

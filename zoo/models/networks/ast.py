@@ -1,52 +1,19 @@
-"""The Audio Spectrogram Transformer (Gong, Chung and Glass, 2021), at the length of the training clips."""
+"""AST in transformers' modules, with positions for any window and stride."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
+from transformers import ASTConfig, ASTForAudioClassification, ASTModel, AutoModel
 
-from zoo.errors import ZooError
-from zoo.models.backbone import Bands
-from zoo.models.frontends import Filterbank, FrontEnd, htk_triangles
-from zoo.models.transformers_net import TransformersBackbone, own_config, plain_config, pretrained
-from zoo.store.saved import read_json
-from zoo.store.weights import hub_id, weights_folder
+from zoo.models.backbones.ast import EXTRAS, Ast
+from zoo.models.networks.transformers_net import TransformersBackbone, plain_config, pretrained
 
-NAMED_WEIGHTS = {"audioset": "MIT/ast-finetuned-audioset-10-10-0.4593", "imagenet": "google/vit-base-patch16-224"}
-LICENCES = {"audioset": "BSD-3-Clause (MIT)", "imagenet": "Apache-2.0 (Google)"}
 AUDIOSET_CLASSES = 527
-FRAME, HOP, SPECIAL_TOKENS = 400, 160, 2
+SPECIAL_TOKENS = 2
 FUSED_FROM = 1000  # Tokens.
-# What our copy of the configuration adds to transformers' own.
-EXTRAS = {"fbank_mean": -4.2677393, "fbank_std": 4.5689974, "from_images": False}
-
-
-def _kaldi_shaping(frames: Tensor) -> Tensor:
-    frames = frames - frames.mean(dim=-1, keepdim=True)
-    return frames - 0.97 * torch.cat([frames[..., :1], frames[..., :-1]], dim=-1)
-
-
-class KaldiFrontEnd(FrontEnd):
-    """Kaldi's filterbank. A short clip is filled with frames of zeros before normalising, as in AST's training."""
-
-    shortest: int | None = FRAME
-
-    def __init__(self, frames: int | None, bins: int, mean: float, std: float) -> None:
-        super().__init__(16_000, frames and (FRAME + HOP * (frames - 1)) / 16_000)
-        self.mean, self.std = mean, std
-        triangles = htk_triangles(bins, 20, 8000, 16_000, 512)
-        self.bank = Filterbank(torch.hann_window(FRAME, periodic=False), HOP, triangles, shaping=_kaldi_shaping)
-
-    @property
-    def frames(self) -> int:
-        return (self.size - FRAME) // HOP + 1
-
-    def transform(self, windows: Tensor) -> Tensor:
-        energies = self.bank(windows).clamp(min=torch.finfo(torch.float32).eps).log()
-        return (functional.pad(energies, (0, self.frames - energies.shape[2]))[:, None] - self.mean) / (2 * self.std)
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, dropout: float) -> Tensor:
@@ -58,8 +25,6 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, dropout: float) -> Tensor
 
 def _from_images(folder: Path) -> Any:
     """An AST with a ViT's or DeiT's weights. Its position grid is the image's."""
-    from transformers import ASTConfig, ASTModel, AutoModel
-
     source = pretrained(AutoModel, folder, ("pooler",), trust_remote_code=False)
     shared = "hidden_size num_hidden_layers num_attention_heads intermediate_size hidden_act layer_norm_eps qkv_bias"
     side, patch = source.config.image_size, source.config.patch_size
@@ -81,61 +46,28 @@ def _from_images(folder: Path) -> Any:
     return net
 
 
-def _network(weights: str, config: dict[str, Any] | None) -> tuple[Any, Path | None]:
-    from transformers import ASTConfig, ASTModel
-
-    if (sizes := own_config(weights, config)) is not None:
-        net = ASTModel(ASTConfig(**sizes))
+def _network(spec: Ast) -> Any:
+    if not spec.source:
+        net = ASTModel(ASTConfig(**spec.stated))
         nn.init.trunc_normal_(net.embeddings.position_embeddings, std=0.02)
-        return net, None
-    folder = weights_folder(NAMED_WEIGHTS.get(weights, weights), "preprocessor_config.json")
-    kind = read_json(folder / "config.json").get("model_type")
-    if kind in ("vit", "deit"):
-        return _from_images(folder), folder
-    if kind != ASTConfig.model_type:
-        raise ZooError(f"'{weights}' is not an AST, ViT or DeiT checkpoint of transformers.")
-    net = pretrained(ASTModel, folder, attn_implementation="sdpa")  # A config.json could name a kernel to download.
-    if (extractor := folder / "preprocessor_config.json").exists():
-        given = read_json(extractor)
-        given = given if given.get("do_normalize", True) else {"mean": 0.0, "std": 0.5}
-        net.config.update({f"fbank_{key}": given[key] for key in ("mean", "std") if key in given})
-    return net, folder
+        return net
+    if spec.stated["from_images"]:
+        return _from_images(spec.source)
+    return pretrained(ASTModel, spec.source, attn_implementation="sdpa")  # A config.json could name one to download.
 
 
-class Ast(TransformersBackbone):
-    """`frames` fixes the window, at 100 a second. `patchout` is the share of tokens that training drops."""
-
-    batch = 2
-    fine_tuning = {"lr": 3e-5}
-
-    def __init__(
-        self,
-        *,
-        weights: str = "audioset",
-        frames: Annotated[int, Field(ge=32, le=6000)] | None = None,
-        stride: Annotated[int, Field(ge=4, le=32)] | None = None,
-        patchout: Annotated[float, Field(ge=0, le=0.9)] = 0.0,
-        bands: Bands = None,
-        config: dict[str, Any] | None = None,
-    ) -> None:
-        net, folder = _network(weights, config)
+class AstNetwork(TransformersBackbone):
+    def __init__(self, spec: Ast) -> None:
+        net, front = _network(spec), spec.front_end()
         own = net.config
-        own.update({key: getattr(own, key, default) for key, default in EXTRAS.items()})
-        bins, layers = 128 if own.from_images else own.num_mel_bins, own.num_hidden_layers
-        taps = sorted({max(1, round(layers * share)) for share in (0.25, 0.5, 0.75, 0.9, 1)})
-        super().__init__(KaldiFrontEnd(frames, bins, own.fbank_mean, own.fbank_std), net, taps, bands)
+        own.update({key: spec.stated[key] for key in EXTRAS})
+        taps = sorted({max(1, round(own.num_hidden_layers * share)) for share in (0.25, 0.5, 0.75, 0.9, 1)})
+        super().__init__(front, net, taps, spec.bands)
         own_strides = (10, 10) if own.from_images else (own.frequency_stride, own.time_stride)
-        self.strides = (stride, stride) if stride else own_strides
-        self.rows = (bins - own.patch_size) // self.strides[0] + 1
-        self.patchout, self.folder, self.licence = patchout, folder, LICENCES.get(weights)
-        self.hub_id = hub_id(NAMED_WEIGHTS.get(weights, weights))
+        self.strides = (spec.stride, spec.stride) if spec.stride else own_strides
+        self.rows = (front.bins - own.patch_size) // self.strides[0] + 1
+        self.patchout, self.folder = spec.patchout, spec.source
         self.blueprint = {"config": plain_config(own), "patchout": 0.0}
-
-    @classmethod
-    def checked(cls, options: dict[str, Any], needs: str, frozen: bool, device: str) -> dict[str, Any]:
-        if options["patchout"] and options["bands"] and not frozen:
-            raise ZooError("Patchout drops frequency strips, so it goes with backbone.bands=null.")
-        return options | {"patchout": 0.0} if frozen else options  # It acts only in blocks that train.
 
     @property
     def blocks(self) -> list[nn.Module]:
@@ -221,11 +153,8 @@ class Ast(TransformersBackbone):
 
     def tagging_layer(self) -> tuple[nn.Module, list[str], bool]:
         """The checkpoint's own classifier, its labels, and whether several may be true at once."""
-        from transformers import ASTForAudioClassification
-
         whole = pretrained(ASTForAudioClassification, self.folder, attn_implementation="sdpa")
         own = whole.config
-        self.front.set_window((FRAME + HOP * (own.max_length - 1)) / self.front.rate)
         unstated = own.problem_type is None and own.num_labels == AUDIOSET_CLASSES
         labels = [own.id2label[index] for index in range(own.num_labels)]
         return whole.classifier, labels, unstated or own.problem_type == "multi_label_classification"

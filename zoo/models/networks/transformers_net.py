@@ -42,16 +42,6 @@ def pretrained(kind: Any, folder: Path | str | None, unused: tuple[str, ...] = (
     return net
 
 
-def own_config(weights: str, config: dict[str, Any] | None) -> dict[str, Any] | None:
-    """The sizes of a network from scratch, or None if it has a checkpoint."""
-    if weights == "none":
-        # transformers takes these keys as the name of a kernel to download and run.
-        return {key: value for key, value in (config or {}).items() if "_implementation" not in key}
-    if config:
-        raise ZooError("backbone.config sets the size of a network from scratch, so it goes with weights: none.")
-    return None
-
-
 def plain_config(config: Any) -> dict[str, Any]:
     """The architecture alone, without the source's path or labels."""
     dropped = ("_name_or_path", "id2label", "label2id", "transformers_version", "architectures")

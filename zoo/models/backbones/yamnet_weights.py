@@ -2,13 +2,12 @@
 
 import struct
 import zipfile
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from zoo.arrays import Array
 from zoo.errors import ZooError
 from zoo.store.digest import file_digest
 from zoo.store.download import Remote, download
@@ -34,35 +33,33 @@ LEFT_OUT = {
     33: "Female singing",
     277: "Funny music",
 }
-Array = NDArray[np.float32]
+Layers = list[tuple[Array, Array]]  # Each (weight, bias) in torch's layout: the convolutions, then the classifier.
 
 
-@dataclass
-class YamnetWeights:
-    """`layers` are (weight, bias) in torch's layout: the convolutions, then the classifier."""
+def locate(weights: str) -> Path | None:
+    """A TFLite file or a SavedModel. TensorFlow Hub fetches its own."""
+    if weights in ("none", "tfhub"):
+        return None
+    if path := _googles_file() if weights == "audioset" else local_weights(weights):
+        return path
+    raise ZooError(f"yamnet's weights are audioset, tfhub, none, a TFLite file or a SavedModel, not '{weights}'.")
 
-    layers: list[tuple[Array, Array]]
-    activation: Literal["relu6", "relu"]
-    labels: list[str]
+
+def read(source: Path | None) -> Layers:
+    return _from_tflite(source) if source and source.is_file() else _from_saved_model(str(source or TFHUB_HANDLE))
 
 
-def read(weights: str) -> YamnetWeights:
-    if weights == "audioset":
-        return _from_tflite(_googles_file())
-    if weights == "tfhub":
-        return _from_saved_model(TFHUB_HANDLE)
-    path = local_weights(weights)
-    if path is None:
-        raise ZooError(f"yamnet's weights are audioset, tfhub, none, a TFLite file or a SavedModel, not '{weights}'.")
-    return _from_saved_model(str(path)) if path.is_dir() else _from_tflite(path)
+def labels() -> list[str]:
+    with zipfile.ZipFile(_googles_file()) as attachments:
+        return attachments.read("yamnet_label_list.txt").decode().splitlines()
 
 
 def audioset_labels() -> list[str]:
     """All 527 classes, in order: those that Google's file names, and the six that YAMNet leaves out."""
-    labels = read("audioset").labels
+    names = labels()
     for index, name in LEFT_OUT.items():
-        labels.insert(index, name)
-    return labels
+        names.insert(index, name)
+    return names
 
 
 def _googles_file() -> Path:
@@ -72,7 +69,7 @@ def _googles_file() -> Path:
     return path or download(TFLITE, f"Put {TFLITE.name} in ZOO_WEIGHTS_DIR.")
 
 
-def _from_tflite(path: Path) -> YamnetWeights:
+def _from_tflite(path: Path) -> Layers:
     import tflite
 
     def values(tensor: Any, kind: type[np.integer[Any]]) -> Array:
@@ -93,16 +90,14 @@ def _from_tflite(path: Path) -> YamnetWeights:
             if order and (kernel := graph.Tensors(operator.Inputs(1))).Type() == tflite.TensorType.INT8:
                 bias = graph.Tensors(operator.Inputs(2))
                 layers.append((values(kernel, np.int8).transpose(order), values(bias, np.int32)))
-        with zipfile.ZipFile(path) as attachments:
-            labels = attachments.read("yamnet_label_list.txt").decode().splitlines()
-    except (struct.error, zipfile.BadZipFile, TypeError, ValueError, KeyError, AttributeError):
+    except (struct.error, TypeError, ValueError, KeyError, AttributeError):
         layers = []
     if len(layers) != CONVOLUTIONS + 1:
         raise ZooError(f"{path} is not YAMNet's TFLite classification model.")
-    return YamnetWeights(layers, "relu6", labels)
+    return layers
 
 
-def _from_saved_model(handle: str) -> YamnetWeights:
+def _from_saved_model(handle: str) -> Layers:
     try:
         import tensorflow
         import tensorflow_hub
@@ -123,4 +118,4 @@ def _from_saved_model(handle: str) -> YamnetWeights:
         layers.append((value(2 * CONVOLUTIONS, "kernel").T, value(2 * CONVOLUTIONS, "bias")))
     except (OSError, ValueError, tensorflow.errors.OpError) as error:
         raise ZooError(f"YAMNet's SavedModel could not be read from {handle}: {error}") from None
-    return YamnetWeights(layers, "relu", [])
+    return layers

@@ -1,42 +1,28 @@
-"""wav2vec 2.0, and the relatives in transformers that also take a waveform, such as HuBERT and WavLM."""
+"""wav2vec 2.0 and its relatives, in transformers' modules."""
 
-from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
+from transformers import AutoConfig, AutoModel
 
 from zoo.errors import ZooError
 from zoo.models.backbone import Unfreeze
-from zoo.models.frontends import RealLength
-from zoo.models.transformers_net import TransformersBackbone, own_config, plain_config, pretrained
-from zoo.store.saved import read_json
-from zoo.store.weights import hub_id, local_weights, weights_folder
+from zoo.models.backbones.wav2vec2 import Wav2Vec2
+from zoo.models.networks.transformers_net import TransformersBackbone, plain_config, pretrained
+from zoo.store.weights import own_config
 
 # Masking and dropped layers belong to pretraining. Here a recipe's augmentations do that job.
 PLAIN = {"apply_spec_augment": False, "mask_time_prob": 0.0, "mask_feature_prob": 0.0, "layerdrop": 0.0}
 
 
-class WaveformFrontEnd(RealLength):
-    def __init__(self, rate: int, normalise: bool) -> None:
-        super().__init__(rate, window_s=20, least_s=0.1)
-        self.normalise = normalise
-
-    def transform(self, windows: Tensor) -> Tensor:
-        return super().transform(
-            nn.functional.layer_norm(windows, windows.shape[1:], eps=1e-7) if self.normalise else windows
-        )
-
-
-def _network(repo: str, weights: str, config: dict[str, Any] | None, remote: bool) -> Any:
-    from transformers import AutoConfig, AutoModel
-
-    sizes, reference = own_config(weights, config), repo if weights in ("pretrained", "none") else weights
+def _network(spec: Wav2Vec2) -> Any:
+    sizes, reference, remote = own_config(spec.weights, spec.config), spec.reference, spec.trust_remote_code
     if sizes is not None and not remote:
         return AutoModel.from_config(
             AutoConfig.for_model(**{"model_type": "wav2vec2"} | sizes), trust_remote_code=False
         )
     # transformers fetches the code of a remote model itself.
-    source = reference if remote else weights_folder(reference, "preprocessor_config.json", older_format=True)
+    source = reference if remote else spec.source
     try:
         settings = AutoConfig.from_pretrained(source, trust_remote_code=remote)
     except (OSError, ValueError) as error:
@@ -48,42 +34,23 @@ def _network(repo: str, weights: str, config: dict[str, Any] | None, remote: boo
     settings.update(PLAIN | (sizes or {}))
     if sizes is not None:
         return AutoModel.from_config(settings, trust_remote_code=True)
-    if extractor := local_weights(reference) if remote else source:
-        extractor = Path(extractor) / "preprocessor_config.json"
-        given = read_json(extractor) if extractor.exists() else {}
-        settings.update({key: given[key] for key in ("do_normalize", "sampling_rate") if key in given})
     return pretrained(AutoModel, source, config=settings, trust_remote_code=remote)
 
 
-class Wav2Vec2(TransformersBackbone):
+class Wav2Vec2Network(TransformersBackbone):
     """The relatives differ in what passes between their layers, so the network runs whole, with no cached prefix."""
 
     pools_peaks = False
-    batch = 1
-    fine_tuning = {"lr": 3e-5}
 
-    def __init__(
-        self,
-        repo: str,
-        *,
-        weights: str = "pretrained",
-        config: dict[str, Any] | None = None,
-        trust_remote_code: bool = False,
-    ) -> None:
-        net = _network(repo, weights, config, trust_remote_code)
-        net.config.update(PLAIN)
+    def __init__(self, spec: Wav2Vec2) -> None:
+        net = _network(spec)
+        net.config.update(PLAIN | spec.preprocessing)
         if net.main_input_name != "input_values" or not hasattr(getattr(net, "encoder", None), "layers"):
             raise ZooError(
-                f"'{repo}' is not a relative of wav2vec2. For Whisper or AST, give it as that backbone's weights."
+                f"'{spec.repo}' is not a relative of wav2vec2. For Whisper or AST, give it as that backbone's weights."
             )
-        front = WaveformFrontEnd(
-            getattr(net.config, "sampling_rate", 16_000), getattr(net.config, "do_normalize", True)
-        )
-        super().__init__(front, net, [0])
+        super().__init__(spec.front_end(), net, [0])
         self.blueprint = {"config": plain_config(net.config)}
-        self.hub_id = hub_id(repo if weights == "pretrained" else weights)
-        if Path(repo).is_absolute() and not trust_remote_code:  # A saved model keeps no local path.
-            self.blueprint["name"] = f"hf:{Path(repo).name}"
 
     @property
     def blocks(self) -> list[nn.Module]:

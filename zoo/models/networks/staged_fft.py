@@ -1,4 +1,7 @@
-"""A Fourier transform as two small matrix products, for exported models. ONNX Runtime's own costs more than YAMNet."""
+"""A Fourier transform as two small matrix products, for models in torch and their exports.
+
+ONNX Runtime's own costs more than YAMNet.
+"""
 
 import math
 
