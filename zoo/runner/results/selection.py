@@ -7,7 +7,6 @@ picked inside that fold's training clips, and only the winner's predictions coun
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +17,7 @@ from zoo.errors import ZooError
 from zoo.evaluation.balance import balancing_weights, is_unbalanced
 from zoo.evaluation.cost import Cost
 from zoo.runner.plan import Experiment
-from zoo.runner.results.fold import FoldResult
+from zoo.runner.results.fold import FitSummary, FoldResult
 from zoo.runner.tasks import ExperimentDone
 
 
@@ -32,17 +31,18 @@ class Trained:
     shared_s: float  # The part of the time that an earlier experiment counts too.
     cache_hit: bool
     warnings: list[str]
-    final: dict[str, Any]  # The notes of the fit that was saved.
+    final: FitSummary  # Of the fit that was saved.
+    choices: list[list[dict[str, str | int]]] | None = None  # Each seed's winner on each fold, in a selection.
 
     @classmethod
     def read(cls, end: ExperimentDone) -> "Trained":
-        seeds, cost = [list(map(FoldResult.read, paths)) for paths in end.results], replace(end.building)
-        every = [one for own in seeds for one in own]
+        seeds, cost = [list(map(FoldResult.read, paths)) for paths in end.results], Cost()
+        every = [one.summary for own in seeds for one in own]
         for one in every:
             cost.add(one.cost)
-        shared_s, cache_hit = sum(one.notes["shared_s"] for one in every), any(one.notes["cache_hit"] for one in every)
+        shared_s, cache_hit = sum(one.shared_s for one in every), any(one.cache_hit for one in every)
         tested = [own[: len(end.experiment.protocol.folds)] for own in seeds]
-        return cls(end.experiment, tested, cost, shared_s, cache_hit, end.warnings, seeds[0][-1].notes)
+        return cls(end.experiment, tested, cost, shared_s, cache_hit, end.warnings, seeds[0][-1].summary)
 
 
 def inner_losses(results: Sequence[FoldResult], dataset: Dataset) -> NDArray[np.float32]:
@@ -55,9 +55,9 @@ def inner_losses(results: Sequence[FoldResult], dataset: Dataset) -> NDArray[np.
     return losses * balancing_weights(truth) if not dataset.multi_label and is_unbalanced(truth) else losses
 
 
-def _plain(notes: dict[str, Any]) -> dict[str, Any]:
+def _plain(summary: FitSummary) -> FitSummary:
     """Without the choice that a candidate with `backbone: auto` made for itself."""
-    return {key: value for key, value in notes.items() if key not in ("chosen", "reason")}
+    return summary.model_copy(update={"chosen": None, "reason": None})
 
 
 def select(candidates: Sequence[Trained]) -> tuple[Trained, str]:
@@ -69,11 +69,12 @@ def select(candidates: Sequence[Trained]) -> tuple[Trained, str]:
 
     def winner(fold: Sequence[FoldResult], loss: NDArray[np.float32]) -> FoldResult:
         index = loss.mean(axis=1).argmin()
-        return replace(
-            fold[index], notes=_plain(fold[index].notes) | {"chosen": names[index], "chosen_on": loss.shape[1]}
-        )
+        return replace(fold[index], summary=_plain(fold[index].summary))
 
     seeds = [list(map(winner, *seed)) for seed in zip(rivals, losses, strict=True)]
+    choices: list[list[dict[str, str | int]]] = [
+        [{"chosen": names[loss.mean(axis=1).argmin()], "chosen_on": loss.shape[1]} for loss in seed] for seed in losses
+    ]
     index = int(np.mean([loss.mean(axis=1) for seed in losses for loss in seed], axis=0).argmin())
     best, cost = candidates[index], Cost()
     for candidate in candidates:
@@ -83,6 +84,5 @@ def select(candidates: Sequence[Trained]) -> tuple[Trained, str]:
     )
     experiment = replace(best.experiment, combination=combination)
     hit = any(candidate.cache_hit for candidate in candidates)
-    return replace(best, experiment=experiment, seeds=seeds, cost=cost, cache_hit=hit, final=_plain(best.final)), names[
-        index
-    ]
+    chosen = replace(best, experiment=experiment, seeds=seeds, cost=cost, cache_hit=hit, choices=choices)
+    return replace(chosen, final=_plain(best.final)), names[index]

@@ -35,7 +35,7 @@ from zoo.store.training_clips import TrainingClip, write_training_clips
 from zoo.store.weights import hub_id
 from zoo.training.settings import MAX_STEP_S
 
-SUMMED_NOTES = "cache_hit", "shared_s", "device", "origin", "warnings"  # These are told once, not for each fold.
+FOLD_FIELDS = {"window_s", "cached_views", "history", "chosen", "reason"}
 
 
 def heading(experiment: Experiment, status: str) -> Run:
@@ -58,7 +58,7 @@ def heading(experiment: Experiment, status: str) -> Run:
 
 
 def _training_warnings(experiment: Experiment, seeds: list[list[FoldResult]]) -> Iterator[str]:
-    kept = [one.notes["best_epoch"] == 0 for own in seeds for one in own]
+    kept = [one.summary.calibration["best_epoch"] == 0 for own in seeds for one in own]
     if any(kept):
         yield f"In {sum(kept)} of {len(kept)} fits, no epoch beat the frozen backbone on validation, so that was kept."
     long = int((experiment.examples.seconds > MAX_STEP_S + 1).sum())
@@ -76,10 +76,10 @@ def record(trained: Trained, extras: Sequence[Extra], folder: Path, method: str 
     run |= {"inherited": len(experiment.inherited)} if experiment.inherited else {}
     run["trained_on"] = digest(sorted(digest(sorted(corpus.audio_info[row].digest for row in f.train)) for f in folds))
     run["warnings"] += [] if beats_baseline(run) else [baseline(run)]
-    run |= {key: trained.final[key] for key in ("chosen", "reason") if key in trained.final}
-    told = [*(one.notes for own in seeds for one in own), trained.final]
+    run |= trained.final.model_dump(include={"chosen", "reason"}, exclude_none=True)
+    told = [*(one.summary for own in seeds for one in own), trained.final]
     of_fits = [
-        *dict.fromkeys(w for own in told for w in own.get("warnings", ())),
+        *dict.fromkeys(w for own in told for w in own.warnings),
         *_training_warnings(experiment, seeds),
     ]
     for warning in of_fits:  # The others were printed before the training.
@@ -88,12 +88,15 @@ def record(trained: Trained, extras: Sequence[Extra], folder: Path, method: str 
     run["folds"] = []
     for index, fold in enumerate(folds):
         for seed, own, scores in zip(held.seeds, seeds, held.where(held.folds == fold.name).score_seeds(), strict=True):
-            notes = {key: value for key, value in own[index].notes.items() if key not in SUMMED_NOTES}
+            summary = own[index].summary
+            notes = summary.calibration | summary.model_dump(include=FOLD_FIELDS, exclude_none=True)
+            if trained.choices:
+                notes |= trained.choices[held.seeds.tolist().index(seed)][index]
             run["folds"].append(
                 {"fold": fold.name, "seed": int(seed), "clips": len(fold.test), "metrics": scores, **notes}
             )
     run["cost"] = {name: value and round(value, 2) for name, value in vars(trained.cost).items()}
-    devices = dict.fromkeys(one.notes["device"] for own in seeds for one in own)
+    devices = dict.fromkeys(one.summary.device for own in seeds for one in own)
     run["cost"] |= {"cache_hit": trained.cache_hit, "device": " and ".join(devices)}
     update(folder / "recipe.yaml", partial(write_text, text=dump(experiment.combination.resolved)))
     write_held_out(folder, held)
@@ -110,7 +113,8 @@ def record(trained: Trained, extras: Sequence[Extra], folder: Path, method: str 
     about |= {
         "data_licence": dataset.licence,
         "hub_dataset": hub_id(experiment.combination.data.get("hub") or ""),
-        **trained.final["origin"],
+        "backbone_licence": trained.final.backbone_licence,
+        "base_models": trained.final.base_models,
     }
     about["protocol"] += method
     about["fitted_on"] = "the model that was tested"
