@@ -6,8 +6,6 @@ from difflib import get_close_matches
 from importlib.util import find_spec
 from typing import Any
 
-EXAMPLES = " See: "  # Parts a warning's finding from the files that it names.
-
 
 @dataclass(frozen=True)
 class Finding:
@@ -18,6 +16,10 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.summary} See: {self.examples}." if self.examples else self.summary
+
+    def within(self, source: str) -> "Finding":
+        """The same warning, with the table or dataset that it is about named first."""
+        return Finding(f"{source}: {self.summary}", self.examples)
 
 
 class ZooError(Exception):
@@ -47,6 +49,6 @@ def examples(items: Sequence[Any], most: int = 5, separator: str = "; ") -> str:
     return separator.join([*map(str, items[:most]), *more])
 
 
-def finding(kind: str, items: Sequence[Any], most: int = 5) -> list[str]:
+def finding(kind: str, items: Sequence[Any], most: int = 5) -> list[Finding]:
     """A warning that counts `items` and names the first few, or none if there are none."""
-    return [f"{kind} ({len(items):,}).{EXAMPLES}{examples(items, most)}."] if len(items) else []
+    return [Finding(f"{kind} ({len(items):,}).", examples(items, most))] if len(items) else []

@@ -33,14 +33,14 @@ def test_all_problems_come_in_one_message(table):
 def test_skipping_is_asked_for_and_told(table):
     dataset = audit(files(path=table, skip_bad=True)).dataset
     assert len(dataset.clips) == 17
-    assert any("skipped (4)" in warning for warning in dataset.warnings)
+    assert any("skipped (4)" in str(warning) for warning in dataset.warnings)
 
 
 def test_duplicates_conflicts_and_rare_classes(clips):
     shutil.copy(clips / "low/0.wav", clips / "low/copy.wav")
     shutil.copy(clips / "low/1.wav", clips / "high/wrong.wav")
     write(clips / "rare/a.wav", noisy(5000))
-    warnings = "\n".join(audit(files(path=str(clips))).dataset.warnings)
+    warnings = "\n".join(map(str, audit(files(path=str(clips))).dataset.warnings))
     for part in ("low/0.wav = low/copy.wav", "high/wrong.wav is high, low/1.wav is low", "rare has 1"):
         assert part in warnings
 

@@ -68,7 +68,7 @@ def test_a_recording_without_a_label_file_is_not_taken_to_be_empty():
     Path("field/c.txt").touch()
     Path("field/d.txt").write_text("Recorded at dawn, 3 m from the hedge.")
     assert events(field("0.5\t1.25\tdog\n")) == {"a.wav": EVENTS[:1], "c.wav": []}
-    warnings = " ".join(loaded("field").warnings)
+    warnings = " ".join(map(str, loaded("field").warnings))
     assert "b.wav; d.wav" in warnings.replace("d.wav; b.wav", "b.wav; d.wav") and "d.txt" in warnings
 
 
@@ -96,7 +96,7 @@ def test_class_folders_with_label_files_are_still_classes_and_sites_are_not(caps
 def test_points_missing_text_and_a_late_end_get_a_reading():
     corpus = audit(files(path=field("0.5\t0.5\t\n2.5\t3.5\n")))
     assert corpus.dataset.clips[0].events == ((0.5, 0.7, "event"), (2.5, 3, "event"))
-    assert [any(word in w for w in corpus.dataset.warnings) for word in ("Point labels", "past the end")] == [True] * 2
+    assert all(any(word in w.summary for w in corpus.dataset.warnings) for word in ("Point labels", "past the end"))
     assert events(field("0.5\t1.25\t\n1\t2\towl\n"), unnamed="dog") == {"a.wav": EVENTS}
 
 

@@ -96,7 +96,7 @@ def test_other_column_names():
 def test_common_names_for_columns_are_understood():
     dataset = table("File name,Class,Speaker ID,start_time,end_time,Fold #\na.wav,dog,x,1,2,02\n")
     assert unnumbered(dataset) == [Clip("a.wav", ("dog",), "2", group="x", start=1, end=2)]
-    assert "not used: mood" in table("path,label,mood\na.wav,dog,x\n").warnings[0]
+    assert "not used: mood" in str(table("path,label,mood\na.wav,dog,x\n").warnings[0])
 
 
 def test_a_spreadsheets_clock_time_is_refused():

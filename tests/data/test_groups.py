@@ -162,7 +162,7 @@ def test_a_class_from_one_source_is_named_and_still_tested():
         for label in range(3):
             write(f"f/{label}/{index}.wav", recording([label, index], 1))
     corpus = audit(files(path="f"))
-    assert any("from one source" in warning and "See: one." in warning for warning in corpus.dataset.warnings)
+    assert any("from one source" in str(warning) and "See: one." in str(warning) for warning in corpus.dataset.warnings)
     assert not make_protocol(corpus, SplitSettings()).warnings
 
 
@@ -196,11 +196,11 @@ def test_inferred_groups_agree_with_the_true_ones(real_data, load, name, recall)
     ],
 )
 def test_a_label_that_the_files_give_away(clips, name, odd):
-    assert not any("read off" in warning for warning in audit(files(path=str(clips))).dataset.warnings)
+    assert not any("read off" in str(warning) for warning in audit(files(path=str(clips))).dataset.warnings)
     shutil.rmtree(clips / "low")
     for take in range(8):
         odd(clips / f"low/{take}.wav", noisy(2000, 0.6, take))
-    [warning] = [warning for warning in audit(files(path=str(clips))).dataset.warnings if "read off" in warning]
+    [warning] = [str(one) for one in audit(files(path=str(clips))).dataset.warnings if "read off" in str(one)]
     assert f"files' {name}" in warning
 
 

@@ -21,7 +21,7 @@ def test_events_that_two_people_marked_count_once():
     touch("f/a_labels.csv", text="start,end,label\n1.1,2.2,dog\n3.03,3.12,owl\n5.8,7,dog\n")
     dataset = loaded("f")
     assert events_of(dataset) == {"a.wav": [(1.05, 2.1, "dog"), (3.015, 3.1, "owl"), (5, 6, "dog"), (5.8, 7, "dog")]}
-    assert "a.txt and a_labels.csv" in " ".join(dataset.warnings)
+    assert "a.txt and a_labels.csv" in " ".join(map(str, dataset.warnings))
 
 
 @pytest.mark.parametrize("inside", ["", "labels/"])
@@ -33,7 +33,7 @@ def test_the_labels_of_a_recording_that_is_gone_go_to_no_other_site(inside, othe
     touch(f"f/{inside}south/a.txt", text="3\t4\towl\n")
     dataset = loaded("f", "detect")
     assert events_of(dataset) == {"a.wav": [(1, 2, "dog")]}
-    assert "south/a.txt" in " ".join(dataset.warnings)
+    assert "south/a.txt" in " ".join(map(str, dataset.warnings))
 
 
 @pytest.mark.parametrize("others", [["south/b.wav"], []])

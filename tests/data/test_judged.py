@@ -30,7 +30,7 @@ def test_a_verdict_on_a_guess_speaks_for_its_own_time():
     dataset = loaded(write_table("t.csv", [(*DETECTIONS, "Valid"), *rows, added, elsewhere]))
     assert events_of(dataset) == {"a.wav": [(1, 2, "dog"), (9, 10, "owl")]}
     assert judged_seconds(dataset, "dog") == [1, 4, 5, 9]
-    assert "nobody has judged, which are neither learnt from nor scored (2)" in " ".join(dataset.warnings)
+    assert "nobody has judged, which are neither learnt from nor scored (2)" in " ".join(map(str, dataset.warnings))
 
 
 def test_labels_of_a_whole_recording_settle_what_a_review_leaves_open():
@@ -112,7 +112,7 @@ def test_label_studios_predictions_and_skipped_tasks_are_no_labels():
     Path("t.json").write_text(json.dumps(tasks))
     dataset = loaded("t.json")
     assert events_of(dataset) == {"a.wav": [(1, 2, "dog")], "b.wav": []}
-    assert "nobody has annotated, which are not used (2)" in " ".join(dataset.warnings)
+    assert "nobody has annotated, which are not used (2)" in " ".join(map(str, dataset.warnings))
 
 
 def test_label_studios_choices_are_classes():
@@ -168,7 +168,7 @@ def test_an_event_that_two_people_disagree_on_is_not_judged():
     }
     dataset = loaded([str(write_table(f"{verdict}.csv", own)) for verdict, own in rows.items()])
     assert (events_of(dataset), judged_seconds(dataset, "dog")) == ({"a.wav": [(4, 5, "dog")]}, [4])
-    assert "both marked and rejected" in " ".join(dataset.warnings)
+    assert "both marked and rejected" in " ".join(map(str, dataset.warnings))
 
 
 def test_several_sources_need_no_recipe(capsys):

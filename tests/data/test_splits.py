@@ -73,7 +73,7 @@ def test_speakers_segments_and_copies_stay_together(clips):
 def test_a_forced_leak_is_reported_with_its_share():
     protocol = split(spoken(fold=lambda i: "1" if i < 18 else "2"))
     assert protocol.leak == 4 / 40
-    assert "10.0% of the test clips" in protocol.warnings[0]
+    assert "10.0% of the test clips" in str(protocol.warnings[0])
     assert split(spoken(), name="random").leak > 0.9
     assert split(spoken(fold=lambda i: str(i % 3)), name="groups").leak == 0
 
@@ -121,7 +121,7 @@ def test_the_complete_official_tables_pass(reference, module, name, size, folds)
 
 def test_a_random_split_of_urbansound8k_leaks(real_data):
     dataset = urbansound8k.urbansound8k(path=str(real_data("urbansound8k")))
-    assert dataset.partial == (len(dataset.clips) < 8732) == any("partial" in w for w in dataset.warnings)
+    assert dataset.partial == (len(dataset.clips) < 8732) == any("partial" in str(w) for w in dataset.warnings)
     assert split(unheard(dataset.clips), name="random").leak > 0.9
 
 

@@ -8,7 +8,7 @@ import pytest
 from sounds import RATE, noisy, write
 
 from zoo.data.readers.files import files
-from zoo.errors import ZooError
+from zoo.errors import Finding, ZooError
 
 
 def table(*lines, name="t.csv", encoding="utf-8", **options):
@@ -67,7 +67,7 @@ def test_a_time_in_doubt_is_asked_about(header, option):
 
 def test_a_files_own_length_cuts_nothing():
     dataset = table("path,label,duration,start_date", "a.wav,dog,3,2020-01-01")
-    assert (column(dataset, "end"), dataset.warnings[0].partition(".")[0]) == (
+    assert (column(dataset, "end"), dataset.warnings[0].summary.partition(".")[0]) == (
         [None],
         "These columns are not used: duration, start_date",
     )
@@ -117,7 +117,10 @@ def test_of_two_group_columns_the_wider_one_counts_or_the_user_is_asked():
     with pytest.raises(ZooError, match=r"group, recording_id.*data\.columns\.group"):
         grouped(*crossing)
     settled = grouped(*crossing, columns={"group": "recording_id"})
-    assert (column(settled, "group"), settled.warnings) == (list("1122"), ["These columns are not used: group."])
+    assert (column(settled, "group"), settled.warnings) == (
+        list("1122"),
+        [Finding("These columns are not used: group.")],
+    )
 
 
 def test_a_guessed_group_that_equals_the_label_is_asked_about():
@@ -181,7 +184,7 @@ def test_every_sheet_is_used_or_named():
     one, other = ["path,label", "a.wav,x"], ["Label,Path", "y,b.wav"]
     dataset = files(path=workbook(May=one, June=other, Notes=["windy"]))
     assert [str(clip) for clip in dataset.clips] == ["a.wav (row 2 of May)", "b.wav (row 2 of June)"]
-    assert "Notes" in dataset.warnings[0]
+    assert "Notes" in str(dataset.warnings[0])
     assert column(files(path=workbook(Train=one, Test=other)), "split") == ["train", "test"]
     with pytest.raises(ZooError, match=r"old and new both list a\.wav; data\.sheet"):
         files(path=workbook(old=one, new=one))
@@ -223,7 +226,7 @@ def test_an_audio_folder_with_metadata():
 def test_a_table_in_a_folder_is_not_passed_over():
     sounds("f/dog/a.wav", "f/cat/b.wav")
     Path("f/list.csv").write_text("path,label\ndog/a.wav,dog")
-    assert "list.csv" in files(path="f").warnings[0]
+    assert "list.csv" in str(files(path="f").warnings[0])
     Path("f/list.csv").write_text("path,label,speaker\ndog/a.wav,dog,1")
     with pytest.raises(ZooError, match=r"list\.csv.*labels_from"):
         files(path="f")
@@ -279,7 +282,7 @@ def test_class_columns_may_be_empty_for_no():
 
 def test_a_few_rows_of_several_labels():
     assert table("fname,labels", 'a,"Bark,Dog,Animal"', 'b,"Cat,Animal"', 'c,"Rain,Water"').multi_label
-    assert "label_separator" in table("path,label", "a,dog", "b,rain", "c,dog rain").warnings[0]
+    assert "label_separator" in str(table("path,label", "a,dog", "b,rain", "c,dog rain").warnings[0])
     assert table("path,label", "a,1", "b,1.0", "c,2.0").labels == ["1", "2.0"]
 
 

@@ -13,6 +13,7 @@ from zoo.evaluation.classification import HeldOutClips, decide
 from zoo.evaluation.cost import Meter, settled_ram_mib
 from zoo.evaluation.metrics import per_class, weighted_scores
 from zoo.evaluation.uncertainty import intervals, p_against_first
+from zoo.report.entries import Entry
 from zoo.report.ranking import ranked
 
 
@@ -152,10 +153,10 @@ def with_answers(truth, said, group_size=1):
 def verdicts(*models):
     held = dict(enumerate(models))
     runs = [
-        {"id": i, "status": "ok", "leak": 0, "ranked_by": one.ranked_by, "metrics": one.score_seeds()[0]}
+        Entry.model_construct(id=i, leak=0, ranked_by=one.ranked_by, metrics=one.score_seeds()[0])
         for i, one in held.items()
     ]
-    return [(run["id"], run["verdict"]) for run in ranked(runs, held)]
+    return [(run.id, run.verdict) for run in ranked(runs, held)]
 
 
 def test_unbalanced_data_is_ranked_by_uar_against_its_baseline():

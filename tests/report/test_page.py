@@ -12,6 +12,7 @@ from support import command, in_chromium, write_classes, write_table
 from zoo import run
 from zoo.report import wording
 from zoo.report.classification import confusions
+from zoo.report.entries import Entry
 from zoo.report.privacy import without_places
 
 # Runs in the browser after the page, and writes what it finds into the title.
@@ -100,7 +101,7 @@ def test_several_right_labels_are_no_confusion():
 
 
 def test_warnings_name_their_runs():
-    runs = [{"id": "a", "warnings": ["both", "one"]}, {"id": "b", "warnings": ["both"]}]
+    runs = [Entry.model_construct(id="a", warnings=["both", "one"]), Entry.model_construct(id="b", warnings=["both"])]
     assert wording.warnings(runs) == [("All 2 models", "both"), ("a", "one")]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from zoo.errors import ZooError, finding
+from zoo.errors import Finding, ZooError, finding
 
 _SUFFIXES = """wav wave bwf rf64 w64 flac ogg oga opus spx mp3 mp2 mpga m4a m4b m4r aac aif aiff aifc au snd caf sph
 nist mka weba wma amr awb 3ga 3gp 3gpp 3g2 wv ape tta ac3 eac3 dts voc mp4 m4v mov mkv webm avi wmv asf ogv mpg mpeg
@@ -54,7 +54,7 @@ def audio_files(folder: Path) -> list[Path]:
     return list_folder(folder).audio
 
 
-def unused(files: Sequence[Path], root: Path, kind: str = "Files that are not used") -> list[str]:
+def unused(files: Sequence[Path], root: Path, kind: str = "Files that are not used") -> list[Finding]:
     """A warning that counts `files` by suffix and names some of each, or none."""
     suffixes = Counter(file.suffix.lower() for file in files)
     counts = ", ".join(f"{count:,} {suffix or 'with no suffix'}" for suffix, count in suffixes.most_common(10))
@@ -62,7 +62,7 @@ def unused(files: Sequence[Path], root: Path, kind: str = "Files that are not us
     return finding(f"{kind}: {counts}", [Path(os.path.relpath(file, root)).as_posix() for file in varied])
 
 
-def expanded(audio: Sequence[str], warn: Callable[[str], None]) -> list[str]:
+def expanded(audio: Sequence[str], warn: Callable[[Finding], None]) -> list[str]:
     """The paths as given, with each folder replaced by the audio files below it."""
     paths: list[str] = []
     for name in audio:

@@ -20,12 +20,12 @@ def check(recipe: Recipe, overrides: Overrides = None) -> None:
         check_resources(one.combination)
     for corpus in {id(one.corpus.dataset): one.corpus for one in planned}.values():
         dataset, groups = corpus.dataset, len(set(corpus.group_ids))
-        kind = "inferred " * (corpus.groups.origin == "inferred")
+        kind = "inferred " if corpus.groups.origin == "inferred" else ""
         length = f"{seconds:.0f} s" if 100 <= (seconds := corpus.judged_s) < 1000 else duration(seconds)
         audio = "audio" if all(clip.is_fully_judged for clip in dataset.clips) else "judged audio"
         size = f"{len(dataset.clips):,} {UNITS[dataset.task]} in {groups:,} {kind}groups, {length} of {audio}"
-        several = dataset.multi_label and dataset.task == "classify"
-        print(printable(f"{dataset.name}: {size}, {len(dataset.labels)} classes{', multi-label' * several}"))
+        several = ", multi-label" if dataset.multi_label and dataset.task == "classify" else ""
+        print(printable(f"{dataset.name}: {size}, {len(dataset.labels)} classes{several}"))
         counts = [(label, str(count)) for label, count in dataset.counts.items()]
         print_table(["Class", "Events" if dataset.task == "detect" else "Clips"], counts, numbers=True)
         print()

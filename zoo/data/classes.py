@@ -7,7 +7,7 @@ from dataclasses import replace
 from zoo.data.clips import Clip, Dataset
 from zoo.data.identity import merged
 from zoo.data.readers.cells import identifier, text, words
-from zoo.errors import ZooError, examples, finding, suggest
+from zoo.errors import Finding, ZooError, examples, finding, suggest
 
 Name = str | int | float  # YAML reads the class 7 as a number.
 Names = Name | list[Name]
@@ -74,7 +74,7 @@ def _touching(clips: Sequence[Clip]) -> Counter[str]:
     return counts
 
 
-def check_for_background(dataset: Dataset) -> list[str]:
+def check_for_background(dataset: Dataset) -> list[Finding]:
     """Raises if a label fills the time between the others' events. Warns of one whose name alone means nothing."""
     counts, seconds = dataset.counts, defaultdict[str, float](float)
     for event in (event for clip in dataset.clips for event in clip.events):

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo.audio.sources import Segment
+from zoo.errors import Finding
 
 LetterCase = Literal["refuse", "merge", "keep"]
 TaskName = Literal["classify", "detect"]
@@ -140,7 +141,7 @@ class Dataset:
     clips: list[Clip]
     licence: str | None = None
     protocol: str = "the data's own {}-fold"
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # How its tables were read.
     unlisted: list[Path] = field(default_factory=list)  # Audio beside its own, which may have been meant to be in it.

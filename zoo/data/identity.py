@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import fmean
 
 from zoo.data.clips import Clip, Dataset, Event, Origin, Span
-from zoo.errors import ZooError, examples, finding
+from zoo.errors import Finding, ZooError, examples, finding
 
 PLACES = "fold", "split", "group"
 # Two marks of a class are of one event if they share half of the time they cover, or their edges are this near.
@@ -109,7 +109,7 @@ def _recording(rows: Sequence[Clip]) -> tuple[Clip, int, list[Event]]:
     return recording.holding(set(events) - set(disputed)), sum(len(event) > 1 for event in marks), disputed
 
 
-def _recordings(rows_of: Iterable[list[Clip]]) -> tuple[list[Clip], list[str]]:
+def _recordings(rows_of: Iterable[list[Clip]]) -> tuple[list[Clip], list[Finding]]:
     recordings, repeated, joined, conflicts = [], [], [], []
     for rows in rows_of:
         recording, twice, disputed = _recording(rows)
@@ -126,7 +126,7 @@ def _recordings(rows_of: Iterable[list[Clip]]) -> tuple[list[Clip], list[str]]:
     return recordings, warnings
 
 
-def _clips(rows_of: Iterable[list[Clip]], multi_label: bool) -> tuple[list[Clip], list[str], list[str]]:
+def _clips(rows_of: Iterable[list[Clip]], multi_label: bool) -> tuple[list[Clip], list[Finding], list[str]]:
     """The clips, warnings and problems. A clip that is listed in two folds stays in both, as a leak."""
     clips, repeated, problems = [], [], []
     for rows in rows_of:

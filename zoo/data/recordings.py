@@ -16,11 +16,11 @@ from zoo.data.audit.spool import Spool
 from zoo.data.clips import Clip, Event
 from zoo.data.groups.inference import Groups
 from zoo.data.splits import Protocol, Rows, SplitSettings, has_own_split, split
-from zoo.errors import ZooError
+from zoo.errors import Finding, ZooError
 from zoo.store.digest import digest
 
 LEAST_BLOCK_S, CLEARANCE_S = 4.0, 0.3
-ONE_SOURCE = (
+ONE_SOURCE = Finding(
     "All the events are in one recording or group, so it is split into blocks of time. The scores hold for more audio "
     "from that source, and may be too high for any other."
 )
@@ -69,8 +69,7 @@ def split_recordings(corpus: Corpus, settings: SplitSettings) -> tuple[Corpus, P
     """As clips are split, unless that would leave no events to learn from. Then blocks of time stand for recordings."""
     if has_own_split(corpus, settings) or len(set(corpus.group_ids[corpus.dataset.targets.any(axis=1)])) > 1:
         return split(corpus, settings)
-    blocks, protocol = split(_in_blocks(corpus, 2 * settings.folds), settings)
-    protocol.name = f"{protocol.name.removeprefix('grouped ')}, blocks of time"
+    blocks, protocol = split(_in_blocks(corpus, 2 * settings.folds), settings, "blocks of time")
     protocol.warnings.append(ONE_SOURCE)
     return replace(blocks, groups=replace(blocks.groups, origin=corpus.groups.origin)), protocol
 

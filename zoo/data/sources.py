@@ -14,7 +14,7 @@ from zoo.data.classes import Classes, Names, check_for_background, with_classes
 from zoo.data.clips import Clip, Dataset, Origin, TaskName
 from zoo.data.datasets.hub import from_hugging_face
 from zoo.data.identity import file_ids, in_order, merged, not_among
-from zoo.errors import ZooError
+from zoo.errors import Finding, ZooError
 from zoo.progress import say
 from zoo.registry import Strict, datasets, validated
 
@@ -89,7 +89,9 @@ def _load(spec: Mapping[str, Any], task: TaskName | None, objects: Objects, alon
         dataset = from_hugging_face(objects[own["hub"]], own["hub"], **options)
     else:
         dataset = datasets.create(own)
-        dataset = dataset if datasets.is_built_in(own["name"]) else merged(dataset)
+        if not datasets.is_built_in(own["name"]):  # Its warnings may be plain sentences.
+            warnings = [one if isinstance(one, Finding) else Finding(one) for one in dataset.warnings]
+            dataset = merged(replace(dataset, warnings=warnings))
     if task not in (None, dataset.task):
         raise ZooError(f"{dataset.name} is not data for task: {task}. Events come from a folder or a table.")
     if common.classes is not None or common.background is not None:
@@ -117,7 +119,7 @@ def concat(
     if len({source.channel for source in sources}) > 1:
         raise ZooError("A model takes one channel, so every source needs the same data.channel.")
     given = [source.name for source in sources]
-    names = [name + f" ({i + 1})" * (given.count(name) > 1) for i, name in enumerate(given)]
+    names = [f"{name} ({i + 1})" if given.count(name) > 1 else name for i, name in enumerate(given)]
     named = dict(zip(names, sources, strict=True))
     root = Path(os.path.commonpath([source.root.absolute() for source in sources]))
     clips, warnings = _one_split({name: _moved(source, name, root) for name, source in named.items()}, root, unsplit)
@@ -132,7 +134,7 @@ def concat(
         root,
         clips,
         licence="; ".join(f"{name}: {one.licence}" for name, one in named.items() if one.licence) or None,
-        warnings=warnings + [f"{name}: {warning}" for name, one in named.items() for warning in one.warnings],
+        warnings=warnings + [warning.within(name) for name, one in named.items() for warning in one.warnings],
         problems=[f"{name}: {problem}" for name, one in named.items() for problem in one.problems],
         notes=[note for one in sources for note in one.notes],
         unlisted=not_among(sorted({file.absolute() for one in sources for file in one.unlisted}), root, clips),
@@ -177,11 +179,11 @@ def _with_splits(clips: Sequence[Clip], files: Sequence[Hashable], bare: Sequenc
     ]
 
 
-def _one_split(sources: Mapping[str, list[Clip]], root: Path, unsplit: str) -> tuple[list[Clip], list[str]]:
+def _one_split(sources: Mapping[str, list[Clip]], root: Path, unsplit: str) -> tuple[list[Clip], list[Finding]]:
     """All the clips, also where only some of the sources have a split or folds."""
     clips, owners = [clip for own in sources.values() for clip in own], [n for n, own in sources.items() for _ in own]
     if bare := _lacking(sources, "split"):
-        warning = (
+        warning = Finding(
             f"Sources without a split of their own are in the {unsplit} part, apart from the recordings and groups "
             f"that another source holds out: {', '.join(bare)}."
         )
@@ -191,5 +193,5 @@ def _one_split(sources: Mapping[str, list[Clip]], root: Path, unsplit: str) -> t
         group_of = {f: f"{n}{OF_SOURCE}fold {c.fold}" for f, n, c in zip(files, owners, clips, strict=True) if c.fold}
         group_of |= {file: clip.group for file, clip in zip(files, clips, strict=True) if clip.group}
         placed = [replace(c, fold=None, group=c.group or group_of.get(f)) for c, f in zip(clips, files, strict=True)]
-        return placed, [f"The folds are made anew, since some sources have none: {', '.join(bare)}."]
+        return placed, [Finding(f"The folds are made anew, since some sources have none: {', '.join(bare)}.")]
     return clips, []

@@ -12,12 +12,13 @@ from zoo.data.audit.corpus import Corpus
 from zoo.data.clips import in_natural_order
 from zoo.data.groups.inference import found_apart
 from zoo.data.readers.cells import identifier
-from zoo.errors import EXAMPLES, ZooError, examples
+from zoo.errors import Finding, ZooError, examples
 from zoo.registry import Strict
 
 Rows = NDArray[np.intp]
 FoldNames = list[int | str]
 NO_ROWS = np.zeros(0, np.intp)
+GROUPINGS = {"inferred": "inferred groups", "none": "one group to a file"}
 SIMILAR_BY_CHANCE = 0.05  # Up to this share of the clips sound very much like one from another recording.
 
 
@@ -57,7 +58,7 @@ class Protocol:
     folds: list[Fold]
     leak: float = 0.0
     own: bool = True  # The data's own split, not one that the zoo made.
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
 
     @property
     def tested(self) -> Rows:
@@ -115,7 +116,8 @@ def has_own_split(corpus: Corpus, settings: SplitSettings) -> bool:
     return settings.name == "auto" and not isinstance(settings.test, float) and any(_offered(corpus))
 
 
-def make_protocol(corpus: Corpus, settings: SplitSettings) -> Protocol:
+def make_protocol(corpus: Corpus, settings: SplitSettings, grouping: str = "") -> Protocol:
+    """`grouping` says in the protocol's name what stands for the groups."""
     has_split, has_folds = _offered(corpus)
     if isinstance(settings.test, list):
         protocol = _listed(corpus, settings, settings.test)
@@ -128,25 +130,26 @@ def make_protocol(corpus: Corpus, settings: SplitSettings) -> Protocol:
     elif has_split:
         protocol = _own_split(corpus)
         advice = "For cross-validation on them, set data.columns.split=null."
-        protocol.warnings += [f"The data has a split, so its folds are not used. {advice}"] * has_folds
+        if has_folds:
+            protocol.warnings.append(Finding(f"The data has a split, so its folds are not used. {advice}"))
     elif has_folds:
         names = _column(corpus, "fold")
         folds = _each_in_turn(names, in_natural_order(map(str, names)))
         protocol = Protocol(corpus.dataset.protocol.format(len(folds)), folds)
     else:
         protocol = _made(corpus, settings)
-    grouped = protocol.name.startswith("grouped ")
-    if corpus.groups.origin == "inferred":
-        protocol.name = protocol.name.removeprefix("grouped ") + ", inferred groups"
-    elif corpus.groups.origin == "none":
-        protocol.name = protocol.name.removeprefix("grouped ") + ", one group to a file"
+    grouped = not protocol.own and settings.name != "random"
+    if grouping := grouping or GROUPINGS.get(corpus.groups.origin, ""):
+        protocol.name += f", {grouping}"
+    elif grouped:
+        protocol.name = f"grouped {protocol.name}"
     _inspect(corpus, protocol, grouped)
     return protocol
 
 
-def split(corpus: Corpus, settings: SplitSettings) -> tuple[Corpus, Protocol]:
+def split(corpus: Corpus, settings: SplitSettings, grouping: str = "") -> tuple[Corpus, Protocol]:
     """The protocol, and the corpus with the groups that inner folds and intervals use under it."""
-    protocol = make_protocol(corpus, settings)
+    protocol = make_protocol(corpus, settings, grouping)
     if corpus.groups.origin != "inferred" or not protocol.own:
         return corpus, protocol
     parts = np.zeros(len(corpus.audio_info), np.intp)
@@ -193,16 +196,16 @@ def _listed(corpus: Corpus, settings: SplitSettings, test_names: FoldNames) -> P
     used = {use: [name for name in names if name in present] for use, names in parts.items()}
     name = "; ".join(f"{use} on fold{'s' * (len(f) > 1)} {', '.join(f)}" for use, f in used.items() if f)
     rows = {use: np.flatnonzero(np.isin(folds, names)) for use, names in used.items()}
-    warnings = [f"This copy lacks the listed folds {', '.join(absent)}."] if absent else []
+    warnings = [Finding(f"This copy lacks the listed folds {', '.join(absent)}.")] if absent else []
     if spare := [name for name in present if name not in named]:
-        warnings.append(f"The split does not use the folds {', '.join(spare)}.")
+        warnings.append(Finding(f"The split does not use the folds {', '.join(spare)}."))
     return Protocol(name, [Fold("test", rows["train"], rows["test"], rows["validate"])], warnings=warnings)
 
 
 def _made(corpus: Corpus, settings: SplitSettings) -> Protocol:
     random = settings.name == "random"
     groups = np.arange(len(corpus.group_ids)) if random else corpus.group_ids
-    count, kind = min(settings.folds, len(set(groups))), "random" if random else "grouped"
+    count, kind = min(settings.folds, len(set(groups))), "random " if random else ""
     if count < 2:
         raise ZooError(
             "All the clips come from one group or recording, so none can be held out honestly. "
@@ -211,9 +214,9 @@ def _made(corpus: Corpus, settings: SplitSettings) -> Protocol:
     if isinstance(share := settings.test, float):
         held_out = stratify(corpus.dataset.targets, groups, [1 - share, share], settings.seed) == 1
         fold = Fold("test", np.flatnonzero(~held_out), np.flatnonzero(held_out))
-        return Protocol(f"{kind} {100 - 100 * share:.0f}/{100 * share:.0f}", [fold], own=False)
+        return Protocol(f"{kind}{100 - 100 * share:.0f}/{100 * share:.0f}", [fold], own=False)
     parts = stratify(corpus.dataset.targets, groups, [1] * count, settings.seed) + 1
-    return Protocol(f"{kind} {count}-fold", _each_in_turn(parts, range(1, count + 1)), own=False)
+    return Protocol(f"{kind}{count}-fold", _each_in_turn(parts, range(1, count + 1)), own=False)
 
 
 def _inspect(corpus: Corpus, protocol: Protocol, grouped: bool) -> None:
@@ -241,12 +244,13 @@ def _inspect(corpus: Corpus, protocol: Protocol, grouped: bool) -> None:
     by_sound = len(likely) - len(proven) > max(1, SIMILAR_BY_CHANCE * len(protocol.tested)) and not grouped
     if leaked := likely if by_sound else proven:
         protocol.leak = len(leaked) / len(protocol.tested)
-        advice = " split=groups keeps them together." * (not grouped)
+        advice = "" if grouped else " split=groups keeps them together."
         evidence = "seem to have their recording" if by_sound else "have their recording, group or audio"
-        protocol.warnings.append(
+        summary = (
             f"This split leaks, so its scores are too high: {protocol.leak:.1%} of the test clips ({len(leaked):,} of "
             f"{len(protocol.tested):,}) {evidence} in training too.{advice}"
-            f"{EXAMPLES}{examples([dataset.clips[row] for row in sorted(leaked)], 3)}."
         )
+        protocol.warnings.append(Finding(summary, examples([dataset.clips[row] for row in sorted(leaked)], 3)))
     if unseen:
-        protocol.warnings.append(f"Some classes are tested where no clip of them was trained on: {examples(unseen)}.")
+        summary = f"Some classes are tested where no clip of them was trained on: {examples(unseen)}."
+        protocol.warnings.append(Finding(summary))

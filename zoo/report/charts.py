@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from zoo.evaluation.calibration import reliability
 from zoo.evaluation.classification import HeldOutClips
-from zoo.report.results import Run, main_metric
+from zoo.report.entries import Entry
 from zoo.report.wording import METRIC_NAMES
 
 LEFT, RIGHT, TOP, BOTTOM = 52, 428, 12, 252  # The plotting area, in a picture of 440 by 296.
@@ -39,8 +40,10 @@ class Axis:
         self.low, self.high = first * step, last * step
         self.ticks = [(f"{n * step:,.6g}", self.place(n * step)) for n in np.arange(first, last + 1)]
 
-    def place(self, value: float) -> float:
-        return round(self.start + (value - self.low) / (self.high - self.low) * (self.end - self.start), 1)
+    def place(self, values: ArrayLike) -> Any:
+        """The pixel of a value, or a list of those of several."""
+        shares = (np.asarray(values) - self.low) / (self.high - self.low)
+        return np.round(self.start + shares * (self.end - self.start), 1).tolist()
 
 
 @dataclass
@@ -53,27 +56,27 @@ class Chart:
     legend: list[tuple[str, str]] = field(default_factory=list)
 
     def line(self, xs: Any, ys: Any, colour: str, name: str) -> None:
-        path = " ".join(f"{self.x.place(x)},{self.y.place(y)}" for x, y in zip(xs, ys, strict=True))
+        path = " ".join(f"{x},{y}" for x, y in zip(self.x.place(xs), self.y.place(ys), strict=True))
         self.lines.append({"path": path if len(xs) > 1 else f"{path} {path}", "colour": colour, "name": name})
 
 
-def score_range(run: Run) -> tuple[float, float, float]:
+def score_range(run: Entry) -> tuple[float, float, float]:
     """The ranking score between the ends of its interval, in percent."""
-    score = run["metrics"][main_metric(run)] or 0
-    low, high = run["intervals"].get(main_metric(run), (score, score))
+    score = run.score or 0
+    low, high = run.intervals.get(run.ranked_by, (score, score))
     return 100 * low, 100 * score, 100 * high
 
 
-def score_axis(runs: Sequence[Run], start: float, end: float) -> Axis:
+def score_axis(runs: Sequence[Entry], start: float, end: float) -> Axis:
     values = [value for run in runs for value in score_range(run)]
-    return Axis(f"{METRIC_NAMES[main_metric(runs[0])]}, %", values, start, end, ceiling=100, least_step=0.5)
+    return Axis(f"{METRIC_NAMES[runs[0].ranked_by]}, %", values, start, end, ceiling=100, least_step=0.5)
 
 
-def against_cost(runs: Sequence[Run], key: str, title: str) -> Chart:
-    costs = [run["cost"][key] or 0 for run in runs]
+def against_cost(runs: Sequence[Entry], key: str, title: str) -> Chart:
+    costs = [getattr(run.cost, key) or 0 for run in runs]
     chart = Chart(Axis(title, [0, 1.05 * max(costs)], LEFT, RIGHT), score_axis(runs, BOTTOM, TOP))
     for run, cost in reversed(list(zip(runs, costs, strict=True))):  # The best is drawn last, on top.
-        low, y, high = map(chart.y.place, score_range(run))
+        low, y, high = chart.y.place(score_range(run))
         chart.points.append({"x": chart.x.place(cost), "y": y, "low": low, "high": high, "run": run})
     return chart
 
@@ -88,7 +91,8 @@ def roc(labels: Sequence[str], classes: dict[str, Any]) -> Chart:
         kept = np.unique(np.linspace(0, len(xs) - 1, MAX_CURVE_POINTS).round().astype(int))
         chart.line(xs[kept], ys[kept], colours.get(i, GREY), labels[i])
     chart.legend = [(f"{labels[i]} {classes['auc'][i]:.3f}", colour) for i, colour in colours.items()]
-    chart.legend += [("other classes", GREY)] * (len(colours) < len(drawn))
+    if len(colours) < len(drawn):
+        chart.legend.append(("other classes", GREY))
     return chart
 
 
@@ -100,16 +104,13 @@ def calibration(held: HeldOutClips) -> Chart:
     return chart
 
 
-def learning(run: Run, measure: str) -> Chart | None:
+def learning(run: Entry, measure: str) -> Chart | None:
     """A line for each fold's training and validation clips."""
-    histories = [fold["history"] for fold in run["folds"] if fold["history"]][:20]
+    histories = [fold.history for fold in run.folds if fold.history][:20]
     if not histories:
         return None
-    sides = [
-        (side, c)
-        for side, c in zip(("train", "validation"), COLOURS, strict=False)
-        if f"{side}_loss" in histories[0][0]
-    ]
+    sides = [("train", COLOURS[0]), ("validation", COLOURS[1])]
+    sides = [(side, colour) for side, colour in sides if f"{side}_loss" in histories[0][0]]
     series = [([e[f"{s}_{measure}"] for e in h if f"{s}_loss" in e], s, c) for h in histories for s, c in sides]
     epochs = Axis("Epoch", [0, max(map(len, histories))], LEFT, RIGHT, least_step=1)
     values = Axis(measure.capitalize(), [0, *(value for ys, _, _ in series for value in ys)], BOTTOM, TOP)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from zoo.evaluation.classification import HeldOutClips
 from zoo.evaluation.metrics import per_class
 from zoo.report import charts
+from zoo.report.entries import Entry
 from zoo.report.excerpts import passage_of
-from zoo.report.results import Run
 
 LISTED_CONFUSIONS, NAME_WIDTH = 8, 26
 NOTHING = "(nothing)"
@@ -45,11 +45,9 @@ def _shortened(name: str) -> str:
 def _matrix(names: list[str], counts: NDArray[np.intp]) -> dict[str, Any]:
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     shown = np.sort(np.argsort(shares.diagonal(), kind="stable")[: charts.MAX_MATRIX_CLASSES])
-    counts, shares, short = (
-        counts[np.ix_(shown, shown)],
-        shares[np.ix_(shown, shown)],
-        [_shortened(names[i]) for i in shown],
-    )
+    counts = counts[np.ix_(shown, shown)]
+    shares = shares[np.ix_(shown, shown)]
+    short = [_shortened(names[i]) for i in shown]
     return {
         "names": short,
         "cells": [(row, column, int(counts[row, column]), shares[row, column]) for row, column in np.argwhere(counts)],
@@ -64,7 +62,7 @@ def _commonest(names: list[str], counts: NDArray[np.intp]) -> list[tuple[str, st
     return sorted(pairs, key=lambda pair: -pair[2])[:LISTED_CONFUSIONS]
 
 
-def detail(run: Run, held: HeldOutClips, count: int) -> dict[str, Any]:
+def detail(run: Entry, held: HeldOutClips, count: int) -> dict[str, Any]:
     classes, labels, suspects, confused = per_class(held), held.labels.tolist(), held.suspects(), confusions(held)
     columns, shown = ("support", "precision", "recall", "f1", "auc"), suspects[:count]
     passages = [passage_of(run, held, one.row) for one in shown]

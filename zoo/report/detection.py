@@ -7,8 +7,8 @@ import numpy as np
 
 from zoo.evaluation.detection import Events, HeldOutEvents
 from zoo.report.charts import BOTTOM, COLOURS, LEFT, RIGHT, TOP, Axis, Chart
+from zoo.report.entries import Entry
 from zoo.report.excerpts import WIDTH, Passage, passage_of
-from zoo.report.results import Run
 
 TIMELINES, TIMELINE_S, TIMELINE_WIDTH, ERROR_S, MAX_LANES = 2, 20.0, 960, 6.0, 6
 
@@ -27,7 +27,7 @@ class Timeline:
 class _Timelines:
     """Of the first seed."""
 
-    def __init__(self, held: HeldOutEvents, run: Run) -> None:
+    def __init__(self, held: HeldOutEvents, run: Entry) -> None:
         self.held, self.run, (self.stray, self.unfound) = held, run, held.doubted()
         self.kept = held.found["kept"] & (held.found["seed"] == 0)
         self.found, self.right = held.found[self.kept], held.partners[self.kept] >= 0
@@ -68,10 +68,11 @@ class _Timelines:
 def _recall_against_false_alarms(held: HeldOutEvents) -> Chart:
     """As one threshold on the events' scores falls. The dot is where each fold's own thresholds put the detector."""
     first, hours = held.found["seed"] == 0, held.hours.sum()
-    scores, reached = held.scores(0), held.scores(0)["false_alarms_per_hour"] or 0
+    scores = held.scores(0)
+    reached = scores["false_alarms_per_hour"] or 0
     limit = max(3 * reached, 5 / hours)
     chart = Chart(Axis("False alarms an hour", [0, limit], LEFT, RIGHT), Axis("Recall", [0, 1], BOTTOM, TOP))
-    curves = [("all classes", np.arange(len(held.labels)))] * (len(held.labels) > 1)
+    curves = [("all classes", np.arange(len(held.labels)))] if len(held.labels) > 1 else []
     common = np.argsort(-np.bincount(held.truth["label"], minlength=len(held.labels)), kind="stable")
     curves += [(str(held.labels[label]), label) for label in common[: len(COLOURS) - 1]]
     for (name, labels), colour in zip(curves, COLOURS, strict=False):
@@ -85,7 +86,7 @@ def _recall_against_false_alarms(held: HeldOutEvents) -> Chart:
     return chart
 
 
-def detail(run: Run, held: HeldOutEvents, count: int) -> dict[str, Any]:
+def detail(run: Entry, held: HeldOutEvents, count: int) -> dict[str, Any]:
     of = _Timelines(held, run)
     errors = {"false alarms": of.false_alarms(), "misses": of.misses()}
     worst = {

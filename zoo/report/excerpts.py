@@ -13,7 +13,7 @@ from zoo.audio.decode import blocks, opening
 from zoo.audio.sources import Segment
 from zoo.errors import AudioError
 from zoo.evaluation.held_out import HeldOut
-from zoo.report.results import Run
+from zoo.report.entries import Entry
 from zoo.report.spectrogram import RATE, spectrogram
 from zoo.store.digest import digest
 
@@ -48,9 +48,9 @@ class Excerpt:
     fault: str = ""
 
 
-def passage_of(run: Run, held: HeldOut, row: int) -> Passage:
-    segment = Segment(Path(run["data_root"], held.paths[row]), *held.times(row), run.get("channel"))
-    return Passage(segment, str(held.files[row]) if len(held.files) else "", str(held.digests[row]), run["audio"])
+def passage_of(run: Entry, held: HeldOut, row: int) -> Passage:
+    segment = Segment(Path(run.data_root, held.paths[row]), *held.times(row), run.channel)
+    return Passage(segment, str(held.files[row]) if len(held.files) else "", str(held.digests[row]), bool(run.audio))
 
 
 def _address(kind: str, content: io.BytesIO) -> str:

@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 
 from zoo.evaluation.held_out import HeldOut
 from zoo.evaluation.uncertainty import intervals, largest_gap, p_against_first
-from zoo.report.results import SMALL_GAP, TIE, UNDECIDED, Results, Run, main_metric, read_held_out, read_results
+from zoo.report.entries import SMALL_GAP, TIE, UNDECIDED, ClipDigests, Entry, Failure, failed, finished
+from zoo.report.results import Results, read_held_out, read_results
 from zoo.store.digest import digest
 
 SIGNIFICANT = 0.05
 Numbers = NDArray[np.intp]
 
 
-def _merit(run: Run) -> tuple[float, ...]:
-    return run["leak"] > 0, -(run["metrics"][main_metric(run)] or 0), -(run["metrics"]["auc"] or 0)
+def _merit(run: Entry) -> tuple[float, ...]:
+    return run.leak > 0, -(run.score or 0), -(run.metrics["auc"] or 0)
 
 
 def _partition(values: NDArray[np.generic]) -> Numbers:
@@ -44,37 +45,38 @@ def _same_folds(one: HeldOut, other: HeldOut) -> bool:
     return np.array_equal(_partition(one.folds), _partition(other.folds))
 
 
-def _share_leaks(runs: Sequence[Run], held_out: Mapping[str, HeldOut]) -> None:
+def _share_leaks(runs: Sequence[Entry], held_out: Mapping[str, HeldOut]) -> None:
     """A leak belongs to the clips and folds, so what one of the `runs` on these clips knows holds for the others."""
-    trained = [run for run in runs if "model" not in run]
-    knowing = [(other, other["leak"] * (not other.get("inherited"))) for other in trained]
-    for run in (run for run in trained if not run["leak"]):
-        held = held_out[run["id"]]
+    trained = [run for run in runs if not run.model]
+    knowing = [(other, 0 if other.inherited else other.leak) for other in trained]
+    for run in (run for run in trained if not run.leak):
+        held = held_out[run.id]
         for other, leak in knowing:
-            theirs = held_out[other["id"]]
-            if len({run.get("trained_on"), other.get("trained_on")} - {None}) > 1 or not _same_folds(held, theirs):
+            theirs = held_out[other.id]
+            if len({run.trained_on, other.trained_on} - {None}) > 1 or not _same_folds(held, theirs):
                 crossing = theirs.groups[held.folds != held.folds[_partition(theirs.groups)]]
-                leak = float(np.isin(theirs.groups, crossing).mean()) if other.get("groups") == "given" else 0
-            if leak > run["leak"]:
-                run["leak"], informer = leak, other["id"]
-        if run["leak"]:
-            run["warnings"] = [
+                leak = float(np.isin(theirs.groups, crossing).mean()) if other.groups == "given" else 0
+            if leak > run.leak:
+                run.leak = leak
+                informer = other.id
+        if run.leak:
+            run.warnings = [
                 f"This split leaks, so its scores are too high: by the groups that {informer} has for the same clips, "
-                f"{run['leak']:.1%} of the test clips have a relative in training.",
-                *run["warnings"],
+                f"{run.leak:.1%} of the test clips have a relative in training.",
+                *run.warnings,
             ]
 
 
-def _comparable(one: Run, other: Run, held_out: Mapping[str, HeldOut]) -> bool:
+def _comparable(one: Entry, other: Entry, held_out: Mapping[str, HeldOut]) -> bool:
     """A finished model has no folds. An honest score is never set against one that leaks."""
-    folds_agree = "model" in one or "model" in other or _same_folds(held_out[one["id"]], held_out[other["id"]])
-    return folds_agree and bool(one["leak"]) == bool(other["leak"]) and main_metric(one) == main_metric(other)
+    folds_agree = bool(one.model or other.model) or _same_folds(held_out[one.id], held_out[other.id])
+    return folds_agree and bool(one.leak) == bool(other.leak) and one.ranked_by == other.ranked_by
 
 
-def _judge(peers: Sequence[Run], held_out: Mapping[str, HeldOut]) -> None:
+def _judge(peers: Sequence[Entry], held_out: Mapping[str, HeldOut]) -> None:
     """Sets each one's verdict against the first, over the groups that any of them was given, or else inferred."""
-    own = [held_out[run["id"]] for run in peers]
-    given = [held for run, held in zip(peers, own, strict=True) if run.get("groups") == "given"]
+    own = [held_out[run.id] for run in peers]
+    given = [held for run, held in zip(peers, own, strict=True) if run.groups == "given"]
     groups = _joined([held.groups for held in given or own])
     each = [replace(held, groups=groups) for held in own]
     p_values = p_against_first(each) if len(peers) > 1 else [1.0]
@@ -82,35 +84,40 @@ def _judge(peers: Sequence[Run], held_out: Mapping[str, HeldOut]) -> None:
         verdict = "best" if rank == 1 else "worse" if p < SIGNIFICANT else UNDECIDED
         if verdict == UNDECIDED and largest_gap(each[0], held) < SMALL_GAP:
             verdict = TIE
-        run |= {"rank": rank, "p_vs_best": None if rank == 1 else p, "verdict": verdict}
+        run.rank = rank
+        run.p_vs_best = None if rank == 1 else p
+        run.verdict = verdict
         if not np.array_equal(_partition(before.groups), groups):
-            run["intervals"] = intervals(held)
+            run.intervals = intervals(held)
 
 
-def ranked(runs: Sequence[Run], held_out: Mapping[str, HeldOut]) -> list[Run]:
+def ranked(entries: Sequence[Entry | Failure], held_out: Mapping[str, HeldOut]) -> list[Entry | Failure]:
     """Runs in order, each compared with the best on the same clips. Leaking and failed ones come last."""
-    finished = [run for run in runs if run["status"] == "ok"]
-    in_order, on_same_clips = dict(held_out), defaultdict[str, list[Run]](list)
-    for run in finished if held_out else ():
-        held, keys = held_out[run["id"]], held_out[run["id"]].keys()
-        run["tested_on"] = {"audio": digest(sorted(held.digests.tolist())), "labels": digest(sorted(keys.tolist()))}
-        on_same_clips[run["tested_on"]["labels"]].append(run)
-        if len(finished) > 1:  # Another table may list the clips in another order.
-            in_order[run["id"]] = held.where(np.argsort(keys, kind="stable"))
-    comparisons: list[list[Run]] = []
+    runs = finished(entries)
+    in_order, on_same_clips = dict(held_out), defaultdict[str, list[Entry]](list)
+    for run in runs if held_out else ():
+        held = held_out[run.id]
+        keys = held.keys()
+        run.tested_on = ClipDigests(audio=digest(sorted(held.digests.tolist())), labels=digest(sorted(keys.tolist())))
+        on_same_clips[run.tested_on.labels].append(run)
+        if len(runs) > 1:  # Another table may list the clips in another order.
+            in_order[run.id] = held.where(np.argsort(keys, kind="stable"))
+    comparisons: list[list[Entry]] = []
     for same in on_same_clips.values():
         _share_leaks(same, in_order)
-        own: list[list[Run]] = []
+        own: list[list[Entry]] = []
         for run in sorted(same, key=_merit):
             peers = next((c for c in own if all(_comparable(run, other, in_order) for other in c)), None)
-            peers.append(run) if peers else own.append([run])
+            if peers:
+                peers.append(run)
+            else:
+                own.append([run])
         comparisons += own
     for number, peers in enumerate(sorted(comparisons, key=lambda peers: _merit(peers[0])), start=1):
         _judge(peers, in_order)
         for run in peers:
-            run["comparison"] = number
-    finished.sort(key=lambda run: (run.get("comparison", 0), _merit(run)))
-    return finished + [run for run in runs if run["status"] != "ok"]
+            run.comparison = number
+    return [*sorted(runs, key=lambda run: (run.comparison, _merit(run))), *failed(entries)]
 
 
 def _had_audio(folder: Path) -> bool:
@@ -125,11 +132,14 @@ def compare(folders: Sequence[Path]) -> tuple[Results, dict[str, HeldOut]]:
     for place, folder in places.items():
         common = os.path.commonpath([other.parent for other in places if other.name == place.name])
         prefix = "" if len(places) == 1 else f"{place.relative_to(common).as_posix()}/"
-        for run in read_results(folder):
-            if run["status"] == "ok":
-                held = held_out[prefix + run["id"]] = read_held_out(folder, run)
-                run["metrics"].setdefault(held.ranked_by, None)
-                run |= {"ranked_by": held.ranked_by, "baseline": held.baseline}
-                run["audio"] = run["audio"] if "audio" in run else _had_audio(folder)
-            runs.append(run | {"id": prefix + run["id"]})
-    return Results(folders[0], ranked(runs, held_out)), held_out
+        for run in read_results(folder).entries():
+            if isinstance(run, Entry):
+                held = held_out[prefix + run.id] = read_held_out(folder, run)
+                run.metrics.setdefault(held.ranked_by, None)
+                run.ranked_by = held.ranked_by
+                run.baseline = held.baseline
+                if run.audio is None:
+                    run.audio = _had_audio(folder)
+            run.id = prefix + run.id
+            runs.append(run)
+    return Results.of(folders[0], ranked(runs, held_out)), held_out

@@ -8,7 +8,8 @@ from rich.table import Table
 
 from zoo.progress import printable
 from zoo.report import wording
-from zoo.report.results import Results, beats_baseline
+from zoo.report.entries import comparisons, failed, finished
+from zoo.report.results import Results
 
 SHOWN_GROUPS = 10
 
@@ -36,31 +37,33 @@ def _print_rows(rows: Sequence[dict[str, str]]) -> None:
 
 def print_ranking(results: Results) -> None:
     console = _console()
-    for number, runs in enumerate(tables := results.comparisons()):
+    entries = results.entries()
+    tables = comparisons(finished(entries))
+    for number, runs in enumerate(tables):
         console.print(printable(f"\n{wording.title(runs[0])}"), style="bold")
         if number:
             console.print(wording.apart(runs[0], [own[0] for own in tables[:number]]), style="dim")
         for leak in filter(None, dict.fromkeys(map(wording.leak, runs))):
             console.print(printable(leak), style="bold red")
-        rows = [[f"{run['id']} {wording.settings(run)}".strip(), *wording.cells(run).values()] for run in runs]
+        rows = [[f"{run.id} {wording.settings(run)}".strip(), *wording.cells(run).values()] for run in runs]
         print_table(["Model", *wording.cells(runs[0])], rows, numbers=True)
-        for run in (run for run in runs if "reason" in run):
+        for run in (run for run in runs if run.reason):
             console.print(printable(wording.choice(run)))
-        console.print(printable(wording.baseline(runs[0])), style="dim" if beats_baseline(runs[0]) else "bold red")
-    if deployed := [run for run in results.finished if "deployment" in run]:
+        console.print(printable(wording.baseline(runs[0])), style="dim" if runs[0].beats_baseline else "bold red")
+    if deployed := wording.deployments(finished(entries)):
         console.print(f"\n{wording.DEPLOYMENT_TITLE}", style="bold")
-        _print_rows(list(map(wording.deployment, deployed)))
-    for note in wording.notes(results.finished):
+        _print_rows(deployed)
+    for note in wording.notes(finished(entries)):
         console.print(note, style="dim")
-    for run in results:
-        if run["status"] != "ok":
-            console.print(printable(f"{run['id']} failed: {run['error']}"), style="red")
+    for failure in failed(entries):
+        console.print(printable(f"{failure.id} failed: {failure.error}"), style="red")
 
 
 def print_evaluation(results: Results) -> None:
     print_ranking(results)
-    groups = wording.groups(results[0])[:SHOWN_GROUPS]
-    for title, rows in (("By group, the worst first", groups), ("By condition", wording.conditions(results[0]))):
+    [run] = finished(results.entries())
+    groups = wording.groups(run)[:SHOWN_GROUPS]
+    for title, rows in (("By group, the worst first", groups), ("By condition", wording.conditions(run))):
         if rows:
             _console().print(f"\n{title}", style="bold")
             _print_rows(rows)

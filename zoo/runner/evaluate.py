@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -25,7 +24,7 @@ from zoo.data.clips import Dataset
 from zoo.data.readers.cells import identifier
 from zoo.data.sources import load_dataset
 from zoo.data.splits import NO_ROWS, Fold, SplitSettings
-from zoo.errors import EXAMPLES, ZooError, examples, finding
+from zoo.errors import Finding, ZooError, examples, finding
 from zoo.evaluation.cost import Meter
 from zoo.evaluation.extras import load_extra
 from zoo.evaluation.held_out import HeldOut
@@ -35,20 +34,23 @@ from zoo.inference.model import Model
 from zoo.process_state import preserved
 from zoo.progress import progress, say, silenced, warn
 from zoo.registry import datasets, named
-from zoo.report.page import write_report
+from zoo.report.entries import NEW_CLIPS, SEEN_CLIPS, ConditionScores, Entry, EvaluatedModel, Heading, finished
 from zoo.report.ranking import ranked
-from zoo.report.results import Results, Run, read_results, write_results
+from zoo.report.results import Results, read_results
 from zoo.runner.folder import set_aside
-from zoo.runner.lineage import data_name, search_limits, searchable_clips, seen_before
-from zoo.runner.results.entries import held_out_of, of_data, scores_of, write_held_out
+from zoo.runner.lineage import search_limits, searchable_clips, seen_before
+from zoo.runner.results.entries import cost_of, entry_of, heading_of, held_out_of, write_held_out, write_ranking
 from zoo.runner.scoring import SCORERS, Change, Scorer
+from zoo.store.card import training_data
 from zoo.store.digest import digest
-from zoo.store.outputs import update
 from zoo.store.overlap import shared_audio
 from zoo.store.saved import is_whole
 from zoo.store.training_clips import training_clips
 
 SETTINGS = "data", "split", "metrics", "report", "conditions"
+ONE_GROUP = Finding("All the audio is of one group, so the intervals hold for that source alone.")
+NOT_SEARCHED = Finding("With data.infer_groups=false, converted or trimmed copies of training clips go unnoticed.")
+NO_RUN = Finding("The model's run folder is not at hand, so any of these clips that it trained on go unnoticed.")
 
 
 def evaluate(
@@ -67,36 +69,38 @@ def evaluate(
     """
     with preserved(), silenced(quiet):
         grid, conditions = _read(data, settings | parse_overrides(overrides))
-        recipe, loaded = grid.recipes[0], model if isinstance(model, Model) else load_model(model)
-        extras, corpus = (
-            list(map(load_extra, (named(spec, "metric") for spec in recipe.metrics))),
-            _corpus(grid, loaded),
-        )
-        scorer, (folds, warnings) = SCORERS[loaded.config.task](loaded, corpus), _by_novelty(loaded, corpus)
+        recipe = grid.recipes[0]
+        loaded = model if isinstance(model, Model) else load_model(model)
+        extras = [load_extra(named(spec, "metric")) for spec in recipe.metrics]
+        corpus = _corpus(grid, loaded)
+        scorer = SCORERS[loaded.config.task](loaded, corpus)
+        folds, warnings = _by_novelty(loaded, corpus)
         changes = {title: _change(title, spec, loaded, corpus) for title, spec in conditions.items()}
         key = digest(loaded.checksum, corpus.digest)
         folder = _folder(out, _safe(f"{loaded.name}-on-{Path(corpus.dataset.name).stem}"), key)
         folder.mkdir(parents=True, exist_ok=True)
         with Meter(0, loaded.backend.accelerator).measuring() as cost:
             held = _held_out(scorer, folds, "Evaluating", None)
-        run: Run = _heading(loaded, corpus, folds, key) | scores_of(held, extras) | {"audio": recipe.report.has_audio}
-        run["id"] = _free_name(folder, run["id"])
-        run["folds"] = [_fold(held, fold) for fold in folds]
-        run["warnings"] = warnings + scorer.explanations(held) + corpus.dataset.warnings
-        run["cost"] = {name: value and round(value, 2) for name, value in vars(cost).items()}
-        run["cost"] |= {"cache_hit": False, "device": loaded.backend.device}
-        for warning in run["warnings"]:
+        warnings += scorer.explanations(held) + corpus.dataset.warnings
+        for warning in warnings:
             warn(warning)
-        run["warnings"] += loaded.mismatches.values()  # The model has printed these.
-        changed = ((title, _held_out(scorer, folds, title, change)) for title, change in changes.items())
-        run["conditions"] = [{"name": n, "metrics": one.scores(0), "intervals": intervals(one)} for n, one in changed]
-        return _write(folder, run, held, recipe.report.mistakes)
+        warnings += map(Finding, loaded.mismatches.values())  # The model has printed these.
+        heading = _heading(_free_name(folder, _safe(loaded.name)), loaded, corpus, folds, warnings)
+        entry = entry_of(heading, held, folds, extras, cost_of(cost, loaded.backend.device))
+        entry.model = EvaluatedModel(name=loaded.name, key=key)
+        entry.audio = recipe.report.has_audio
+        entry.conditions = [_under_condition(scorer, folds, title, change) for title, change in changes.items()]
+        _set_aside_others(folder, entry)
+        write_held_out(folder / entry.id, held)
+        results = Results.of(folder, ranked([entry], {entry.id: held}))
+        write_ranking(results, {entry.id: held}, folder.resolve().name, recipe.report.mistakes)
+        return results
 
 
 def _read(data: Any, settings: dict[str, Any]) -> tuple[Grid, dict[str, Any]]:
     for key in settings:
         if key.partition(".")[0] not in SETTINGS:
-            hint = " `conditions` changes the audio." * key.startswith("augment")
+            hint = " `conditions` changes the audio." if key.startswith("augment") else ""
             raise ZooError(f"{key}: evaluate takes a model as it is, with settings for {', '.join(SETTINGS)}.{hint}")
     conditions = conditions_of(anchored("conditions", settings.pop("conditions", None), Path()))
     is_source = isinstance(data, Mapping) and "data" not in data
@@ -120,7 +124,7 @@ def _test_part(dataset: Dataset, split: SplitSettings) -> Dataset:
     if len(clips) in (0, len(dataset.clips)):
         return replace(dataset, protocol="all of it")
     note = f"Only the data's {part} is scored: {len(clips):,} of {len(dataset.clips):,}. split=groups scores all."
-    return replace(dataset, clips=clips, protocol=f"its {part}", warnings=[note, *dataset.warnings])
+    return replace(dataset, clips=clips, protocol=f"its {part}", warnings=[Finding(note), *dataset.warnings])
 
 
 def _corpus(grid: Grid, model: Model) -> Corpus:
@@ -133,32 +137,33 @@ def _corpus(grid: Grid, model: Model) -> Corpus:
     corpus.dataset.labels = whole.labels  # A class that is labelled elsewhere in the data is absent here.
     if not corpus.group_ids.any() and len(corpus.group_ids) > 1:
         corpus.groups.numbers = np.arange(len(corpus.group_ids))
-        corpus.dataset.warnings.append("All the audio is of one group, so the intervals hold for that source alone.")
+        corpus.dataset.warnings.append(ONE_GROUP)
     return corpus
 
 
-def _by_novelty(model: Model, corpus: Corpus) -> tuple[list[Fold], list[str]]:
+def _by_novelty(model: Model, corpus: Corpus) -> tuple[list[Fold], list[Finding]]:
     """The clips that are new to the model and those that it was trained on, as two folds; and warnings of that."""
     rows, about, dataset = np.arange(len(corpus.audio_info)), model.config.about, corpus.dataset
     seen, warnings = NO_ROWS, []
+    data = training_data(about)
     if learnt := searchable_clips(model.config, model.origin, dataset):
         seen = seen_before(corpus, rows, learnt)
         warnings = search_limits(learnt) if len(seen) < len(rows) and not dataset.curated else []
         if len(seen) < len(rows) and not dataset.infer_groups:
-            warnings = ["With data.infer_groups=false, converted or trimmed copies of training clips go unnoticed."]
-    elif dataset.curated and data_name(model.config) == dataset.name and "fitted on all" in str(about):
+            warnings = [NOT_SEARCHED]
+    elif dataset.curated and data.dataset == dataset.name and data.fitted_on_all:
         seen = rows
     elif about:
-        warnings = ["The model's run folder is not at hand, so any of these clips that it trained on go unnoticed."]
+        warnings = [NO_RUN]
     if len(seen):
         is_grouped = any(dataset.clips[row].group for row in seen) and not dataset.curated
         advice = " If groups only share their names, set data.separate_groups=true." if is_grouped else ""
-        warnings.insert(
-            0,
+        summary = (
             f"The model was trained on {len(seen):,} of these {len(rows):,} clips or their recordings or groups, so "
-            f"its scores are too high.{advice}{EXAMPLES}{examples([dataset.clips[row] for row in seen], 3)}.",
+            f"its scores are too high.{advice}"
         )
-    folds = Fold("new", NO_ROWS, np.setdiff1d(rows, seen)), Fold("trained on", NO_ROWS, seen)
+        warnings.insert(0, Finding(summary, examples([dataset.clips[row] for row in seen], 3)))
+    folds = Fold(NEW_CLIPS, NO_ROWS, np.setdiff1d(rows, seen)), Fold(SEEN_CLIPS, NO_ROWS, seen)
     return [fold for fold in folds if len(fold.test)], warnings
 
 
@@ -188,36 +193,36 @@ def _held_out(scorer: Scorer, folds: list[Fold], title: str, change: Change) -> 
     return held_out_of(scorer.corpus, folds, scorer.labels, {0: predictions})
 
 
+def _under_condition(scorer: Scorer, folds: list[Fold], title: str, change: Change) -> ConditionScores:
+    held = _held_out(scorer, folds, title, change)
+    return ConditionScores(name=title, metrics=held.scores(0), intervals=intervals(held))
+
+
 def _safe(name: str) -> str:
     return re.sub(r"[^\w.+-]+", "_", name).strip(".")[:80] or "model"
 
 
-def _heading(model: Model, corpus: Corpus, folds: list[Fold], key: str) -> Run:
-    return {
-        "id": _safe(model.name),
-        "status": "ok",
-        "model": {"name": model.name, "key": key},
-        "backbone": model.config.backbone["name"],
-        "head": model.config.head["name"],
-        "augment": [],
-        "unfreeze": None,
-        "varied": {},
-        **of_data(corpus),
-        "protocol": f"a finished model on {corpus.dataset.protocol}",
-        "leak": sum(len(fold.test) for fold in folds if fold.name != "new") / len(corpus.audio_info),
-        "clips": len(corpus.audio_info),
-    }
-
-
-def _fold(held: HeldOut, fold: Fold) -> dict[str, Any]:
-    scores = held.where(held.folds == fold.name).scores(0)
-    return {"fold": fold.name, "seed": 0, "clips": len(fold.test), "metrics": scores, "history": []}
+def _heading(name: str, model: Model, corpus: Corpus, folds: list[Fold], warnings: list[Finding]) -> Heading:
+    return heading_of(
+        corpus,
+        id=name,
+        backbone=model.config.backbone["name"],
+        head=model.config.head["name"],
+        augment=[],
+        unfreeze=None,
+        varied={},
+        protocol=f"a finished model on {corpus.dataset.protocol}",
+        leak=sum(len(fold.test) for fold in folds if fold.name == SEEN_CLIPS) / len(corpus.audio_info),
+        clips=len(corpus.audio_info),
+        warnings=list(map(str, warnings)),
+    )
 
 
 def _keys_in(folder: Path) -> set[str | None]:
     """Those of the evaluations that a folder holds. None stands for any other work that one would write over."""
     with suppress(ZooError):
-        return {run.get("model", {}).get("key") for run in read_results(folder)}
+        entries = read_results(folder).entries()
+        return {run.model.key if isinstance(run, Entry) and run.model else None for run in entries}
     taken = (
         folder.is_file()
         or is_whole(folder)
@@ -234,21 +239,20 @@ def _folder(out: str | os.PathLike[str] | None, name: str, key: str) -> Path:
     return Path(out)
 
 
+def _earlier_entries(folder: Path) -> list[Entry]:
+    return finished(read_results(folder).entries()) if _keys_in(folder) else []
+
+
 def _free_name(folder: Path, name: str) -> str:
     """For the evaluation's own folder. What else has that name, such as the model itself, stays where it is."""
-    ours = {run["id"] for run in read_results(folder)} if _keys_in(folder) else set()
+    ours = {run.id for run in _earlier_entries(folder)}
     names = chain([name], (f"{name}-{number}" for number in count(2)))
     return next(one for one in names if one in ours or not os.path.lexists(folder / one))
 
 
-def _write(folder: Path, run: Run, held: HeldOut, mistakes: int) -> Results:
-    earlier = read_results(folder).runs if _keys_in(folder) else []
-    kept = {one["id"] for one in earlier if all(one[key] == run[key] for key in ("id", "model", "conditions"))}
-    for name in {one["id"] for one in earlier} - kept:
-        if (folder / name).exists():
-            say(f"What was in {folder / name} is now in {set_aside(folder / name)}.")
-    write_held_out(folder / run["id"], held)
-    write_results(results := Results(folder, ranked([run], {run["id"]: held})))
-    page = partial(write_report, results, {run["id"]: held}, title=folder.resolve().name, mistakes=mistakes)
-    update(folder / "report.html", page)
-    return results
+def _set_aside_others(folder: Path, entry: Entry) -> None:
+    """Moves away the folder's earlier evaluations, unless `entry` repeats one."""
+    for earlier in _earlier_entries(folder):
+        is_repeated = (earlier.id, earlier.model, earlier.conditions) == (entry.id, entry.model, entry.conditions)
+        if not is_repeated and (folder / earlier.id).exists():
+            say(f"What was in {folder / earlier.id} is now in {set_aside(folder / earlier.id)}.")

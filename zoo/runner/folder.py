@@ -75,16 +75,19 @@ def _same_model(one: Path, other: Path) -> bool:
     return False
 
 
-def copy_model(source: Path, target: Path) -> None:
-    """To `best` or to a combination's `model`. Another model there is set aside, unless it is a mere copy of one."""
-    own = target if target.name == BEST else target.parent
+def _is_copy(model: Path, run: Path) -> bool:
+    """Whether every file of it is also in the model of one of the run's combinations, present or earlier."""
+    names = [file.name for file in model.iterdir()]
+    originals = [*run.glob("*/model"), *run.glob("earlier/*/*/model")]
+    return any(filecmp.cmpfiles(model, original, names, shallow=False)[0] == names for original in originals)
+
+
+def copy_model(source: Path, target: Path, within: Path | None = None) -> None:
+    """Another model at `target` is set aside: `within` its combination's folder, or else unless it is a mere copy."""
     if target.is_symlink():  # What it leads to is another's.
         target.unlink()
-    if target.exists() and not _same_model(source, target):
-        models = [*own.parent.glob("*/model"), *own.parent.glob("earlier/*/*/model")] if own == target else []
-        names = os.listdir(target)  # noqa: PTH208
-        if not any(filecmp.cmpfiles(target, model, names, shallow=False)[0] == names for model in models):
-            say(f"The model that was in {target} is now in {set_aside(own)}.")
+    if target.exists() and not _same_model(source, target) and (within or not _is_copy(target, target.parent)):
+        say(f"The model that was in {target} is now in {set_aside(within or target)}.")
     write_model(target, read_config(source), read_weights(source / "model.safetensors"))
 
 

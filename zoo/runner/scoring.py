@@ -12,7 +12,7 @@ from zoo.audio.sources import Samples, Source, Wave
 from zoo.data.audit.corpus import Corpus
 from zoo.data.readers.cells import words
 from zoo.data.splits import Rows
-from zoo.errors import AudioError, ZooError, examples, finding
+from zoo.errors import AudioError, Finding, ZooError, examples, finding
 from zoo.evaluation.classification import decide
 from zoo.evaluation.detection import concatenated, judge_recording
 from zoo.evaluation.held_out import HeldOut, Predictions
@@ -47,10 +47,10 @@ class Scorer:
     def predictions(self, rows: Rows, change: Change, advance: Advance) -> Predictions:
         raise NotImplementedError
 
-    def _of_other_classes(self, held: HeldOut) -> list[str]:
+    def _of_other_classes(self, held: HeldOut) -> list[Finding]:
         raise NotImplementedError
 
-    def explanations(self, held: HeldOut) -> list[str]:
+    def explanations(self, held: HeldOut) -> list[Finding]:
         """Of the classes that the two sides spell differently, or that only one has."""
         renamed = [
             f"{ours} is {theirs}" for ours, theirs in zip(self.model.labels, self.names, strict=True) if ours != theirs
@@ -91,9 +91,8 @@ class ClipScorer(Scorer):
             advance(self.corpus.seconds[rows[place]])
         thresholds[self.columns] = config.thresholds or 0.5
         decisions = decide(probabilities, thresholds.tolist() if config.multi_label else None)
-        self._calls += (decisions if dataset.multi_label else decide(probabilities, None)).sum(axis=0) * (
-            change is None
-        )
+        if change is None:
+            self._calls += (decisions if dataset.multi_label else decide(probabilities, None)).sum(axis=0)
         probabilities, decisions = probabilities[:, : len(self.labels)], decisions[:, : len(self.labels)]
         if config.multi_label and not dataset.multi_label:
             probabilities = probabilities / np.maximum(probabilities.sum(axis=1, keepdims=True), 1e-30)
@@ -101,17 +100,19 @@ class ClipScorer(Scorer):
         truth = np.pad(dataset.targets[rows], [(0, 0), (0, len(self.labels) - len(dataset.labels))])
         return {"truth": truth, "probabilities": probabilities, "decisions": decisions}
 
-    def _of_other_classes(self, held: HeldOut) -> list[str]:
+    def _of_other_classes(self, held: HeldOut) -> list[Finding]:
         calls = dict(zip(self._every, self._calls.tolist(), strict=True))
         named = [f"{name} (named {calls[name]:,} times)" for name in sorted(self.extra, key=lambda name: -calls[name])]
         effect = "are mistakes where it names them" if self._judges_all else "are not judged"
         notes = finding(f"Classes that only the model has, which {effect}", named, 20)
         if self.model.config.multi_label and not held.multi_label:
-            notes.append("The model is multi-label, so its answer is the likeliest of the classes that are judged.")
+            summary = "The model is multi-label, so its answer is the likeliest of the classes that are judged."
+            notes.append(Finding(summary))
         known: Any = ~held.truth[:, ~np.isin(held.labels, self.names)].any(axis=1)
         if 0 < known.sum() < len(known):
             accuracy = held.where(known).scores(0)["accuracy"]
-            notes.append(f"On the {known.sum():,} clips of classes that it knows, its accuracy is {accuracy:.1%}.")
+            summary = f"On the {known.sum():,} clips of classes that it knows, its accuracy is {accuracy:.1%}."
+            notes.append(Finding(summary))
         return notes
 
 
@@ -139,10 +140,9 @@ class EventScorer(Scorer):
             judged.append(judge_recording(scores, truth, span, frame_s, classes, mask))
         return concatenated(judged)
 
-    def _of_other_classes(self, held: HeldOut) -> list[str]:
-        return finding(
-            "Classes that are marked nowhere in the data, so that each detection is a false alarm", self.extra, 20
-        )
+    def _of_other_classes(self, held: HeldOut) -> list[Finding]:
+        kind = "Classes that are marked nowhere in the data, so that each detection is a false alarm"
+        return finding(kind, self.extra, 20)
 
 
 SCORERS: dict[str, type[Scorer]] = {"classify": ClipScorer, "detect": EventScorer}

@@ -137,7 +137,7 @@ def _write(rows: list[dict[str, Any]], out: Path) -> None:
     if any(row["start"] is not None for row in rows):
         rows = [row | {"start": row["start"] or 0} for row in rows]
     text = as_csv(as_rows(rows))
-    write_text(out, codecs.BOM_UTF8.decode() * (not text.isascii()) + text)  # Excel garbles it without.
+    write_text(out, text if text.isascii() else codecs.BOM_UTF8.decode() + text)  # Excel garbles it without.
 
 
 def suggest(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo.errors import ZooError, suggest
+from zoo.report.entries import Entry
 
 FOLDER = "logs"
 Log = Callable[[Mapping[str, Any], int], None]
@@ -20,7 +21,7 @@ def check_trackers(names: Sequence[str]) -> None:
         if name not in LOGGER_TYPE_TO_CLASS:
             raise ZooError(f"track: there is no tracker '{name}'. {suggest(name, LOGGER_TYPE_TO_CLASS)}")
         if name not in map(str, get_available_trackers()):
-            raise ZooError(f"track: {name} is not installed. Run: pip install {name}")
+            raise ZooError(f"track: {name} is not installed. Entry: pip install {name}")
 
 
 @contextmanager
@@ -50,9 +51,9 @@ def tracked(names: Sequence[str], run: Path, title: str, settings: Mapping[str, 
         yield log
 
 
-def track_result(names: Sequence[str], folder: Path, run: Mapping[str, Any]) -> None:
-    settings = {key: str(run[key]) for key in ("backbone", "head", "augment", "unfreeze", "data", "protocol")}
-    with tracked(names, folder, run["id"], settings) as log:
-        log(run["metrics"] | {key: run["cost"][key] for key in ("wall_s", "peak_ram_mib", "peak_gpu_mib")}, 0)
-        for step, fold in enumerate(run["folds"], start=1):
-            log({f"folds/{name}": value for name, value in fold["metrics"].items()}, step)
+def track_result(names: Sequence[str], folder: Path, run: Entry) -> None:
+    settings = {key: str(getattr(run, key)) for key in ("backbone", "head", "augment", "unfreeze", "data", "protocol")}
+    with tracked(names, folder, run.id, settings) as log:
+        log(run.metrics | run.cost.model_dump(include={"wall_s", "peak_ram_mib", "peak_gpu_mib"}), 0)
+        for step, fold in enumerate(run.folds, start=1):
+            log({f"folds/{name}": value for name, value in fold.metrics.items()}, step)

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 # A model is under its data's licence. These are the Hub's names for those of the built-in datasets.
 LICENCES = {"CC BY 3.0": "cc-by-3.0", "CC BY-NC 3.0": "cc-by-nc-3.0", "CC BY 4.0": "cc-by-4.0", "CC0": "cc0-1.0"}
@@ -22,6 +22,20 @@ print(pipeline('audio-classification', {!r})('clip.wav'))""",
 }
 
 
+class TrainingData(NamedTuple):
+    """The plain name of a model's dataset, and whether the model learnt from every clip of it."""
+
+    dataset: str
+    fitted_on_all: bool
+
+
+def training_data(about: Mapping[str, Any]) -> TrainingData:
+    """From a model's `about`. Older models lack both fields, and have them only within the texts for their card."""
+    dataset = about.get("dataset", str(about.get("data")).partition(" (")[0])
+    fitted_on_all = about.get("fitted_on_all", "fitted on all" in str(about.get("fitted_on")))
+    return TrainingData(dataset, fitted_on_all)
+
+
 def _text(value: Any) -> str:
     """Users' words, which Markdown must not take for markup."""
     return re.sub(r"([\\`*_\[\]<>|#&!~$])", r"\\\1", " ".join(str(value).split()))
@@ -33,12 +47,9 @@ def _front_matter(about: Mapping[str, Any], name: str, library: str) -> list[str
     if bases := about.get("base_models"):
         metadata["base_model"] = bases
     if scores := {key: value for key, value in about.get("metrics", {}).items() if value is not None}:
-        dataset = (
-            about.get("hub_dataset")
-            or re.sub(r"[^A-Za-z0-9_.-]+", "-", about["data"].partition(" (")[0]).strip("-.")
-            or "custom"
-        )
-        protocol = about["protocol"] + ", which leaks" * bool(about.get("leak"))
+        plain_name = re.sub(r"[^A-Za-z0-9_.-]+", "-", training_data(about).dataset).strip("-.")
+        dataset = about.get("hub_dataset") or plain_name or "custom"
+        protocol = f"{about['protocol']}, which leaks" if about.get("leak") else about["protocol"]
         result = {
             "task": {"type": "audio-classification"},
             "dataset": {"name": f"{about['data']}, {protocol}", "type": dataset},

@@ -12,7 +12,7 @@ from zoo.data.audit.scan import Scan
 from zoo.data.clips import Clip, Dataset
 from zoo.data.readers.folders import with_splits
 from zoo.data.splits import Rows
-from zoo.errors import ZooError, examples, finding
+from zoo.errors import Finding, ZooError, examples, finding
 from zoo.store.overlap import shared_audio
 from zoo.store.training_clips import Identity
 
@@ -31,10 +31,10 @@ class Recording:
 class Backgrounds:
     folder: Path
     recordings: list[Recording]
-    faults: list[str]
+    faults: list[Finding]
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Finding]:
         related = [one.clip for one in self.recordings if one.groups or one.clip.split not in (None, "train")]
         return self.faults + finding("Backgrounds that are used only where the split puts them in training", related)
 

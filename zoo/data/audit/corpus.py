@@ -17,7 +17,7 @@ from zoo.data.audit.shortcuts import shortcuts
 from zoo.data.clips import Clip, Dataset
 from zoo.data.groups.inference import Groups, find_groups
 from zoo.data.identity import joined_spans, merged
-from zoo.errors import AudioError, ZooError, examples, finding
+from zoo.errors import AudioError, Finding, ZooError, examples, finding
 from zoo.store.digest import digest, file_digest, stamp_of
 
 RARE_BELOW = 5
@@ -142,7 +142,8 @@ def audit(dataset: Dataset, started: Scan | None = None, training: bool = True) 
     for clip, info in zip(dataset.clips, scan.results(), strict=True):
         clip, late, doubt = _within_length(clip, info.seconds) if isinstance(info, AudioInfo) else (clip, "", "")
         seen.append((clip, late or info))
-        cut += [doubt] * bool(doubt)
+        if doubt:
+            cut.append(doubt)
     problems = dataset.problems + [f"{clip}: {info}" for clip, info in seen if isinstance(info, str)]
     usable = replace(dataset, clips=[clip for clip, info in seen if isinstance(info, AudioInfo)], problems=[])
     known = [info for _, info in seen if isinstance(info, AudioInfo)]
@@ -184,7 +185,7 @@ def _faults(dataset: Dataset, problems: list[str]) -> list[str]:
     return faults
 
 
-def _doubts(dataset: Dataset, known: Sequence[AudioInfo]) -> list[str]:
+def _doubts(dataset: Dataset, known: Sequence[AudioInfo]) -> list[Finding]:
     audio = [None if info.silent else info.digest for info in known]
     copies = [[dataset.clips[row] for row in rows] for rows in _repeats(audio)]
     counts, unit = dataset.counts, "events" if any(clip.events for clip in dataset.clips) else "clips"

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from zoo.data.audit.probe import AudioInfo
 from zoo.data.clips import Dataset
+from zoo.errors import Finding
 
 Mask = NDArray[np.bool_]
 LEAST_CORRELATION = 0.55
@@ -28,7 +29,8 @@ def _by_value(values: Sequence[str], dataset: Dataset) -> list[str]:
     for label, truth in zip(dataset.labels, dataset.targets.T, strict=True):
         own = np.bincount(numbers[truth], minlength=len(names))
         typical = (own >= MIN_CLIPS) & (own / counts > truth.mean())
-        found += [f"{label} is {' or '.join(names[typical])}"] * _tells(typical[numbers], truth)
+        if _tells(typical[numbers], truth):
+            found.append(f"{label} is {' or '.join(names[typical])}")
     return found
 
 
@@ -37,11 +39,12 @@ def _by_length(seconds: NDArray[np.float64], dataset: Dataset) -> list[str]:
     for label, truth in zip(dataset.labels, dataset.targets.T, strict=True):
         low, high = np.quantile(seconds[truth], [0.05, 0.95], method="nearest")
         span = f"{low:g} s" if low == high else f"{low:g} to {high:g} s"
-        found += [f"{label} is {span}"] * _tells((low <= seconds) & (seconds <= high), truth)
+        if _tells((low <= seconds) & (seconds <= high), truth):
+            found.append(f"{label} is {span}")
     return found
 
 
-def shortcuts(dataset: Dataset, info: Sequence[AudioInfo]) -> list[str]:
+def shortcuts(dataset: Dataset, info: Sequence[AudioInfo]) -> list[Finding]:
     """A warning for each such property."""
     suffixes = (PurePosixPath(clip.path).suffix.lower() for clip in dataset.clips)
     formats = [f"{suffix} {one.encoding}".strip() for suffix, one in zip(suffixes, info, strict=True)]
@@ -50,9 +53,5 @@ def shortcuts(dataset: Dataset, info: Sequence[AudioInfo]) -> list[str]:
         "format": _by_value(formats, dataset),
         "length": _by_length(np.round([one.seconds for one in info], 1), dataset),
     }
-    return [
-        f"The label can be read off the files' {name}, so a model may learn that in place of the sound: "
-        f"{'; '.join(classes[:5])}."
-        for name, classes in found.items()
-        if classes
-    ]
+    summary = "The label can be read off the files' {}, so a model may learn that in place of the sound: {}."
+    return [Finding(summary.format(name, "; ".join(classes[:5]))) for name, classes in found.items() if classes]

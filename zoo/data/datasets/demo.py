@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from zoo.data.clips import Clip, Dataset
+from zoo.errors import Finding
 from zoo.store.atomic import replacing
 from zoo.store.digest import file_digest
 from zoo.store.places import cache_dir
@@ -76,5 +77,5 @@ def demo(*, clips_per_class: Annotated[int, Field(ge=FOLDS, le=10_000)] = 40) ->
             if not (file := root / clips[-1].path).exists():
                 with replacing(file) as draft:
                     soundfile.write(draft, _scene(label, take), RATE, format="WAV")
-    warning = "The demo sounds are synthetic. Scores on them say nothing about real recordings."
+    warning = Finding("The demo sounds are synthetic. Scores on them say nothing about real recordings.")
     return Dataset("demo", root, clips, "Apache-2.0", "{}-fold", [warning], synthetic=True, curated=True)

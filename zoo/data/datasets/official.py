@@ -7,7 +7,7 @@ from pathlib import Path
 
 from zoo.audio.listing import audio_files, is_junk
 from zoo.data.clips import Clip, Dataset
-from zoo.errors import ZooError
+from zoo.errors import Finding, ZooError
 from zoo.progress import say
 from zoo.store.atomic import replacing
 from zoo.store.download import Remote, download, unpack
@@ -54,10 +54,11 @@ class Official:
         )
         if dataset.partial:
             folds = len({clip.fold for clip in clips})
-            dataset.warnings.append(
+            summary = (
                 f"This is a partial copy of {self.name}: {len(clips):,} of {self.size:,} clips, from {folds} of its "
                 f"{self.folds} folds. Scores on it are not comparable with published ones."
             )
+            dataset.warnings.append(Finding(summary))
         return dataset
 
     def _fetched(self, may_download: bool) -> Path:

@@ -11,7 +11,7 @@ from zoo.data.audit.probe import AudioInfo
 from zoo.data.clips import Dataset
 from zoo.data.groups.clustering import Numbers, members, numbered
 from zoo.data.groups.similarity import similar
-from zoo.errors import finding
+from zoo.errors import Finding, finding
 
 GroupOrigin = Literal["given", "inferred", "none"]
 # A group with over this share of a class, or all but one clip, leaves too little of it to learn from.
@@ -31,7 +31,7 @@ class Groups:
     numbers: Numbers
     proven: Numbers
     likely: Numbers
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
 
 
 def _connected(*ties: Sequence[Hashable] | Numbers) -> Numbers:

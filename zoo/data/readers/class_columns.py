@@ -6,7 +6,7 @@ from typing import get_args
 from zoo.data.readers.cells import as_number, listed, words
 from zoo.data.readers.columns import FLAGS, RAVEN_COLUMNS, UNSURE, Row, Table, candidates
 from zoo.data.readers.options import Columns, Role
-from zoo.errors import ZooError
+from zoo.errors import Finding, ZooError
 
 # As in DCASE's few-shot task. None is unsure.
 MARKS: dict[str, bool | None] = {"pos": True, "neg": False, "unk": None}
@@ -83,7 +83,7 @@ def with_one_hot_labels(table: Table, columns: Columns) -> Table:
         unsure = [name for name, mark in zip(names, marks, strict=True) if mark is None]
         rows.append((number, [*(padded[i] for i in rest), present, unsure, *cells[len(table.header) :]]))
     title = names[0] if len(names) == 1 else f"the {len(names):,} columns from {names[0]} to {names[-1]}"
-    warnings = [f"The column '{table.header[place]}' counts each row's classes, and is not used." for place in counts]
+    warnings = [Finding(f"The column '{table.header[i]}' counts each row's classes, and is not used.") for i in counts]
     header = [*(table.header[i] for i in rest), "label", UNSURE]
     of_events = has_marks and bool(candidates("start", table.header, columns))
     return table.changed(header, rows, {"label": title}, warnings=table.warnings + warnings, of_events=of_events)

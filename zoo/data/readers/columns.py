@@ -10,7 +10,7 @@ from zoo.audio.listing import is_audio
 from zoo.data.clips import Origin
 from zoo.data.readers.cells import text, words
 from zoo.data.readers.options import Columns, Role
-from zoo.errors import ZooError
+from zoo.errors import Finding, ZooError
 
 Row = tuple[int | str | Origin, Sequence[Any]]  # Its number as a spreadsheet shows it, and its cells.
 
@@ -71,7 +71,7 @@ class Table:
     rows: list[Row]
     name: str = "the table"
     titles: dict[str, str] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
     of_events: bool = False  # Whether its format is for detection alone.
     is_detections: bool = False  # Whether its file is known to be a model's output.
 

@@ -12,11 +12,11 @@ from zoo.data.readers.options import ReadOptions
 from zoo.data.readers.roles import find_roles
 from zoo.data.readers.rows import LabelRow, RowReader
 from zoo.data.readers.verdicts import Verdict
-from zoo.errors import ZooError, examples, finding
+from zoo.errors import Finding, ZooError, examples, finding
 
 DEFAULT_CLASS = "event"
 NO_CALL = "nocall"  # BirdNET's row for a recording in which it found nothing.
-ONLY_FOUND = (
+ONLY_FOUND = Finding(
     "Some labels are verdicts on a model's detections. What that model missed is not marked, so recall on those "
     "recordings is too high."
 )

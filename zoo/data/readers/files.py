@@ -195,7 +195,7 @@ class _Reader:
     def folder(self, root: Path) -> Loaded:
         listing = _without_runs(list_folder(root), root)
         if not listing.audio:
-            raise ZooError(f"{root} holds no audio files. {' '.join(unused(listing.others, root))}".strip())
+            raise ZooError(" ".join([f"{root} holds no audio files.", *map(str, unused(listing.others, root))]))
         if self.task != "classify" and (found := self._labelled_recordings(root, listing)):
             (loaded, used), self.task = found, "detect"
             loaded.unlisted = unlisted(loaded, listing.audio)

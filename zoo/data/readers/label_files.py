@@ -17,7 +17,7 @@ from zoo.data.readers.loaded import Loaded
 from zoo.data.readers.locate import Locator, comparable
 from zoo.data.readers.options import Columns, ReadOptions
 from zoo.data.readers.table import MAX_TABLE_BYTES, NoHeaderError, is_table, read_columns
-from zoo.errors import ZooError, examples, finding
+from zoo.errors import Finding, ZooError, examples, finding
 from zoo.store.outputs import Outputs
 from zoo.store.text import read_text
 
@@ -80,14 +80,14 @@ def from_label_files(
     parts = []
     for (_, is_fixed, is_detections), files in layouts.items():
         own = replace(options, columns={} if is_fixed else options.columns, separator=options.separator or "|")
-        rows, recordings, warnings = list[Row](), list[Clip](), list[str]()
+        rows, recordings, warnings = list[Row](), list[Clip](), list[Finding]()
         for file in files:
             name, table = _from_root(file, locator), tables[file]
             named = [_from_root(recording, locator) for recording in owners.get(file, [])[:4]]
             paths, labelled = _recording_of_each(file, table, named, own.columns, locator)
             rows += [(Origin(name, n), [path, *cells]) for (n, cells), path in zip(table.rows, paths, strict=True)]
             recordings += [Clip(path, (), row=Origin(name)) for path in labelled]
-            warnings += [f"{name}: {warning}" for warning in table.warnings]
+            warnings += [warning.within(name) for warning in table.warnings]
         first = tables[files[0]]
         table = first.changed([RECORDING, *first.header], rows, warnings=warnings[:3], is_detections=is_detections)
         table.name = examples([_from_root(file, locator) for file in files], 1, " ")

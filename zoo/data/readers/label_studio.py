@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 from zoo.audio.listing import is_audio
 from zoo.data.readers.cells import text
 from zoo.data.readers.columns import Row, Table
-from zoo.errors import ZooError, finding
+from zoo.errors import Finding, ZooError, finding
 
 Record = dict[str, Any]
 # What it notes of each annotation, which says nothing of the sound.
@@ -79,7 +79,9 @@ def from_label_studio(table: Table) -> Table:
         return table
     if len(timed) > 1:
         names = " and ".join(table.header[place] for place in timed)
-        table.warnings.append(f"The regions of {names} are all taken for events. data.classes keeps some classes.")
+        table.warnings.append(
+            Finding(f"The regions of {names} are all taken for events. data.classes keeps some classes.")
+        )
     others = [p for p in places if p not in (audio[0], *timed) and table.header[p] not in BOOKKEEPING]
     others = [p for p in others if not (timed and table.header[p].casefold() in ("label", "labels"))]
     annotators = table.cells(table.header.index("annotator")) if "annotator" in table.header else [1] * len(table.rows)

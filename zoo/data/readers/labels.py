@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from zoo.data.readers.cells import text
-from zoo.errors import finding
+from zoo.errors import Finding, finding
 
 Written = str | tuple[str, ...]
 QUOTED = r"""'([^']*)'|"([^"]*)\""""
@@ -41,7 +41,9 @@ def _split_on(separator: str, names: set[str]) -> dict[str, tuple[str, ...]]:
     return several if any(uses[part] > 1 for own in several.values() for part in own) else {}
 
 
-def classes_of(written: Iterable[Written], separator: str | None) -> tuple[dict[Written, tuple[str, ...]], list[str]]:
+def classes_of(
+    written: Iterable[Written], separator: str | None
+) -> tuple[dict[Written, tuple[str, ...]], list[Finding]]:
     """Each distinct label's classes, and a warning if a separator was inferred. `|` and lists always separate."""
     classes = {
         label: _clean(label)
@@ -61,10 +63,8 @@ def classes_of(written: Iterable[Written], separator: str | None) -> tuple[dict[
     names = {name for own in classes.values() for name in own}
     whole = {name: bare for name in names if (bare := re.sub(r"(?<=\d)\.0$", "", name)) in names}  # 1.0 beside 1.
     doubtful = sorted(n for n in names if re.search(r";|,\S", n) or (" " in n and set(n.split()) <= names))
-    warnings = finding(
-        'Labels that are read as several classes, which data.label_separator="|" keeps whole', inferred, 3
-    )
-    warnings += finding("Labels that are one class each, unless data.label_separator parts them", doubtful, 3) * (
-        separator is None
-    )
+    kind = 'Labels that are read as several classes, which data.label_separator="|" keeps whole'
+    warnings = finding(kind, inferred, 3)
+    if separator is None:
+        warnings += finding("Labels that are one class each, unless data.label_separator parts them", doubtful, 3)
     return {label: _clean(whole.get(name, name) for name in own) for label, own in classes.items()}, warnings

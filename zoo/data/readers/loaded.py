@@ -10,7 +10,7 @@ from zoo.data.clips import Clip, Dataset, Event
 from zoo.data.identity import file_ids, merged
 from zoo.data.readers.cells import identifier
 from zoo.data.readers.verdicts import HOW_TO_JUDGE
-from zoo.errors import EXAMPLES, ZooError, finding
+from zoo.errors import Finding, ZooError, finding
 
 
 @dataclass
@@ -20,7 +20,7 @@ class Loaded:
     root: Path
     clips: list[Clip] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
     roles: set[str] = field(default_factory=set)
     faulty: set[str] = field(default_factory=set)  # The files of the rows that were unusable.
     notes: list[str] = field(default_factory=list)
@@ -52,7 +52,7 @@ class Loaded:
         self.clips, self.notes = [], []
         if "verdict" not in self.roles:  # Otherwise a faulty row may be a judged one.
             self.problems, self.faulty = [], set()
-        self.warnings = [f"A model's output is not used as labels, since nobody has judged it.{EXAMPLES}{table}."]
+        self.warnings = [Finding("A model's output is not used as labels, since nobody has judged it.", table)]
 
     def note_unjudged(self, rows: list[Clip]) -> None:
         self.unjudged += len(rows)
@@ -104,7 +104,7 @@ class Loaded:
             raise ZooError(self.untestable)
         if {clip.split for clip in self.clips} == {"validation", "test"}:  # The "dev" and "eval" of DCASE and FSD50K.
             self.clips = [replace(clip, split="test" if clip.split == "test" else "train") for clip in self.clips]
-            self.warnings.append("The data has no training part, so its development part is trained on.")
+            self.warnings.append(Finding("The data has no training part, so its development part is trained on."))
         told: dict[str, Any] = {"warnings": self.warnings, "problems": self.problems, "notes": self.notes}
         told["unlisted"] = self.unlisted
         return merged(Dataset(name, self.root, self.clips, **told, **options))

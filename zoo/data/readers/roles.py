@@ -22,7 +22,7 @@ from zoo.data.readers.columns import (
 from zoo.data.readers.label_column import could_be_labels, holds_measurements, holds_structures
 from zoo.data.readers.options import Columns, ReadOptions, Role
 from zoo.data.readers.verdicts import holds_scores, holds_verdicts
-from zoo.errors import ZooError
+from zoo.errors import Finding, ZooError
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Roles:
     """`places` has each role's column. `file_offset` is Raven's: where in its file a selection starts."""
 
     places: dict[str, int] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
     untestable: str = ""  # Why no classifier could be trained and tested on this table alone.
 
     def described(self, table: Table) -> str:
@@ -186,5 +186,5 @@ def find_roles(table: Table, options: ReadOptions, events: bool = False) -> Role
         warning = f"These columns are not used: {listed(header[place] or f'column {place + 1}' for place in spare)}."
         if "group" not in places:
             warning += " If one names the speaker or source recording, set it as data.columns.group."
-        roles.warnings.append(warning)
+        roles.warnings.append(Finding(warning))
     return roles

@@ -20,7 +20,7 @@ from zoo.data.readers.locate import Locator
 from zoo.data.readers.options import ReadOptions
 from zoo.data.readers.roles import find_roles
 from zoo.data.readers.verdicts import Verdict, accepts_any, verdict_in
-from zoo.errors import AudioError, ZooError, finding
+from zoo.errors import AudioError, Finding, ZooError, finding
 
 DITTO = re.compile(r'["〃″”“]+|\'\'|-"-')
 SAMPLED_ROWS = 20
@@ -206,9 +206,9 @@ def clips_from(table: Table, options: ReadOptions, root: Path, locator: Locator 
     if "view" in map(words, table.header):  # Raven lists a selection once for each view.
         loaded.clips = list({replace(clip, row=None): clip for clip in loaded.clips}.values())
     if "start" in names and not names.keys() & {"end", "duration"}:
-        loaded.warnings.append("The table has starts and no ends, so each clip runs to the end of its file.")
+        loaded.warnings.append(Finding("The table has starts and no ends, so each clip runs to the end of its file."))
     if not options.columns.keys() & {"start", "end"} and _already_cut(loaded.clips, root):
         loaded.clips = [replace(clip, start=None, end=None) for clip in loaded.clips]
         times = listed(names[role] for role in reader.units)
-        loaded.warnings.append(f"The files are already cut to the times in {times}, so each is used whole.")
+        loaded.warnings.append(Finding(f"The files are already cut to the times in {times}, so each is used whole."))
     return loaded

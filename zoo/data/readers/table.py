@@ -21,7 +21,7 @@ from zoo.data.readers.columns import Row, Table, candidates
 from zoo.data.readers.headerless import of_several_recordings
 from zoo.data.readers.label_studio import from_label_studio, is_full_export, shortened
 from zoo.data.readers.options import Columns, Role
-from zoo.errors import ZooError, finding, suggest
+from zoo.errors import Finding, ZooError, finding, suggest
 from zoo.store.text import check_size, read_text
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".jsonl", ".ndjson")
@@ -62,7 +62,7 @@ class _Reading:
             list(map(text, header)), rows, warnings=finding("Rows above the header, which are not used", above)
         )
         if len(rows) > 2 and _is_of_totals(table):
-            table.warnings.append(f"Row {table.rows.pop()[0]} holds totals, and is not used.")
+            table.warnings.append(Finding(f"Row {table.rows.pop()[0]} holds totals, and is not used."))
         return table
 
 
@@ -157,7 +157,7 @@ def joined(tables: dict[str, Table], columns: Columns, advice: str) -> Table:
             rows.append((f"{number} of {name}", row))
             if (other := owners.setdefault(clip := listed(row[i] for i in identity), name)) != name and not added:
                 raise ZooError(f"{other} and {name} both list {clip}; {advice}.")
-    warnings = [f"{name}: {warning}" for name, table in tables.items() for warning in table.warnings]
+    warnings = [warning.within(name) for name, table in tables.items() for warning in table.warnings]
     header = [*map(titles.__getitem__, header), *added]
     return Table(header, rows, listed(tables), next(iter(tables.values())).titles, warnings)
 
