@@ -12,6 +12,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from ruamel.yaml import YAML
 
 from zoo.report import wording
+from zoo.report.entries import Entry, RunCost
 
 PAGES = "leaderboard.md", "performance.md"
 
@@ -35,6 +36,11 @@ def _backbone(spec):
     return spec.get("weights", spec["name"]).rpartition("/")[2]
 
 
+def cells(run):
+    """A recorded run keeps only some keys of its entry."""
+    return wording.cells(Entry.model_construct(**run | {"cost": RunCost(**run["cost"])}))
+
+
 def describe(run):
     if run["id"] == "nested-selection":
         return f"**nested selection among {run['varied']['compared']}**"
@@ -56,6 +62,7 @@ def page(name):
         results={one["recipe"]: one for one in stored.values() if "recipe" in one},
         published=YAML(typ="safe").load(HERE / "published.yaml"),
         wording=wording,
+        cells=cells,
         describe=describe,
         ratio_line=ratio_line,
     )

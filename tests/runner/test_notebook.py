@@ -57,7 +57,7 @@ def test_sources_are_joined_and_their_groups_can_be_kept_apart(clips):
         )
     )
     assert (len(one.corpus.audio_info), len(set(one.corpus.group_ids)), len(one.corpus.dataset.labels)) == (36, 12, 5)
-    assert "folds are made anew" in one.warnings[0]
+    assert "folds are made anew" in str(one.warnings[0])
     first = run("r.yaml", ["split.folds=2"])
     assert run(first.best_model.parent / "recipe.yaml", out=first.folder)[0]["metrics"] == first[0]["metrics"]
 

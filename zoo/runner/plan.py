@@ -19,6 +19,7 @@ from zoo.data.audit.scan import Scan
 from zoo.data.clips import Dataset
 from zoo.data.sources import load_dataset
 from zoo.data.splits import NO_ROWS, Fold, Protocol
+from zoo.errors import Finding
 from zoo.evaluation.extras import load_extra
 from zoo.progress import warn
 from zoo.registry import backbones, datasets, named
@@ -58,7 +59,7 @@ class Experiment:
         return [Fold(f.name, *map(self.examples.rows_within, (f.train, f.test, f.validation))) for f in folds]
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Finding]:
         backbone, slow_down = self.combination.parts["backbone"], self.combination.parts["cleanup"]["slow_down"]
         highest_hz = backbones.component(backbone["name"]).range_hz(backbone)
         too_high = out_of_range(self.corpus, backbone["name"], highest_hz, slow_down)
