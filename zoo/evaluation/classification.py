@@ -11,7 +11,7 @@ from zoo.evaluation.balance import equal_class_weights, is_unbalanced
 from zoo.evaluation.calibration import Floats, Truth, calibration_error
 from zoo.evaluation.extras import Extra, Scores
 from zoo.evaluation.held_out import CsvRows, HeldOut, Predictions, Suspect
-from zoo.evaluation.metrics import counts_from_top, weighted_scores
+from zoo.evaluation.metrics import weight_above, weighted_scores
 from zoo.evaluation.uncertainty import wilson
 
 
@@ -98,7 +98,7 @@ class HeldOutClips(HeldOut):
         credit, ones = np.zeros(len(self.truth)), np.ones((len(self.truth), 1))
         for probabilities in self.probabilities:
             for true, scores in zip(self.truth.T, probabilities.T, strict=True):
-                _, peers, _, negatives = counts_from_top(scores, true, ones)
+                peers, negatives = (weight_above(scores, side, scores[true], ones)[1] for side in (true, ~true))
                 credit[true] += (peers / (peers + negatives))[:, 0] / max(true.sum(), 1)
         return credit / len(self.seeds) / max(self.truth.any(axis=0).sum(), 1)
 

@@ -1,5 +1,6 @@
 """A combination's predictions on audio that it did not learn from: all that scores and reports are made of."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
 from itertools import chain
@@ -128,11 +129,9 @@ class HeldOut:
         names, member = np.unique(self.group_names, return_inverse=True)
         with np.errstate(invalid="ignore", divide="ignore"):
             ceilings, columns = self._of_groups(member)
-        return [
-            {"group": str(names[i])}
-            | {key: None if np.isnan(own[i]) else own[i].item() for key, own in columns.items()}
-            for i in np.argsort(ceilings, kind="stable")
-        ]
+        listed = {key: [None if math.isnan(x) else x for x in own.tolist()] for key, own in columns.items()}
+        listed = {"group": names.tolist()} | listed
+        return [{key: own[i] for key, own in listed.items()} for i in np.argsort(ceilings, kind="stable").tolist()]
 
     def suspects(self) -> list[Suspect]:
         """Labels that the model disagrees with, the likeliest to be wrong first."""

@@ -14,17 +14,16 @@ if TYPE_CHECKING:
     from zoo.evaluation.classification import HeldOutClips
 
 
-def counts_from_top(scores: Floats, true: Truth, weights: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """For each positive clip: its weight, the positives scored at least as high, and the negatives strictly higher and
-    at least as high. Each is [positives, resamples], from `weights` of [clips, resamples]."""
+def weight_above(scores: Floats, among: Truth, limits: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """For each of the `limits`, the weight `among` some clips that is scored strictly higher, and at least as high.
 
-    def above(chosen: Truth) -> tuple[Floats, Floats]:
-        order = np.flatnonzero(chosen)[np.argsort(-scores[chosen])]
-        total = np.concatenate([np.zeros_like(weights[:1]), weights[order].cumsum(axis=0)])
-        strictly, at_least = (np.searchsorted(-scores[order], -scores[true], side) for side in ("left", "right"))
-        return total[strictly], total[at_least]
-
-    return weights[true], above(true)[1], *above(~true)
+    Each is [limits, resamples], from `weights` of [clips, resamples].
+    """
+    rows = np.flatnonzero(among & (scores >= limits.min(initial=np.inf)))  # Of a good model's negatives, few.
+    order = rows[np.argsort(-scores[rows])]
+    total = np.concatenate([np.zeros_like(weights[:1]), weights[order].cumsum(axis=0)])
+    strictly, at_least = (np.searchsorted(-scores[order], -limits, side) for side in ("left", "right"))
+    return total[strictly], total[at_least]
 
 
 def _of_classes(held: "HeldOutClips", seed: int, weights: Floats) -> dict[str, Floats]:
@@ -33,9 +32,11 @@ def _of_classes(held: "HeldOutClips", seed: int, weights: Floats) -> dict[str, F
     hits, support, calls = ((x.T.astype(np.float32) @ weights).astype(float) for x in (truth & said, truth, said))
     auc, average_precision = np.zeros_like(hits), np.zeros_like(hits)
     for i, (true, scores) in enumerate(zip(truth.T, held.probabilities[seed].T, strict=True)):
-        own, peers, strictly, at_least = counts_from_top(scores, true, weights)
+        own = weights[true]
+        strictly, at_least = weight_above(scores, ~true, scores[true], weights)
         auc[i] = (own * (strictly + at_least)).sum(axis=0) / 2
         if held.multi_label:
+            _, peers = weight_above(scores, true, scores[true], weights)
             average_precision[i] = np.nansum(own * peers / (peers + at_least), axis=0)
     with np.errstate(invalid="ignore"):
         return {

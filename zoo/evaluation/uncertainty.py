@@ -30,7 +30,7 @@ def intervals(held: HeldOut) -> dict[str, list[float]]:
         return {}
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A resample may lack a class.
         for _ in range(RESAMPLES // AT_ONCE):
-            counts = [np.bincount(rng.integers(groups, size=groups), minlength=groups) for _ in range(AT_ONCE)]
+            counts = [np.bincount(drawn, minlength=groups) for drawn in rng.integers(groups, size=(AT_ONCE, groups))]
             weights = np.array(counts, np.float32).T[member]
             seeds = [held.weighted_scores(seed, weights) for seed in range(len(held.seeds))]
             draws.append(np.mean([list(scores.values()) for scores in seeds], axis=0))

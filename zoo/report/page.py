@@ -1,9 +1,12 @@
 """report.html: one file, with no script and nothing to fetch."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
+
+from jinja2.bccache import Bucket, FileSystemBytecodeCache
 
 from zoo import __version__
 from zoo.evaluation.held_out import HeldOut
@@ -18,6 +21,14 @@ from zoo.store.digest import file_digest
 
 MAX_DETAILED, MAX_EXCERPTS = 100, 100
 DETAILS: dict[str, Any] = {"classify": classification.detail, "detect": detection.detail}
+
+
+class _CompiledTemplates(FileSystemBytecodeCache):
+    """Jinja's cache, in the user's own temporary folder. If that is full, the page is written all the same."""
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            super().dump_bytecode(bucket)
 
 
 def _detail(run: Entry, held: HeldOut, mistakes: int) -> dict[str, Any]:
@@ -51,6 +62,8 @@ def write_report(
     made = thread_map(partial(excerpt, digest_of=cache(file_digest)), passages, cores())
     excerpts = dict(zip(passages, made, strict=True))
     templates = html.templates("zoo.report")
+    with suppress(OSError, RuntimeError):  # Without a private temporary folder, the templates are compiled each time.
+        templates.bytecode_cache = _CompiledTemplates(pattern=f"zoo-{__version__}-%s.cache")
     templates.filters |= {"percent": wording.percent, "decimal": wording.decimal, "figure": wording.figure}
     templates.filters |= {"public": without_places, "leak": wording.leak}
     templates.globals |= {"wording": wording, "score_range": charts.score_range}
