@@ -13,7 +13,7 @@ from zoo import run
 from zoo.report import wording
 from zoo.report.classification import confusions
 from zoo.report.entries import Entry
-from zoo.report.privacy import without_places
+from zoo.report.html import without_places
 
 # Runs in the browser after the page, and writes what it finds into the title.
 INSPECTION = """<iframe src="report.html" width="1200"></iframe><script>

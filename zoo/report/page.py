@@ -14,7 +14,6 @@ from zoo.parallel import cores, thread_map
 from zoo.report import charts, classification, detection, html, wording
 from zoo.report.entries import Entry, comparisons, failed, finished
 from zoo.report.excerpts import excerpt
-from zoo.report.privacy import without_places
 from zoo.report.results import Results
 from zoo.store.atomic import write_text
 from zoo.store.digest import file_digest
@@ -65,7 +64,7 @@ def write_report(
     with suppress(OSError, RuntimeError):  # Without a private temporary folder, the templates are compiled each time.
         templates.bytecode_cache = _CompiledTemplates(pattern=f"zoo-{__version__}-%s.cache")
     templates.filters |= {"percent": wording.percent, "decimal": wording.decimal, "figure": wording.figure}
-    templates.filters |= {"public": without_places, "leak": wording.leak}
+    templates.filters |= {"public": html.without_places, "leak": wording.leak}
     templates.globals |= {"wording": wording, "score_range": charts.score_range}
     page = templates.get_template("report.html").render(
         title=title,

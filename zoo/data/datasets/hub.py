@@ -13,8 +13,7 @@ from pydantic import PositiveInt
 
 from zoo.audio.sources import mono
 from zoo.data.clips import Dataset, LetterCase, split_named
-from zoo.data.readers.columns import Row, Table, candidates
-from zoo.data.readers.options import Columns, ReadOptions
+from zoo.data.readers.columns import Columns, ReadOptions, Row, Table, candidates
 from zoo.data.readers.rows import clips_from
 from zoo.data.readers.table import joined
 from zoo.errors import ZooError

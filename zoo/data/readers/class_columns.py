@@ -4,8 +4,7 @@ import re
 from typing import get_args
 
 from zoo.data.readers.cells import as_number, listed, words
-from zoo.data.readers.columns import FLAGS, RAVEN_COLUMNS, UNSURE, Row, Table, candidates
-from zoo.data.readers.options import Columns, Role
+from zoo.data.readers.columns import FLAGS, RAVEN_COLUMNS, UNSURE, Columns, Role, Row, Table, candidates
 from zoo.errors import Finding, ZooError
 
 # As in DCASE's few-shot task. None is unsure.

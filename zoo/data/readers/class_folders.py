@@ -7,11 +7,10 @@ from pathlib import Path
 
 from zoo.audio.listing import Listing, is_junk, unused
 from zoo.data.clips import Clip, split_named
-from zoo.data.readers.columns import candidates
+from zoo.data.readers.columns import ReadOptions, candidates
 from zoo.data.readers.listed import from_table, unlisted
 from zoo.data.readers.loaded import Loaded
 from zoo.data.readers.locate import Locator
-from zoo.data.readers.options import ReadOptions
 from zoo.data.readers.table import MAX_TABLE_BYTES, TABLE_SUFFIXES, is_table, joined, read_table
 from zoo.errors import ZooError, examples, finding
 from zoo.store.text import read_text

@@ -1,17 +1,19 @@
-"""Which column of a label table has which role."""
+"""Which column of a label table has which role, and what a user has said of how to read it."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from zoo.audio.listing import is_audio
 from zoo.data.clips import Origin
 from zoo.data.readers.cells import text, words
-from zoo.data.readers.options import Columns, Role
 from zoo.errors import Finding, ZooError
 
+Role = Literal["path", "label", "fold", "split", "group", "start", "end", "duration", "verdict", "score"]
+Columns = dict[Role, str | None]  # The user's choices. An empty one leaves the role out.
+Reviewed = Literal["all", "rows"]
 Row = tuple[int | str | Origin, Sequence[Any]]  # Its number as a spreadsheet shows it, and its cells.
 
 _ANY = "(.+ )?"
@@ -108,3 +110,22 @@ def seconds_per_unit(name: str, role: str) -> float | None:
     if re.search(r"frames?$", words(name)):
         raise ZooError(f"The column '{name}' counts frames, of unknown length. Write the {role} in seconds.")
     return next((size for unit, size in UNITS.items() if re.search(f"(?<!^t )\\b({unit})$", words(name))), 1.0)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """`reviewed` is how much a person has checked: all of each recording, or only the time of the rows.
+
+    Data that is not `alone` is one of several sources, or is tested on, so a name that it has once may recur elsewhere.
+    """
+
+    columns: Columns = field(default_factory=dict)
+    separator: str | None = None
+    reviewed: Reviewed | None = None
+    tiers: tuple[str, ...] = ()
+    point_s: float = 0.2
+    multi_label: bool = False
+    alone: bool = True
+
+    def with_columns(self, columns: Columns) -> Self:
+        return replace(self, columns=self.columns | columns)

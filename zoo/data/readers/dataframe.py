@@ -8,9 +8,8 @@ import numpy as np
 
 from zoo.data.readers.cells import listed, text, unescaped_row
 from zoo.data.readers.class_columns import with_one_hot_labels
-from zoo.data.readers.columns import Row, Table, candidates
+from zoo.data.readers.columns import Columns, Row, Table, candidates
 from zoo.data.readers.label_studio import from_label_studio
-from zoo.data.readers.options import Columns
 from zoo.errors import ZooError
 
 

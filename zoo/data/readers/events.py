@@ -5,10 +5,9 @@ from dataclasses import replace
 
 from zoo.data.clips import UNNAMED, Clip, Event
 from zoo.data.identity import file_id, file_ids
-from zoo.data.readers.columns import REVIEWED, Table
+from zoo.data.readers.columns import REVIEWED, ReadOptions, Table
 from zoo.data.readers.loaded import Loaded
 from zoo.data.readers.locate import Locator
-from zoo.data.readers.options import ReadOptions
 from zoo.data.readers.roles import find_roles
 from zoo.data.readers.rows import LabelRow, RowReader
 from zoo.data.readers.verdicts import Verdict

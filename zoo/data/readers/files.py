@@ -12,7 +12,7 @@ from pydantic import PositiveFloat, PositiveInt
 from zoo.audio.listing import Listing, audio_files, list_folder, unused
 from zoo.data.clips import Dataset, LetterCase, TaskName, split_named
 from zoo.data.readers.class_folders import from_class_folders, tables_in
-from zoo.data.readers.columns import Table, candidates
+from zoo.data.readers.columns import Columns, ReadOptions, Reviewed, Table, candidates
 from zoo.data.readers.dataframe import table_of
 from zoo.data.readers.events import finish_events, lists_events
 from zoo.data.readers.folders import label_by_folder
@@ -20,7 +20,6 @@ from zoo.data.readers.label_files import from_label_files, is_of_one_recording, 
 from zoo.data.readers.listed import from_table, neighbours, take_splits_from_paths, unlisted
 from zoo.data.readers.loaded import Loaded
 from zoo.data.readers.locate import Locator, comparable
-from zoo.data.readers.options import Columns, ReadOptions, Reviewed
 from zoo.data.readers.pairing import SUFFIXES, recordings_of
 from zoo.data.readers.roles import find_roles
 from zoo.data.readers.table import NoHeaderError, is_table, read_table

@@ -11,11 +11,10 @@ from zoo.data.clips import Clip, Origin
 from zoo.data.readers import headerless, textgrid
 from zoo.data.readers.cells import is_number, text, words
 from zoo.data.readers.class_columns import with_one_hot_labels
-from zoo.data.readers.columns import RECORDING, Row, Table, candidates
+from zoo.data.readers.columns import RECORDING, Columns, ReadOptions, Row, Table, candidates
 from zoo.data.readers.events import events_from
 from zoo.data.readers.loaded import Loaded
 from zoo.data.readers.locate import Locator, comparable
-from zoo.data.readers.options import Columns, ReadOptions
 from zoo.data.readers.table import MAX_TABLE_BYTES, NoHeaderError, is_table, read_columns
 from zoo.errors import Finding, ZooError, examples, finding
 from zoo.store.outputs import Outputs

@@ -7,12 +7,11 @@ from pathlib import Path, PurePosixPath
 from zoo.audio.listing import is_audio, is_junk
 from zoo.data.clips import Clip
 from zoo.data.identity import not_among
-from zoo.data.readers.columns import Table, candidates
+from zoo.data.readers.columns import Columns, ReadOptions, Table, candidates
 from zoo.data.readers.events import events_from
 from zoo.data.readers.folders import with_splits
 from zoo.data.readers.loaded import Loaded
 from zoo.data.readers.locate import Locator
-from zoo.data.readers.options import Columns, ReadOptions
 from zoo.data.readers.rows import clips_from
 from zoo.errors import ZooError, examples, finding
 

@@ -15,12 +15,14 @@ from zoo.data.readers.columns import (
     RECORDING,
     REVIEWED,
     UNSURE,
+    Columns,
+    ReadOptions,
+    Role,
     Table,
     candidates,
     matching,
 )
 from zoo.data.readers.label_column import could_be_labels, holds_measurements, holds_structures
-from zoo.data.readers.options import Columns, ReadOptions, Role
 from zoo.data.readers.verdicts import holds_scores, holds_verdicts
 from zoo.errors import Finding, ZooError
 

@@ -13,11 +13,10 @@ from zoo.audio import decode
 from zoo.audio.sources import Segment
 from zoo.data.clips import Clip, Span, fold_named, split_named
 from zoo.data.readers.cells import identifier, listed, number, text, words
-from zoo.data.readers.columns import FLAGS, PREDICTED, REVIEWED, UNSURE, Table, seconds_per_unit
+from zoo.data.readers.columns import FLAGS, PREDICTED, REVIEWED, UNSURE, ReadOptions, Table, seconds_per_unit
 from zoo.data.readers.labels import Written, classes_of
 from zoo.data.readers.loaded import Loaded
 from zoo.data.readers.locate import Locator
-from zoo.data.readers.options import ReadOptions
 from zoo.data.readers.roles import find_roles
 from zoo.data.readers.verdicts import Verdict, accepts_any, verdict_in
 from zoo.errors import AudioError, Finding, ZooError, finding

@@ -17,10 +17,9 @@ from xml.etree.ElementTree import ParseError
 from zoo.data.clips import fold_named, split_named
 from zoo.data.readers.cells import as_number, is_number, listed, text, unescaped_row, words
 from zoo.data.readers.class_columns import with_one_hot_labels
-from zoo.data.readers.columns import Row, Table, candidates
+from zoo.data.readers.columns import Columns, Role, Row, Table, candidates
 from zoo.data.readers.headerless import of_several_recordings
 from zoo.data.readers.label_studio import from_label_studio, is_full_export, shortened
-from zoo.data.readers.options import Columns, Role
 from zoo.errors import Finding, ZooError, finding, suggest
 from zoo.store.text import check_size, read_text
 
