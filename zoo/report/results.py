@@ -14,7 +14,7 @@ from zoo.evaluation.detection import HeldOutEvents
 from zoo.evaluation.held_out import HeldOut
 from zoo.registry import validated
 from zoo.report import wording
-from zoo.report.entries import Entry, Failure, Record, finished
+from zoo.report.entries import Entry, Failure, Record, comparisons, finished
 from zoo.store.atomic import DAMAGED_ARRAYS, write_json
 from zoo.store.outputs import update
 from zoo.store.saved import read_versioned
@@ -91,6 +91,10 @@ class Results(Sequence[Run], Tabular):
             raise ZooError(f"No combination '{id}' finished. {suggest(id or '', runs)}")
         header, *rows = list(read_held_out(self.folder, run).tables().values())[place]
         return dataframe(rows, header)
+
+    def comparisons(self) -> list[list[Run]]:
+        """The finished runs, in lists that were tested on the same clips."""
+        return [[run.stored() for run in runs] for runs in comparisons(finished(self.entries()))]
 
 
 def _record(run: Run) -> dict[str, Any]:
