@@ -5,18 +5,17 @@ from dataclasses import replace
 
 from zoo.data.clips import UNNAMED, Clip, Event
 from zoo.data.identity import file_id, file_ids
-from zoo.data.readers.columns import REVIEWED, Table
+from zoo.data.readers.columns import REVIEWED, ReadOptions, Table
 from zoo.data.readers.loaded import Loaded
 from zoo.data.readers.locate import Locator
-from zoo.data.readers.options import ReadOptions
 from zoo.data.readers.roles import find_roles
 from zoo.data.readers.rows import LabelRow, RowReader
 from zoo.data.readers.verdicts import Verdict
-from zoo.errors import ZooError, examples, finding
+from zoo.errors import Finding, ZooError, examples, finding
 
 DEFAULT_CLASS = "event"
 NO_CALL = "nocall"  # BirdNET's row for a recording in which it found nothing.
-ONLY_FOUND = (
+ONLY_FOUND = Finding(
     "Some labels are verdicts on a model's detections. What that model missed is not marked, so recall on those "
     "recordings is too high."
 )
