@@ -91,7 +91,7 @@ def write_encoder(options, free, keeps_time=False):
     prefix = "backbone.net." if spec.name == "whisper" else "backbone."
 
     def features(x, weights):
-        found = functional_call(network, {prefix + name: value for name, value in weights.items()}, x, strict=True)
+        found = functional_call(network, {prefix + name: value for name, value in weights.items()}, x)
         return [value.clone() for value in found.values()]
 
     model = trace(features, x, free, weights, list(network(x)))
