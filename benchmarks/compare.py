@@ -1,6 +1,6 @@
-"""Times every feature beside its best peer, in one run. `pages.py` puts the results in docs/performance.md.
+"""Times every feature beside its best peer. `pages.py` puts the results in docs/performance.md.
 
-Name some cases to try those alone, which records nothing.
+Each case is one run, with its own file in results/ratios/.
 """
 
 import argparse
@@ -17,14 +17,14 @@ from pages import ratio_line
 
 def measure(options, work):
     os.environ["ZOO_CACHE_DIR"] = str(work / "cache")
-    inputs, rows = Inputs(work, options.peers, options.autrainer), []
+    inputs = Inputs(work, options.peers, options.autrainer)
     for name in options.cases or CASES:
+        rows = []
         for row in map(asdict, CASES[name](inputs)):
             rows.append(row)
             print(ratio_line(row), flush=True)
         inputs.clear()
-        if not options.cases:
-            record("ratios", {"rows": rows}, show=False)
+        record(f"ratios/{name}", {"order": list(CASES).index(name), "rows": rows}, show=False)
 
 
 if __name__ == "__main__":

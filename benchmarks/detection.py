@@ -3,14 +3,13 @@
 soundscapes: a detector beside release 0.2.0's monitor, whose classifier learns the same marked events. The test audio
 shares no source recording with the training audio. The monitor's windows cannot meet DCASE's 0.2 s, so here a true
 event is found if a detection of its class overlaps it, and a false alarm is a detection that overlaps none.
-speed: an hour through the exported detector, and through YAMNet in LiteRT. Then ten hours, and a hundred.
+speed: an hour through the detector, and through YAMNet in LiteRT. Then ten hours, and a hundred.
 
 Usage: python benchmarks/detection.py PEERS_PYTHON
 """
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
 from datetime import datetime
@@ -18,14 +17,14 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from harness import HERE, ZOO, in_turns, record, timed
+from harness import HERE, ZOO, cold_cache, in_turns, record, release, timed
 from soundscapes import RATE, mix, sources, write_table
 
 RELEASE, SECONDS, TESTED = "1872ec4", 30, 120
 
 
 def trained(work, data, name):
-    process = timed(*ZOO, "run", data, "--out", work / name, ZOO_CACHE_DIR=work / f"{name}-cache")
+    process = timed(*ZOO, "run", data, "--out", work / name, ZOO_CACHE_DIR=cold_cache(work / f"{name}-cache"))
     [run] = json.loads((work / name / "results.json").read_text())["runs"]
     return {"seconds": process.seconds, "peak_mib": process.peak_mib, **{k: run[k] for k in ("metrics", "intervals")}}
 
@@ -46,9 +45,7 @@ def by_overlap(events, truth):
 
 def old_monitor(work, rows, hour, truth):
     """At its default, and when told to be sure."""
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=HERE.parent, capture_output=True, check=True).stdout
-    (source := work / "release").mkdir()
-    subprocess.run(["tar", "x", "-C", source], input=archive, check=True)
+    source = release(RELEASE, work)
 
     def old(*words):
         return timed(
@@ -104,7 +101,7 @@ def speed(work, peers):
     routes = {
         "LiteRT": litert,
         "ONNX": (*ZOO, "detect", model, hour),
-        "torch": (*ZOO, "detect", work / "detector/best", hour, "--device", "cpu"),
+        "the saved model": (*ZOO, "detect", work / "detector/best", hour),
         "monitor, one thread": (*ZOO, "monitor", model, "--input", hour),
     }
     times = dict(

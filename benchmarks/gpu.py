@@ -70,7 +70,7 @@ class Family:
         self.data, self.work = data, work
 
     def trained(self, device, out=None, **train):
-        os.environ["ZOO_CACHE_DIR"] = tempfile.mkdtemp(dir=self.work)  # Devices share cached features otherwise.
+        os.environ["ZOO_CACHE_DIR"] = tempfile.mkdtemp(dir=self.work)  # Runs would share cached features.
         recipe = {"data": self.data, "backbone": self.backbone, "split": {"test": 0.25}, "report": {"mistakes": 0}}
         results = run(recipe, train={"device": device, **train}, out=out or tempfile.mkdtemp(dir=self.work), quiet=True)
         if not results.finished:

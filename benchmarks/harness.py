@@ -1,18 +1,26 @@
 """What the benchmarks share: timing whole processes, and recording results with the hardware that gave them."""
 
 import json
+import math
 import os
 import platform
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
+from zoo.models.spec import describe
+from zoo.store.places import cache_dir
+
 HERE = Path(__file__).parent
-ZOO = [sys.executable, "-m", "zoo"]
+RELEASE = "6e650f3"  # Version 0.3.0.
+ZOO = [sys.executable, "-P", "-m", "zoo"]
+LEAST_TURNS, MOST_TURNS, STEADY = 3, 15, 0.02
 # Linux counts a parent's memory in its child's peak, so commands are started by this small process.
 LAUNCHER = """
 import os, sys, time
@@ -28,6 +36,7 @@ class Timed:
     seconds: float
     peak_mib: float
     output: str
+    turns: list[float] = field(default_factory=list)  # The seconds of each, if it took several.
 
 
 @dataclass
@@ -43,11 +52,13 @@ class Row:
     peer_s: float | None
     note: str
     same: str  # What both sides share: the "network", or only the "job".
+    error: float | None  # The ratio's standard error, as a share of it.
 
     @classmethod
     def of(cls, task, through, shown, ours, peer=None, theirs=None, note="", same="network"):
-        seconds = theirs and theirs.seconds
-        return cls(task, through, shown, ours.seconds, ours.peak_mib, peer, seconds, note, same if peer else "")
+        seconds, error = theirs and theirs.seconds, theirs and ratio_error(ours.turns, theirs.turns)
+        same = same if peer else ""
+        return cls(task, through, shown, ours.seconds, ours.peak_mib, peer, seconds, note, same, error)
 
 
 def timed(*command, stdin=None, **environment):
@@ -69,12 +80,53 @@ def timed_python(python, setup, call, **environment):
     return Timed(float(done.output.split()[-1]), done.peak_mib, "")
 
 
-def in_turns(*routes, budget_s=40):
-    """The routes take three turns, or one if three would pass the budget. Each gives its turn of median time."""
-    started, turns = time.monotonic(), [[route() for route in routes]]
-    if 3 * (time.monotonic() - started) <= budget_s:
-        turns += [[route() for route in routes] for _ in range(2)]
-    return [sorted(own, key=lambda one: one.seconds)[len(own) // 2] for own in zip(*turns, strict=True)]
+def ratio_error(ours, theirs):
+    """From the times of the same turns."""
+    if len(ours) < 2 or len(ours) != len(theirs):
+        return None
+    return statistics.stdev(math.log(a / b) for a, b in zip(ours, theirs, strict=True)) / math.sqrt(len(ours))
+
+
+def in_turns(*routes, budget_s=60):
+    """The routes alternate, until each one's ratio to the first is steady or the budget is spent.
+
+    Each gives its turn of median time.
+    """
+    deadline, results = time.monotonic() + budget_s, [[] for _ in routes]
+    for turn in range(1, MOST_TURNS + 1):
+        for route, own in list(zip(routes, results, strict=True))[:: 1 if turn % 2 else -1]:
+            own.append(route())
+        times = [[one.seconds for one in own] for own in results]
+        is_over = time.monotonic() > deadline
+        if turn >= LEAST_TURNS and (is_over or all(ratio_error(own, times[0]) < STEADY for own in times)):
+            break
+    medians = [sorted(own, key=lambda one: one.seconds)[len(own) // 2] for own in results]
+    return [replace(median, turns=own) for median, own in zip(medians, times, strict=True)]
+
+
+def release(commit, folder):
+    """The source of an earlier commit, for PYTHONPATH."""
+    if not (source := folder / commit).exists():
+        archive = subprocess.run(["git", "archive", commit], cwd=HERE.parent, capture_output=True, check=True).stdout
+        source.mkdir()
+        subprocess.run(["tar", "x", "-C", source], input=archive, check=True)
+        subprocess.run([sys.executable, "-m", "compileall", "-q", source / "zoo"], check=True)
+    return source
+
+
+@cache
+def _converted_weights():
+    converted = cache_dir() / "downloads" / f"{(spec := describe('mn04')).weights_key}.safetensors"
+    assert spec.arrays
+    return converted.name, converted.read_bytes()
+
+
+def cold_cache(folder):
+    """A cache with no audit and no features. It has `mn04`'s weights, which torch converts once for each machine."""
+    name, content = _converted_weights()
+    (folder / "downloads").mkdir(parents=True)
+    (folder / "downloads" / name).write_bytes(content)
+    return folder
 
 
 def hardware():
@@ -100,6 +152,7 @@ def commit():
 def record(name, results, show=True):
     rounded = json.loads(json.dumps(results), parse_float=lambda text: round(float(text), 4))
     text = json.dumps({"commit": commit(), "hardware": hardware(), **rounded}, indent=1)
-    (HERE / "results" / f"{name}.json").write_text(text + "\n")
+    (path := HERE / "results" / f"{name}.json").parent.mkdir(exist_ok=True)
+    path.write_text(text + "\n")
     if show:
         print(text)

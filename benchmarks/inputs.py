@@ -16,10 +16,10 @@ from pathlib import Path
 import numpy as np
 import soundfile
 import soxr
-from harness import ZOO, timed
+from harness import ZOO, cold_cache, timed
 
 from zoo.audio.decode import read
-from zoo.data.datasets.esc import esc10
+from zoo.data.datasets.esc import esc10, esc50
 from zoo.data.datasets.urbansound8k import urbansound8k
 from zoo.store.atomic import replacing
 
@@ -64,6 +64,9 @@ class Inputs:
         (self.work / "scratch").mkdir(exist_ok=True)
         return self.work / "scratch" / uuid.uuid4().hex
 
+    def cold(self):
+        return cold_cache(self.fresh())
+
     def clear(self):
         shutil.rmtree(self.work / "scratch", ignore_errors=True)
 
@@ -89,11 +92,11 @@ class Inputs:
                 _write_table(draft / "table.csv", rows)
         return folder
 
-    @cached_property
-    def esc10_table(self):
-        dataset = esc10()
+    def table(self, name):
+        """Of ESC-10 or ESC-50, for the peers."""
+        dataset = {"esc10": esc10, "esc50": esc50}[name]()
         rows = [(dataset.segment(clip).path, clip.labels[0], clip.fold) for clip in dataset.clips]
-        return _write_table(self.work / "esc10.csv", rows)
+        return _write_table(self.work / f"{name}.csv", rows)
 
     def exported(self, model, precision, data="esc10"):
         path = self.work / f"{Path(model).name}-{precision}.onnx"

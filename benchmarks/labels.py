@@ -12,15 +12,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas
-import torch
 from harness import record
 
 from zoo import datasets, load_model, run
 from zoo.allocator import reuse_freed_memory
+from zoo.arrays import columns
 from zoo.inference.candidates import doubt_of
-from zoo.models.extraction import extract, inputs_of
-from zoo.models.head import columns
-from zoo.parallel import chunks
+from zoo.models.features import Audio, extract
 from zoo.runner.suggest import covering
 
 SEEDS, CHANGED, STEP, ROUNDS = range(5), 100, 50, 4
@@ -57,8 +55,8 @@ def curves(table, pooled, work, seed):
     at_random = suggested | {count: tested(shuffled[:count])[0] for count in RANDOM_COUNTS}
     for _ in range(ROUNDS):
         rest = np.setdiff1d(pool, labelled)
-        doubts = doubt_of(predictor.probabilities(pooled[rest].unbind()))
-        picks = covering(columns(pooled[rest], predictor.config.shape.last).numpy(), doubts, STEP)
+        doubts = doubt_of(predictor.probabilities(pooled[rest]))
+        picks = covering(columns(pooled[rest], predictor.config.shape.last), doubts, STEP)
         labelled = np.r_[labelled, rest[picks]]
         suggested[len(labelled)], predictor = tested(labelled)
     return {"suggested": suggested, "random": at_random}
@@ -69,9 +67,9 @@ def main(work):
     dataset = datasets.create({"name": "esc50"})
     rows = [(str(dataset.root / clip.path), clip.labels[0], clip.fold, clip.group) for clip in dataset.clips]
     table = pandas.DataFrame(rows, columns=["path", "label", "fold", "group"])
-    backbone = load_model(trained(table, work).best_model).backend.predictor.backbone
-    pooled = torch.stack(
-        [one["pooled"] for one in extract(backbone, chunks(map(inputs_of, map(dataset.segment, dataset.clips)), 4))]
+    extractors = load_model(trained(table, work).best_model).backend.predictor.extractors
+    pooled = np.stack(
+        [one["pooled"] for one in extract(extractors, map(Audio.of, map(dataset.segment, dataset.clips)))]
     )
     each = [curves(table, pooled, work, seed) for seed in SEEDS]
     picks = {way: {count: [one[way][count] for one in each] for count in each[0][way]} for way in each[0]}

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import HERE, ZOO, commit, hardware
+from harness import HERE, ZOO, cold_cache, commit, hardware
 
 KEPT = "id backbone head augment unfreeze varied data protocol leak clips multi_label metrics intervals cost verdict"
 KEPT += " ranked_by task"
@@ -35,6 +35,7 @@ def keep(recipe, folder):
 def measure(recipe):
     with tempfile.TemporaryDirectory() as cache:
         folder = Path("runs", recipe.replace("/", "-"))
+        cold_cache(Path(cache))
         subprocess.run([*ZOO, "run", recipe, "--out", folder], check=True, env=os.environ | {"ZOO_CACHE_DIR": cache})
     keep(recipe, folder)
 

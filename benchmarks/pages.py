@@ -24,6 +24,7 @@ def _seconds(value):
 def ratio_line(row):
     ratio = row["peer_s"] / row["zoo_s"] if row["peer"] else None
     shown = "" if ratio is None else f"**{ratio:.2f}**" if round(ratio, 2) < 1 else f"{ratio:.3g}"
+    shown += f" ±{max(row['error'], 0.01):.0%}" if row["error"] else ""
     times = _seconds(row["zoo_s"]), f"{row['zoo_mib']:,.0f}", row["peer"] or "", _seconds(row["peer_s"])
     return f"| {' | '.join([row['task'], row['through'], row['input'], *times, shown, row['same'], row['note']])} |"
 
@@ -58,7 +59,8 @@ def page(name):
     templates = Environment(loader=FileSystemLoader(HERE), undefined=StrictUndefined, trim_blocks=True)
     templates.filters |= {"percent": wording.percent, "seconds": _seconds, "whole": "{:,.0f}".format, "mean": fmean}
     return templates.get_template(f"{name}.jinja").render(
-        {path.stem: one for path, one in stored.items() if "recipe" not in one},
+        {path.stem: one for path, one in stored.items() if path.parent.name == "results"},
+        ratios=sorted((one for one in stored.values() if "rows" in one), key=lambda one: one["order"]),
         results={one["recipe"]: one for one in stored.values() if "recipe" in one},
         published=YAML(typ="safe").load(HERE / "published.yaml"),
         wording=wording,

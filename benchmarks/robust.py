@@ -29,8 +29,7 @@ from zoo import datasets, evaluate, load_model, run
 from zoo.allocator import reuse_freed_memory
 from zoo.audio.decode import read
 from zoo.audio.sources import Samples
-from zoo.models.extraction import extract, inputs_of
-from zoo.parallel import chunks
+from zoo.models.features import Audio, extract
 from zoo.progress import silenced
 
 RATE = 16_000
@@ -100,8 +99,8 @@ def judged(dataset, fold, models):
         changed = [Samples(change(waves[row], np.random.default_rng(row)).astype(np.float32), RATE) for row in rows]
         pooled = {}  # Frozen models share their backbone's pass.
         for title, model in models.items():
-            if (key := model.backbone.weights_digest) not in pooled:
-                pooled[key] = [one["pooled"] for one in extract(model.backbone, chunks(map(inputs_of, changed), 4))]
+            if (key := model.extractors[0].encoder.spec.weights_key) not in pooled:
+                pooled[key] = [one["pooled"] for one in extract(model.extractors, map(Audio.of, changed))]
             right[name][title] = dataset.targets[rows, model.probabilities(pooled[key]).argmax(axis=1)]
     return right
 

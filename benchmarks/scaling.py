@@ -1,18 +1,20 @@
 """`zoo run` with its defaults, so with `auto`, on 10,000 and on 100,000 clips, as whole processes from an empty cache.
 
-The clips are distinct stretches of UrbanSound8K's, 1 s to 2 s long, listed by a table. Their scores mean nothing.
+Release 0.3.0 takes its turn after each. The clips are distinct stretches of UrbanSound8K's, 1 s to 2 s long, listed by
+a table. Their scores mean nothing.
 
 Usage: python benchmarks/scaling.py
 """
 
 import csv
 import json
+import shutil
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import soundfile
-from harness import ZOO, record, timed
+from harness import RELEASE, ZOO, cold_cache, record, release, timed
 
 from zoo.audio.decode import read
 from zoo.data.datasets.urbansound8k import urbansound8k
@@ -33,21 +35,19 @@ def write_clips(folder):
             csv.writer(file).writerows([("path", "label", "group"), *rows[:size]])
 
 
+def measure(work, size, **environment):
+    own = Path(tempfile.mkdtemp(dir=work))
+    run = timed(*ZOO, "run", work / f"{size}.csv", "--out", own / "run", ZOO_CACHE_DIR=cold_cache(own), **environment)
+    [result] = json.loads((own / "run/results.json").read_text())["runs"]
+    shutil.rmtree(own)
+    return {"seconds": run.seconds, "peak_mib": run.peak_mib, "chosen": result["chosen"]}
+
+
 def main():
     with tempfile.TemporaryDirectory() as name:
-        work, results = Path(name), {}
-        write_clips(work)
-        for size in SIZES:
-            run = timed(
-                *ZOO,
-                "run",
-                work / f"{size}.csv",
-                "--out",
-                work / f"run{size}",
-                ZOO_CACHE_DIR=work / f"c{size}",
-            )
-            chosen = json.loads((work / f"run{size}/results.json").read_text())["runs"][0]["chosen"]
-            results[size] = {"seconds": run.seconds, "peak_mib": run.peak_mib, "chosen": chosen}
+        write_clips(work := Path(name))
+        earlier = release(RELEASE, work)
+        results = {size: measure(work, size) | {"earlier": measure(work, size, PYTHONPATH=earlier)} for size in SIZES}
     record("scaling", {"clips": results})
 
 

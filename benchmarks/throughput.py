@@ -15,27 +15,27 @@ import torch
 
 from zoo.allocator import reuse_freed_memory
 from zoo.config.recipe import read_grid
-from zoo.models.device import has_fast_bf16, pick_device
+from zoo.models.device import pick_device
 from zoo.runner.plan import plan
-from zoo.training.classifier_trainer import ClassifierTrainer
-from zoo.training.features import FeatureStore
+from zoo.runner.workspace import Workspace
+from zoo.training.gradient import trial_loop
+from zoo.training.loop import has_fast_bf16
 
 ROUNDS = 2
 
 
 def zoo_training(recipe, batch, steps, seconds):
     [experiment] = plan(read_grid(recipe, {"train.unfreeze": "all", "train.batch_size": batch}))
-    corpus, combination = experiment.corpus, experiment.combination
-    rows = np.flatnonzero(np.abs(corpus.seconds - seconds) < 0.01)[: batch * steps]
-    store = FeatureStore(corpus, combination.parts, combination.train, 0)
-    loop, examples = ClassifierTrainer(store, combination.parts["head"]).trial_loop(rows)
+    rows = np.flatnonzero(np.abs(experiment.corpus.seconds - seconds) < 0.01)[: batch * steps]
+    workspace = Workspace().load(experiment, 0, pick_device() != "cpu")
+    loop, examples = trial_loop(workspace.trainer(list(workspace.specs), rows), rows)
     return lambda number: loop.epoch(examples, rows, number), len(rows)
 
 
 def transformers_training(frames, batch, **sizes):
     from transformers import ASTConfig, ASTForAudioClassification
 
-    device = pick_device()
+    device = torch.device(pick_device())
     model = ASTForAudioClassification(ASTConfig(max_length=frames, num_labels=10, **sizes)).to(device).train()
     optimiser = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
     x, y = torch.randn(batch, frames, 128, device=device), torch.randint(10, (batch,), device=device)

@@ -9,12 +9,6 @@ from zoo.registry import backbones
 backbones.register("tiny")(Tiny)
 
 
-@pytest.fixture(autouse=True)
-def without_exported_copies(monkeypatch):
-    """Each would take longer to make than its test does."""
-    monkeypatch.setattr("zoo.cli.models.KEPT_COPIES", 0)
-
-
 @pytest.fixture
 def clips(tmp_path):
     """A folder for each of three classes, with eight noisy tones in each."""

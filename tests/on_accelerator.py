@@ -15,13 +15,13 @@ import torch
 from zoo.models import device
 
 # Before the modules that import it by name.
-device.pick_device = lambda name="auto": torch.device("cpu") if name == "cpu" else accelerator.DEVICE
+device.pick_device = lambda name="auto": "cpu" if name == "cpu" else accelerator.NAME
 
 
 def compared(recipe):
     from zoo import load_model, run
 
-    os.environ["ZOO_CACHE_DIR"] = tempfile.mkdtemp(dir=".")  # Devices share cached features.
+    os.environ["ZOO_CACHE_DIR"] = tempfile.mkdtemp(dir=".")  # Recipes would share cached features.
     results = run(recipe, out=tempfile.mkdtemp(dir="."), quiet=True)
     if not results.finished:
         return {"error": results[0]["error"]}
@@ -37,7 +37,7 @@ def compared(recipe):
     assert all(layer.training for layer in module.modules() if isinstance(layer, torch.nn.LSTM))
     logits.sum().backward()
     return {
-        "devices": [results[0]["cost"]["device"], there.backend.predictor.backbone.device.type, logits.device.type],
+        "devices": [results[0]["cost"]["device"], there.backend.predictor.networks[0].device.type, logits.device.type],
         "embeds_there": used,
         "embedding_gap": float(np.abs(embedded - here.embed(clip)).max() / np.abs(embedded).max()),
         "logit_gap": (logits.cpu() - here.module()(wave)).abs().max().item(),

@@ -15,11 +15,18 @@ import pytest
 from sounds import RATE, noisy, write
 from torch import nn
 
+from zoo.audio.cleanup import Cleanup
+from zoo.audio.sources import Samples
 from zoo.cli import main
 from zoo.errors import ZooError
 from zoo.models.backbone import Backbone
+from zoo.models.encoder import open_encoder
+from zoo.models.features import Audio, FeatureExtractor, extract
 from zoo.models.frontends import LogMel
+from zoo.models.spec import describe, describe_parts
+from zoo.models.torch_encoder import build_network
 from zoo.store.weights import weights_folder
+from zoo.training.cache import read_index
 
 ROOT = Path(__file__).parents[1]
 IMPORTS = {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests")])}  # For the processes that a test starts.
@@ -146,6 +153,49 @@ def small_backbone(name):
     }
     spec = {"name": name, **options.get(name, {})}
     return spec | ({"weights": "none"} if "weights" in backbones.defaults(name) else {})
+
+
+def network(backbone, seed=0):
+    return build_network(describe(backbone, seed))
+
+
+def extractors_of(backbone, cleanup=None, keeps_time=False, clip_s=1.5):
+    """One for each backbone that it joins, with windows for clips of `clip_s`."""
+    fitting = cleanup or Cleanup(), keeps_time, np.array([clip_s]), np.inf
+    specs = describe_parts(backbone)
+    return [FeatureExtractor(spec.fitted_front_end(*fitting), open_encoder(spec, keeps_time)) for spec in specs]
+
+
+def audio_of(wave):
+    return Audio.of(Samples(wave, RATE))
+
+
+def features_of(extractors, waves, keep=("sequence",)):
+    return list(extract(extractors, map(audio_of, waves), keep))
+
+
+def new_head(name, shape, examples):
+    """For three classes, with random weights. It is standardised on the features of some clips."""
+    import torch
+
+    from zoo.models.linear import Linear, mean_and_scale
+    from zoo.registry import heads
+
+    torch.manual_seed(0)
+    head = heads.create({"name": name}, shape, 3)
+    rows = np.concatenate([clip[head.needs].reshape(-1, len(head.mean)) for clip in examples])
+    if isinstance(head, Linear):
+        head.mean, head.scale = mean_and_scale([rows])
+        head.weight += np.random.default_rng(0).normal(0, len(head.mean) ** -0.5, head.weight.shape)
+        return head
+    head.standardise_on([torch.tensor(rows)])
+    return head.eval()
+
+
+def cached_keys(cache="cache"):
+    """Of every array in a cache of features."""
+    packs = Path(cache, "features").glob("*/*.pack")
+    return [(pack.parent.name, key) for pack in packs for key in read_index(pack)["key"]]
 
 
 def rows(query, database="events.db"):

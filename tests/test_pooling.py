@@ -11,10 +11,10 @@ from zoo.pooling import Pooling, RunningPool
 @pytest.mark.parametrize(("pooling", "second"), [(Pooling(5, 5), np.max), (Pooling(5, 0, 5), np.std)])
 def test_pooling_windows_in_any_parts_is_pooling_over_all_time(pooling, second):
     steps = np.random.default_rng(0).normal(3, 1, (7, 4, 5)).astype("float32")  # [windows, time, width]
-    rows, running = np.hstack([steps.mean(1), second(steps, 1)]), RunningPool(pooling)
+    rows, running = np.hstack([steps.mean(1), second(steps, 1)]), RunningPool()
     for part in np.split(rows, [1, 5]):
-        running.add(pooling(part), len(part))
-    for found in (running.result(), pooling(torch.tensor(rows), xp=torch)):
+        running.add(part, pooling, len(part))
+    for found in (running.result(), pooling(torch.tensor(rows))):
         np.testing.assert_allclose(found, np.r_[steps.mean((0, 1)), second(steps, (0, 1))], rtol=1e-5)
 
 

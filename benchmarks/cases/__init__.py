@@ -4,6 +4,7 @@ from cases import shipping, training, tuning, using
 
 CASES = {
     "esc10": training.esc10,
+    "esc50": training.esc50,
     "own_data": training.own_data,
     "spread": training.spread,
     "resnet_tuning": tuning.resnet,

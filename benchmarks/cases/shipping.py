@@ -22,12 +22,12 @@ def monitor(inputs):
     routes = {
         ("YAMNet", "ONNX", "network"): inputs.exported(MODEL, "float32"),
         ("YAMNet", "ONNX int8", "network"): inputs.exported(MODEL, "int8"),
+        ("mn04", "saved", "job"): "mn04-esc50",
         ("mn04", "ONNX", "job"): inputs.exported("mn04-esc50", "float32"),
     }
     theirs, *ours = in_turns(
         partial(timed, inputs.peers, HERE / "peers/litert.py", inputs.tflite, "timeline", audio, 1),
         *(partial(timed, *ZOO, "monitor", model, "--input", audio / "0.wav") for model in routes.values()),
-        budget_s=150,
     )
     for (name, route, same), one in zip(routes, ours, strict=True):
         yield Row.of(f"Monitor {name}, one thread", f"Command, {route}", str(HOUR), one, "LiteRT", theirs, same=same)

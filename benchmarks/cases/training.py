@@ -4,24 +4,29 @@ import json
 from functools import partial
 
 import numpy as np
-from harness import HERE, ZOO, Row, in_turns, timed, timed_python
+from harness import HERE, RELEASE, ZOO, Row, in_turns, release, timed, timed_python
 from inputs import FEW, LONG, MANY
 
-from zoo.models import yamnet_weights
+from zoo.models.backbones import yamnet_weights
 
-LEAN = "Lean script"
+LEAN, EARLIER, IMPORT = "Lean script", "Release 0.3.0", "`import torch` alone"
 
 
 def accuracy(out):
     return json.loads((out / "results.json").read_text())["runs"][0]["metrics"]["accuracy"]
 
 
-def zoo_run(inputs, *words, cache=None, launcher=(), out=None):
+def zoo_run(inputs, *words, cache=None, launcher=(), out=None, **environment):
     """Its output is the accuracy."""
     out = out or inputs.fresh()
-    result = timed(ZOO[0], *launcher, *ZOO[1:], "run", *words, "--out", out, ZOO_CACHE_DIR=cache or inputs.fresh())
+    command = ZOO[0], *launcher, "-m", "zoo", "run", *words, "--out", out
+    result = timed(*command, ZOO_CACHE_DIR=cache or inputs.cold(), PYTHONSAFEPATH=1, **environment)
     result.output = accuracy(out)
     return result
+
+
+def earlier_run(inputs, *words):
+    return zoo_run(inputs, *words, PYTHONPATH=release(RELEASE, inputs.work))
 
 
 def lean(inputs, table, cache=None):
@@ -29,34 +34,48 @@ def lean(inputs, table, cache=None):
 
 
 def _scores(ours, theirs):
-    return f"Accuracy {100 * ours.output:.1f} against {100 * float(theirs.output.split()[0]):.1f}"
+    return f"Accuracy {100 * ours.output:.1f} against {100 * float(str(theirs.output).split()[0]):.1f}"
 
 
 def tutorial(inputs):
-    table, layers, saved = inputs.esc10_table, inputs.fresh().with_suffix(".npz"), inputs.fresh()
-    pairs = enumerate(yamnet_weights.read("audioset").layers)
+    table, layers, saved = inputs.table("esc10"), inputs.fresh().with_suffix(".npz"), inputs.fresh()
+    pairs = enumerate(yamnet_weights.read(inputs.tflite))
     np.savez(layers, **{f"{part}{i}": x for i, pair in pairs for part, x in zip(("weight", "bias"), pair, strict=True)})
     timed(inputs.peers, HERE / "peers/make_saved_model.py", layers, saved)
     return timed(inputs.peers, HERE / "peers/tensorflow_route.py", table, saved)
 
 
+def _cold(inputs, data, shown):
+    """`mn04` and `auto`, beside the lean script and the earlier release."""
+    names = "mn04", "auto"
+    runs = [partial(one, inputs, data, f"backbone={name}") for name in names for one in (zoo_run, earlier_run)]
+    script, *results = in_turns(partial(lean, inputs, inputs.table(data)), *runs, budget_s=240)
+    for name, ours, earlier in zip(names, results[::2], results[1::2], strict=True):
+        for peer, theirs, same in ((LEAN, script, "job"), (EARLIER, earlier, "network" if name == "mn04" else "job")):
+            yield Row.of(f"Train {name}, cold", "Command", shown, ours, peer, theirs, _scores(ours, theirs), same)
+
+
 def esc10(inputs):
-    table, weights = inputs.esc10_table, inputs.tflite.with_name("mn04_as_mAP_432.pt")
+    table, weights = inputs.table("esc10"), inputs.tflite.with_name("mn04_as_mAP_432.pt")
     lean(inputs, table)  # Untimed: it reads the files, and compiles librosa's code.
+    yield from _cold(inputs, "esc10", "ESC-10")
     script, plain_torch, yamnet, mn04 = in_turns(
-        lambda: lean(inputs, table),
-        lambda: timed(inputs.python, HERE / "peers/lean_mn04.py", table, weights),
+        partial(lean, inputs, table),
+        partial(timed, inputs.python, HERE / "peers/lean_mn04.py", table, weights),
         *(partial(zoo_run, inputs, "esc10", f"backbone={name}") for name in ("yamnet", "mn04")),
-        budget_s=90,
     )
-    for name, ours, peer, theirs, same in (
-        ("YAMNet", yamnet, "TensorFlow's tutorial", tutorial(inputs), "network"),
-        ("YAMNet", yamnet, LEAN, script, "network"),
-        ("mn04", mn04, LEAN, script, "job"),
-        ("mn04", mn04, "Lean mn04 script", plain_torch, "network"),
-        ("auto", zoo_run(inputs, "esc10", "backbone=auto"), LEAN, script, "job"),
+    for name, ours, peer, theirs in (
+        ("mn04", mn04, "Lean mn04 script", plain_torch),
+        ("YAMNet", yamnet, LEAN, script),
+        ("YAMNet", yamnet, "TensorFlow's tutorial", tutorial(inputs)),
     ):
-        yield Row.of(f"Train {name}, cold", "Command", "ESC-10", ours, peer, theirs, _scores(ours, theirs), same)
+        yield Row.of(f"Train {name}, cold", "Command", "ESC-10", ours, peer, theirs, _scores(ours, theirs))
+    first = zoo_run(inputs, "esc10", "backbone=mn04", cache=inputs.fresh())
+    yield Row.of("Train mn04, a machine's first run", "Command", "ESC-10", first, note="torch converts the weights")
+
+
+def esc50(inputs):
+    yield from _cold(inputs, "esc50", "ESC-50")
 
 
 def _in_python(inputs, table, name):
@@ -72,10 +91,10 @@ def _in_python(inputs, table, name):
 
 
 def _after_training(inputs, out, table, name):
-    """Each through torch, and with nothing cached."""
+    """Each with nothing cached."""
 
     def command(verb, *words):
-        return timed(*ZOO, verb, out / "best", *words, "--device", "cpu", ZOO_CACHE_DIR=inputs.fresh())
+        return timed(*ZOO, verb, out / "best", *words, ZOO_CACHE_DIR=inputs.cold())
 
     predicting = command("predict", table.parent)
     (out / "mn04-linear/trained_on.npz").unlink()  # With these two gone, the clips count as new.
@@ -87,7 +106,7 @@ def _after_training(inputs, out, table, name):
     ):
         yield Row.of(
             f"{task}, mn04",
-            "Command, torch",
+            "Command",
             name,
             ours,
             note=f"{ours.seconds / predicting.seconds:.2f} times `zoo predict`",
@@ -101,19 +120,20 @@ def own_data(inputs):
             partial(lean, inputs, table),
             *(partial(zoo_run, inputs, table, f"backbone={one}") for one in ("yamnet", "mn04")),
         )
-        cache, done, out, embeddings = (inputs.fresh() for _ in range(4))
-        script(embeddings), yamnet(cache=cache, out=done), mn04(out=out)  # Untimed: they fill the caches.
-        theirs, *ours = in_turns(script, yamnet, mn04, budget_s=300)
+        cache, out, embeddings = inputs.cold(), inputs.fresh(), inputs.fresh()
+        script(embeddings), mn04(cache=cache, out=out)  # Untimed: they fill the caches.
+        theirs, *ours = in_turns(script, yamnet, mn04)
         yield Row.of("Train YAMNet, cold", "Command", name, ours[0], LEAN, theirs)
         yield Row.of("Train mn04, cold", "Command", name, ours[1], LEAN, theirs, same="job")
-        theirs, *ours = in_turns(
+        theirs, importing, warm, again = in_turns(
             partial(script, embeddings),
-            partial(yamnet, cache=cache),
-            partial(yamnet, cache=cache, out=done),
-            budget_s=60,
+            partial(timed, inputs.python, "-c", "import torch"),
+            partial(mn04, cache=cache),
+            partial(mn04, cache=cache, out=out),
+            budget_s=30,
         )
-        for state, one in zip(("warm", "again"), ours, strict=True):
-            yield Row.of(f"Train YAMNet, {state}", "Command", name, one, LEAN, theirs)
+        yield Row.of("Train mn04, warm", "Command", name, warm, LEAN, theirs, same="job")
+        yield Row.of("Train mn04, again", "Command", name, again, IMPORT, importing, same="")
         if shape is FEW:
             yield _in_python(inputs, table, name)
         if shape is MANY:

@@ -10,7 +10,7 @@ def _steps(inputs, variant):
 
 
 def resnet(inputs):
-    done = timed(inputs.autrainer, HERE / "peers/autrainer_route.py", inputs.esc10_table, inputs.fresh())
+    done = timed(inputs.autrainer, HERE / "peers/autrainer_route.py", inputs.table("esc10"), inputs.fresh())
     theirs = Timed(float(done.output), 0, "")
     yield Row.of("Fine-tune ResNet-50", "Python", "Each 5 s clip", _steps(inputs, "resnet50"), "autrainer", theirs)
     augmented, note = _steps(inputs, "resnet50 augmented"), "The peer does not augment"

@@ -5,16 +5,11 @@ import statistics
 from functools import partial
 
 from harness import HERE, ZOO, Row, Timed, in_turns, timed, timed_python
-from inputs import HOUR, LONG, MANY, ONE, Shape
+from inputs import FEW, HOUR, LONG, MANY, ONE, Shape
 
 from zoo import load_model
 
 LITERT = "LiteRT"
-ROUTES = {"torch": "torch", "float32": "ONNX", "int8": "ONNX int8"}
-
-
-def _models(inputs, name):
-    return {shown: name if kind == "torch" else inputs.exported(name, kind) for kind, shown in ROUTES.items()}
 
 
 def _litert(inputs, task, audio):
@@ -34,15 +29,13 @@ def _called(inputs, model, call, audio):
     return timed_python(python, f"import glob; {paths}; {load}; model.predict([{first!r}])", call)
 
 
-def _commands(inputs, yamnet, mn04):
-    """For each row: its network, route and share with the peer, and the model's words on a command line."""
-    for model in (yamnet, mn04):  # Untimed: the first call makes the copy.
-        timed(*ZOO, "predict", model, inputs.clips(ONE))
+def _routes(inputs, yamnet, mn04):
+    """For each row: its network, route and share with the peer, and the model."""
     return {
-        ("YAMNet", "torch", "network"): [yamnet, "--device", "cpu"],
-        ("YAMNet", "ONNX", "network"): [yamnet],
-        ("YAMNet", "ONNX int8", "network"): [inputs.exported(yamnet, "int8")],
-        ("mn04", "ONNX", "job"): [mn04],
+        ("YAMNet", "saved", "network"): yamnet,
+        ("YAMNet", "ONNX int8", "network"): inputs.exported(yamnet, "int8"),
+        ("mn04", "saved", "job"): mn04,
+        ("mn04", "ONNX", "job"): inputs.exported(mn04, "float32"),
     }
 
 
@@ -53,46 +46,46 @@ def _rows(task, way, shape, routes, results):
 
 
 def predict(inputs):
-    routes = _commands(inputs, "yamnet-esc10", "mn04-esc50")
-    models = [*_models(inputs, "yamnet-esc10").values(), inputs.exported("mn04-esc50", "float32")]
+    routes = _routes(inputs, "yamnet-esc10", "mn04-esc50")
     for shape in (ONE, MANY, LONG):
         audio = inputs.clips(shape)
-        commands = [partial(timed, *ZOO, "predict", *words, audio, "--json") for words in routes.values()]
+        commands = [partial(timed, *ZOO, "predict", model, audio, "--json") for model in routes.values()]
         yield from _rows(
             "Predict", "Command", shape, routes, in_turns(partial(_litert, inputs, "predict", audio), *commands)
         )
         if shape is not LONG:
-            calls = [partial(_called, inputs, model, "model.predict(paths)", audio) for model in (LITERT, *models)]
+            calls = [
+                partial(_called, inputs, model, "model.predict(paths)", audio) for model in (LITERT, *routes.values())
+            ]
             yield from _rows("Predict", "Python", shape, routes, in_turns(*calls))
     clip = inputs.clips(shape := Shape(1, 4, 1)) / "0.wav"
+    timed(*ZOO, "run", inputs.clips(FEW) / "table.csv", "backbone=mn04", "--out", out := inputs.fresh())
     ours, bare, importing = in_turns(
-        partial(timed, *ZOO, "predict", "yamnet-esc10", clip),
-        partial(timed, inputs.python, HERE / "peers/bare_onnx.py", models[1], clip),
+        lambda: timed(*ZOO, "predict", out / "best", clip, ZOO_CACHE_DIR=inputs.fresh()),
+        partial(timed, inputs.python, HERE / "peers/bare_onnx.py", inputs.exported("mn04-esc50", "float32"), clip),
         partial(timed, inputs.python, "-c", "import torch"),
     )
-    yield Row.of("Predict, YAMNet", "Command, ONNX", str(shape), ours, "Bare ONNX Runtime", bare)
-    yield Row.of("Predict, YAMNet", "Command, ONNX", str(shape), ours, "`import torch` alone", importing, same="")
-    first = timed(*ZOO, "predict", "yamnet-esc10", clip, ZOO_CACHE_DIR=inputs.fresh())
-    yield Row.of("The same, the first time", "Command, ONNX", str(shape), first, note="It exports and checks the copy")
+    task = "A new mn04 model's first prediction"
+    yield Row.of(task, "Command, saved", str(shape), ours, "Bare ONNX Runtime", bare)
+    yield Row.of(task, "Command, saved", str(shape), ours, "`import torch` alone", importing, same="")
 
 
 def embed(inputs):
-    audio, out, routes = (
-        inputs.clips(MANY),
-        inputs.fresh().with_suffix(".npz"),
-        _commands(inputs, "yamnet-esc10", "mn04-esc50"),
-    )
-    ours = [timed(*ZOO, "embed", *words, audio, "--out", out) for words in routes.values()]
-    yield from _rows("Embed", "Command", MANY, routes, [_litert(inputs, "embed", audio), *ours])
+    def out():
+        return inputs.fresh().with_suffix(".npz")
+
+    audio, routes = inputs.clips(MANY), _routes(inputs, "yamnet-esc10", "mn04-esc50")
+    ours = [lambda model=model: timed(*ZOO, "embed", model, audio, "--out", out()) for model in routes.values()]
+    yield from _rows("Embed", "Command", MANY, routes, in_turns(partial(_litert, inputs, "embed", audio), *ours))
 
 
 def timeline(inputs):
     audio, routes, options = (
         inputs.clips(HOUR),
-        _commands(inputs, "yamnet", "mn04"),
+        _routes(inputs, "yamnet", "mn04"),
         ("--timeline", "--json", "--top-k", 1),
     )
-    commands = [partial(timed, *ZOO, "predict", *words, audio, *options) for words in routes.values()]
+    commands = [partial(timed, *ZOO, "predict", model, audio, *options) for model in routes.values()]
     results, labels = in_turns(partial(_litert, inputs, "timeline", audio), *commands), load_model("yamnet").labels
     for row, one in zip(_rows("Timeline", "Command", HOUR, routes, results), results[1:], strict=True):
         row.note = "Windows of 10 s, against 1 s"

@@ -11,17 +11,16 @@ import onnxruntime
 import pytest
 import torch
 from sounds import RATE, noisy, write
-from support import ROOT, command, small_backbone
+from support import ROOT, command, extractors_of, features_of, new_head, small_backbone
 
 from zoo import load_model, run
 from zoo.audio.cleanup import Cleanup
-from zoo.audio.sources import Samples, Segment
+from zoo.audio.sources import Segment
 from zoo.errors import ZooError
 from zoo.export.write import write_onnx
-from zoo.models.backbone import build_backbone
-from zoo.models.classifier import Classifier
-from zoo.models.extraction import extract, inputs_of
-from zoo.models.predictor import configure
+from zoo.models.familiarity import Familiarity
+from zoo.models.features import joined_shape
+from zoo.models.predictor import Classifier, configure
 from zoo.registry import backbones, heads
 
 LOW, MID = 1966, 3633
@@ -58,16 +57,12 @@ HEADS = {
 
 
 def untrained(spec, head_name, cleanup=None):
-    torch.manual_seed(0)
-    backbone = build_backbone(spec)
-    backbone.fit_window(np.array([1.5]))
-    backbone.clean_with(cleanup or Cleanup())
-    shape = backbone.shape()
-    head = heads.create({"name": head_name}, shape, 3)
-    clips = extract(backbone, [[inputs_of(Samples(noisy(hertz, 2), RATE)) for hertz in (300, 900, 3000)]], ["sequence"])
-    head.standardise_on([torch.cat([clip[head.needs].reshape(-1, len(head.mean)) for clip in clips])])
-    head.scale += 0.1 * head.mean.abs().mean()
-    return Classifier(backbone, head, configure(backbone, {"name": head_name}, list("abc"), shape=shape))
+    extractors = extractors_of(spec, cleanup)
+    examples, shape = features_of(extractors, [noisy(hertz, 2) for hertz in (300, 900, 3000)]), joined_shape(extractors)
+    head = new_head(head_name, shape, examples)
+    head.scale += 0.1 * abs(head.mean).mean()
+    config = configure(extractors, {"name": head_name}, list("abc"))
+    return Classifier(extractors, head, config, Familiarity.unfitted(shape.pooled))
 
 
 def test_every_head_is_tried():
@@ -131,7 +126,7 @@ def test_a_long_recording_takes_flat_memory(exported):
 
 
 def test_an_export_that_differs_is_not_written():
-    classifier = untrained("mfcc", "linear")
+    classifier = untrained("mfcc", "mlp")
     classifier.head.logits = lambda x, _: 0 * x[:, :3] + torch.tensor([torch.compiler.is_exporting(), 0.0, 0.0])
     Path("m.onnx").write_text("earlier")
     with pytest.raises(ZooError, match="differs from torch"):

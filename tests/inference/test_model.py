@@ -8,11 +8,10 @@ import pytest
 import soxr
 import torch
 from sounds import RATE, noisy, write
+from support import features_of
 
 from zoo import load_model, run
-from zoo.audio.sources import Samples
 from zoo.errors import AudioError, ZooError
-from zoo.models.extraction import extract, inputs_of
 
 LOW, MID = 1966, 3633  # The pitches of two of the trained classes.
 
@@ -111,9 +110,11 @@ def test_a_wrong_name_gets_a_hint(trained):
 def test_a_long_sequence_is_scored_in_pieces_in_training_and_in_use(trained, monkeypatch):
     model = load_model(trained.folder / next(one["id"] for one in trained if one["head"] == "bilstm") / "model")
     classifier, wave = model.backend.predictor, np.concatenate([noisy(LOW, 9), noisy(MID, 6)])
-    [heard] = extract(classifier.backbone, [[inputs_of(Samples(wave, RATE))]], ["sequence"])
-    for module in ("zoo.pooling", "zoo.models.classifier"):
-        monkeypatch.setattr(f"{module}.PIECE_VALUES", heard["sequence"].numel() // 2)
+    [heard] = features_of(classifier.extractors, [wave])
+    for module in ("zoo.pooling", "zoo.models.predictor"):
+        monkeypatch.setattr(f"{module}.PIECE_VALUES", heard["sequence"].size // 2)
     scores = model.predict(wave, RATE).probabilities
     np.testing.assert_allclose(scores, classifier.probabilities([heard["sequence"]])[0], atol=1e-5)
-    np.testing.assert_allclose(scores, classifier.probabilities(heard["sequence"].chunk(2)).mean(axis=0), atol=1e-5)
+    np.testing.assert_allclose(
+        scores, classifier.probabilities(np.array_split(heard["sequence"], 2)).mean(axis=0), atol=1e-5
+    )

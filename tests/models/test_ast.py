@@ -3,18 +3,15 @@ import pytest
 import torch
 import transformers
 from sounds import RATE, noisy
-from support import SMALL_AST, save_small_ast
+from support import SMALL_AST, extractors_of, features_of, network, save_small_ast
 
 from zoo import load_model
-from zoo.audio.sources import Samples
 from zoo.errors import ZooError
-from zoo.models.ast import _attend
-from zoo.models.backbone import build_backbone
-from zoo.models.extraction import extract, inputs_of
+from zoo.models.networks.ast import _attend
 
 
 def ast(**options):
-    return build_backbone({"name": "ast", **options})
+    return network({"name": "ast", **options})
 
 
 @pytest.mark.parametrize("seconds", [0.05, 4, 10.255])
@@ -26,8 +23,8 @@ def test_logits_match_transformers_from_the_waveform(tmp_path, seconds):
         expected = theirs(**extractor(wave, sampling_rate=RATE, return_tensors="pt")).logits
     model = load_model(tmp_path / "ast", device="cpu")
     classifier = model.backend.predictor
-    [features] = extract(classifier.backbone, [[inputs_of(Samples(wave, RATE))]], ["windows"])
-    torch.testing.assert_close(classifier.head.layer(features["windows"]), expected, atol=1e-4, rtol=0)
+    [features] = features_of(classifier.extractors, [wave], ["windows"])
+    torch.testing.assert_close(classifier.head.layer(torch.tensor(features["windows"])), expected, atol=1e-4, rtol=0)
     scores = model.predict(wave, RATE).scores
     np.testing.assert_allclose([scores[label] for label in model.labels], expected.softmax(1)[0], atol=1e-4)
 
@@ -53,9 +50,9 @@ def test_audiosets_classes_are_sigmoids(tmp_path):
 
 def test_a_shorter_window_takes_the_centre_of_the_position_grid(tmp_path):
     stored = save_small_ast(tmp_path / "ast").base_model.embeddings.position_embeddings
-    backbone = ast(weights=str(tmp_path / "ast"))
-    backbone.front.set_window(backbone.front.window_for(np.full(10, 4.0)))
-    assert (backbone.front.frames, backbone.shape().steps) == (398, 39)
+    [extractor] = extractors_of({"name": "ast", "weights": str(tmp_path / "ast")}, clip_s=4)
+    backbone = extractor.encoder.backbone
+    assert (extractor.front.frames, extractor.shape.steps) == (398, 39)
     centre = stored[:, 2:].unflatten(1, (12, 101))[:, :, 31:70].flatten(1, 2)
     assert torch.equal(backbone.positions(39), torch.cat([stored[:, :2], centre], dim=1))
     assert backbone.positions(150).shape[1] == 2 + 12 * 150

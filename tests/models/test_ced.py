@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 import torch
 from scipy.special import expit
+from support import network
 
 from zoo import load_model
-from zoo.models.backbone import build_backbone
 
 
 @pytest.mark.parametrize("sound", ["noise", "chirp"])
 def test_it_computes_what_the_authors_port_does(reference, sound):
     folder = reference("ced-random")
-    expected, backbone = np.load(folder / "expected.npz"), build_backbone({"name": "ced_tiny", "weights": str(folder)})
+    expected, backbone = np.load(folder / "expected.npz"), network({"name": "ced_tiny", "weights": str(folder)})
     x = backbone.front.transform(torch.from_numpy(wave := expected[f"{sound}_wave"])[None])
     np.testing.assert_allclose(x[0, 0], expected[f"{sound}_logmel"], atol=0.05)
     np.testing.assert_allclose(backbone(x)[0][0], expected[f"{sound}_tokens"], atol=2e-3)
@@ -21,5 +21,5 @@ def test_it_computes_what_the_authors_port_does(reference, sound):
 
 @pytest.mark.parametrize(("name", "millions"), [("ced_tiny", 5.4), ("ced_mini", 9.6)])
 def test_the_named_sizes(name, millions):
-    backbone = build_backbone({"name": name, "weights": "none"})
+    backbone = network({"name": name, "weights": "none"})
     assert sum(p.numel() for p in backbone.parameters()) / 1e6 == pytest.approx(millions, abs=0.1)

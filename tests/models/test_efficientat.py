@@ -7,23 +7,23 @@ import numpy as np
 import pytest
 import torch
 from sounds import RATE, noisy
-from support import write_classes
+from support import network, write_classes
 from torch.nn import functional
 
 from zoo import load_model, run
 from zoo.errors import ZooError
 from zoo.export.write import write_onnx
-from zoo.models.backbone import build_backbone
 from zoo.store import catalogue
 
 
 @pytest.mark.parametrize("sound", ["noise", "chirp"])
 def test_it_computes_what_the_authors_network_does(reference, mn04_weights, yamnet_weights, sound):
-    expected, backbone = np.load(reference("efficientat_mn04.npz")), build_backbone("mn04")
-    x = backbone.front.transform(torch.from_numpy(expected[f"{sound}_wave"])[None])
-    embedding = backbone(x)[1][-1][:, 0]
-    layer, labels, _ = backbone.tagging_layer()
-    for name, found in (("logmel", x[0]), ("embedding", embedding), ("logits", layer(embedding).detach())):
+    expected, tagger = np.load(reference("efficientat_mn04.npz")), load_model("mn04").backend.predictor
+    [extractor], labels = tagger.extractors, tagger.config.labels
+    x = extractor.front.transform(expected[f"{sound}_wave"][None])
+    embedding = extractor.encoder(x, ["windows"])["windows"][0]
+    logits = tagger.head.array_logits([embedding])
+    for name, found in (("logmel", x[0]), ("embedding", embedding), ("logits", logits)):
         np.testing.assert_allclose(found[0], expected[f"{sound}_{name}"], atol=1e-3)
     with reference("audioset_classes.csv").open() as file:
         assert labels == [row["display_name"] for row in csv.DictReader(file)]
@@ -34,11 +34,9 @@ def test_each_width_loads_the_official_shapes(reference, name):
     with reference("efficientat_shapes.tsv").open() as file:
         shapes = {row["key"]: row[name] for row in csv.DictReader(file, delimiter="\t")}
     torch.save({key: torch.ones([int(n) for n in shape.split("x") if n]) for key, shape in shapes.items()}, "w.pt")
-    assert build_backbone({"name": name, "weights": "w.pt"}).net[-1][0].out_channels == int(
-        shapes["features.16.1.bias"]
-    )
+    assert network({"name": name, "weights": "w.pt"}).net[-1][0].out_channels == int(shapes["features.16.1.bias"])
     with pytest.raises(ZooError, match="do not fit"):
-        build_backbone({"name": "mn05" if name == "mn04" else "mn04", "weights": "w.pt"})
+        network({"name": "mn05" if name == "mn04" else "mn04", "weights": "w.pt"})
 
 
 @pytest.fixture
@@ -65,7 +63,7 @@ def unfolded(mn04_weights):
 
 
 def test_batch_norms_are_folded_rightly(unfolded, mn04_weights):
-    backbone, x = build_backbone({"name": "mn04", "weights": f"weights/{mn04_weights.name}"}), torch.randn(1, 1, 16, 16)
+    backbone, x = network({"name": "mn04", "weights": f"weights/{mn04_weights.name}"}), torch.randn(1, 1, 16, 16)
     statistics = (unfolded[f"features.0.1.{key}"] for key in ("running_mean", "running_var", "weight", "bias"))
     plain = functional.batch_norm(
         functional.conv2d(x, unfolded["features.0.0.weight"], None, 2, 1), *statistics, eps=1e-3
@@ -103,4 +101,4 @@ def test_a_model_keeps_its_pooling(bands):
     results = run({"data": str(write_classes(Path("clips"), each=3)), "backbone": spec, "split": {"test": 0.3}})
     config = json.loads((shutil.copytree(results.best_model, "m") and Path("m/config.json")).read_text())
     assert ("bands" in config["backbone"]) == bool(bands)
-    assert load_model("m").backend.predictor.backbone.bands == bands
+    assert load_model("m").backend.predictor.networks[0].bands == bands

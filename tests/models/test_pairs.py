@@ -4,34 +4,28 @@ import numpy as np
 import pytest
 import torch
 from sounds import RATE, noisy
-from support import small_backbone, write_classes
+from support import extractors_of, features_of, network, new_head, small_backbone, write_classes
 
 from zoo import load_model, run
-from zoo.audio.sources import Samples
-from zoo.models.backbone import build_backbone
-from zoo.models.classifier import Classifier
-from zoo.models.extraction import extract, inputs_of
-from zoo.models.predictor import configure
+from zoo.models.features import joined_shape
+from zoo.models.predictor import Classifier, configure
 from zoo.registry import backbones, heads
 
 # These differ from a smaller one in their sizes alone.
 LARGER = ("resnet50", "densenet201", "mn10", "mn20", "mn40", "ced_mini", "ced_small", "ced_base")
 
 
-@pytest.mark.parametrize("name", [name for name in backbones.entries if name not in LARGER[2:]])
+@pytest.mark.parametrize("name", [name for name in backbones.entries if name not in (*LARGER[2:], "auto")])
 def test_every_head_on_every_backbone_scores_a_clip_the_same_in_any_batch(name):
-    backbone = build_backbone(small_backbone(name))
-    backbone.fit_window(np.array([1.5]))
+    extractors = extractors_of(small_backbone(name))
     waves = [noisy(seconds=1), noisy(900, 4), noisy(seconds=0.05), np.zeros(RATE, "float32")]
-    inputs = [inputs_of(Samples(wave, RATE)) for wave in waves]
-    together, [alone] = list(extract(backbone, [inputs], ["sequence"])), extract(backbone, [inputs[:1]], ["sequence"])
-    shape = backbone.shape()
+    together, [alone] = features_of(extractors, waves), features_of(extractors, waves[:1])
+    shape = joined_shape(extractors)
     for head_name in heads.entries:
         if not shape.width and heads.component(head_name).needs == "sequence":
             continue  # Several backbones together have no one sequence.
-        head = heads.create({"name": head_name}, shape, 3).eval()
-        head.standardise_on([clip[head.needs].reshape(-1, clip[head.needs].shape[-1]) for clip in together])
-        classifier = Classifier(backbone, head, configure(backbone, {}, list("abc"), shape=shape))
+        head = new_head(head_name, shape, together)
+        classifier = Classifier(extractors, head, configure(extractors, {}, list("abc")))
         batched = classifier.probabilities([clip[head.needs] for clip in together])
         np.testing.assert_allclose(batched.sum(axis=1), 1, atol=1e-5)
         np.testing.assert_allclose(batched[0], classifier.probabilities([alone[head.needs]])[0], atol=2e-3)
@@ -40,8 +34,8 @@ def test_every_head_on_every_backbone_scores_a_clip_the_same_in_any_batch(name):
 @pytest.mark.parametrize("name", list(heads.entries))
 def test_padding_never_reaches_a_heads_result(name):
     torch.manual_seed(0)
-    shape = build_backbone({"name": "tiny"}).shape()
-    head = heads.create({"name": name}, shape, 3).eval()
+    shape = extractors_of("tiny")[0].shape
+    head = heads.create({"name": name}, shape, 3).in_torch().eval()
     head.mean.normal_()
     clips = [torch.randn(n, shape.width) if head.needs == "sequence" else torch.randn(shape.pooled) for n in (1, 7, 90)]
     torch.testing.assert_close(head.of_clips(clips), torch.cat([head.of_clips([clip]) for clip in clips]))
@@ -50,7 +44,7 @@ def test_padding_never_reaches_a_heads_result(name):
 @pytest.mark.parametrize("name", [name for name in backbones.entries if name not in LARGER])
 def test_every_backbone_trains_and_reloads_with_its_tested_scores(name, tmp_path):
     folder, spec = write_classes(tmp_path / "clips", each=3), small_backbone(name)
-    tunable = any(True for _ in build_backbone(spec).parameters()) and name not in ("concat", "auto")
+    tunable = name not in ("concat", "auto") and any(True for _ in network(spec).parameters())
     train = {"unfreeze": 1 if tunable else "none", "epochs": 1, "validation": 0}
     results = run({"data": {"path": folder}, "backbone": spec, "split": {"test": 0.3}, "train": train})
     with np.load(results.best_model.parent / "held_out.npz") as held:
@@ -62,6 +56,6 @@ def test_every_backbone_trains_and_reloads_with_its_tested_scores(name, tmp_path
 
 
 def test_a_shared_scale_keeps_the_features_proportions():
-    head = heads.create({"name": "cnn", "scale": "shared"}, build_backbone("mfcc").shape(), 3)
+    head = heads.create({"name": "cnn", "scale": "shared"}, extractors_of("mfcc")[0].shape, 3)
     head.standardise_on([torch.tensor([[-1.0], [1.0]]) * torch.tensor([1.0, 7.0]).repeat(20)])
     torch.testing.assert_close(head.scale, torch.full([40], 5.0), atol=0.01, rtol=0)

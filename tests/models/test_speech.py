@@ -5,21 +5,20 @@ import pytest
 import torch
 import transformers
 from sounds import RATE, noisy
-from support import SMALL_WAV2VEC2, SMALL_WHISPER
+from support import SMALL_WAV2VEC2, SMALL_WHISPER, network
 
 from zoo import load_model, run
 from zoo.errors import ZooError
-from zoo.models.backbone import build_backbone
 
 
 def test_whisper_is_transformers_own_at_30_s_and_shorter_below():
     config = transformers.WhisperConfig(**SMALL_WHISPER, decoder_layers=1, decoder_attention_heads=2, decoder_ffn_dim=8)
     (theirs := transformers.WhisperForConditionalGeneration(config).eval()).save_pretrained("w")
-    backbone, wave = build_backbone({"name": "whisper", "weights": "./w"}), noisy(seconds=30)
+    backbone, wave = network({"name": "whisper", "weights": "./w"}), noisy(seconds=30)
     features = transformers.WhisperFeatureExtractor()(wave, sampling_rate=RATE, return_tensors="pt").input_features
     ours, depths = backbone(backbone.front(torch.tensor(wave)))
     torch.testing.assert_close(ours, theirs.model.encoder(features).last_hidden_state, atol=1e-3, rtol=0)
-    [x] = backbone.front.inputs([noisy(seconds=2)], 1)
+    x = backbone.front(torch.tensor(noisy(seconds=2)))
     assert (backbone(x)[0].shape[1], len(depths)) == (100, 3)
 
 
@@ -28,7 +27,7 @@ def test_relatives_of_wav2vec2_are_transformers_own(kind):
     theirs = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(kind, **SMALL_WAV2VEC2)).eval()
     theirs.save_pretrained("m")
     (extractor := transformers.Wav2Vec2FeatureExtractor(do_normalize=kind != "wavlm")).save_pretrained("m")
-    backbone, wave = build_backbone("hf:./m"), noisy()
+    backbone, wave = network("hf:./m"), noisy()
     expected = theirs(**extractor(wave, sampling_rate=RATE, return_tensors="pt")).last_hidden_state
     output, depths = backbone(backbone.front(torch.tensor(wave)))
     torch.testing.assert_close(backbone.sequence(output), expected, atol=1e-4, rtol=0)

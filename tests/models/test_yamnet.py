@@ -7,15 +7,15 @@ from sounds import RATE, tone
 
 from zoo import load_model
 from zoo.errors import ZooError
-from zoo.models import yamnet_weights as sources
-from zoo.models.backbone import build_backbone
+from zoo.models.backbones import yamnet_weights as sources
+from zoo.models.spec import describe
 
 
 @pytest.mark.parametrize("sound", ["silence", "noise", "sine"])
 def test_agrees_with_litert(yamnet_weights, reference, sound):
     expected, model = np.load(reference("yamnet_litert.npz")), load_model("yamnet")
     wave, embedding = expected[f"{sound}_wave"], expected[f"{sound}_embedding"]
-    logmel = model.backend.predictor.backbone.front(torch.tensor(wave))[0, 0].T
+    logmel = model.backend.predictor.extractors[0].front(wave)[0, 0].T
     np.testing.assert_allclose(logmel, expected[f"{sound}_logmel"], atol=0.01)
     ours = model.embed(wave, RATE)
     assert ours @ embedding / np.linalg.norm(ours) / np.linalg.norm(embedding) >= 0.998
@@ -37,12 +37,12 @@ def test_a_wrong_file_is_not_taken_for_the_weights(tmp_path, monkeypatch):
     monkeypatch.setenv("ZOO_WEIGHTS_DIR", str(tmp_path))
     for weights, cause in (("audioset", "checksum"), ("./yamnet.tflite", "not YAMNet"), ("./absent", "no weights")):
         with pytest.raises(ZooError, match=cause):
-            sources.read(weights)
+            sources.read(sources.locate(weights))
 
 
 def test_a_saved_model_gives_tensorflows_numbers(tmp_path):
     tf = pytest.importorskip("tensorflow", reason="the tfhub extra is not installed")
-    from zoo.models.yamnet import PAIRS
+    from zoo.models.networks.yamnet import PAIRS
 
     rng, network = np.random.default_rng(0), tf.train.Checkpoint()
     image = rng.normal(size=(2, 96, 64, 1)).astype("float32")
@@ -65,7 +65,7 @@ def test_a_saved_model_gives_tensorflows_numbers(tmp_path):
     layer(54, kernel=rng.normal(size=(1024, 521)), bias=np.zeros(521))
     tf.saved_model.save(tf.train.Checkpoint(_yamnet=network), str(tmp_path / "hub"))
 
-    backbone = build_backbone({"name": "yamnet", "weights": str(tmp_path / "hub")})
+    backbone = network({"name": "yamnet", "weights": str(tmp_path / "hub")})
     _, depths = backbone(torch.tensor(image).permute(0, 3, 2, 1))
     np.testing.assert_allclose(depths[-1][:, 0], x.numpy().mean(axis=(1, 2)), rtol=1e-3, atol=1e-3)
-    assert backbone.blueprint["activation"] == "relu"
+    assert describe({"name": "yamnet", "weights": str(tmp_path / "hub")}).blueprint({})["activation"] == "relu"

@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 import torch
 from sounds import RATE, write
-from support import command, read_rows, scene, small_backbone, write_field
+from support import command, extractors_of, features_of, network, read_rows, scene, small_backbone, write_field
 
 from zoo import ZooError, load_model, run
 from zoo.audio.frames import WINDOW_FRAMES
-from zoo.models.backbone import build_backbone
 from zoo.registry import backbones, frame_heads
 
 QUICK = ["backbone=tiny", "split.test=0.3", "train.epochs=1", "data.infer_groups=false"]
@@ -70,7 +69,7 @@ def test_a_grid_of_heads_is_ranked_selected_and_reported_again(capsys):
 def test_fine_tuning(settings, monkeypatch, capsys):
     monkeypatch.setattr("zoo.training.objective.LEAST_WINDOWS", 8)
     results = run(write_field(Path("field"), 4, 10), [*QUICK, *settings, "train.validation=0", "train.lr=1e-4"])
-    tuned, frozen = load_model(results.best_model).backend.predictor.backbone, build_backbone("tiny")
+    tuned, frozen = load_model(results.best_model).backend.predictor.networks[0], network("tiny")
     assert not torch.equal(tuned.blocks[-1][0].weight, frozen.blocks[-1][0].weight)
     assert results[0]["metrics"]["auc"] > 0.9
     assert "made the model worse" not in capsys.readouterr().err
@@ -98,13 +97,10 @@ def test_ultrasound_is_slowed_down_and_its_times_are_real():
 
 @pytest.mark.parametrize("name", SINGLE)
 def test_every_backbone_keeps_time(name):
-    backbone = build_backbone(small_backbone(name))
-    backbone.keep_time()
-    shape, rate = backbone.shape(), backbone.front.rate
-    wave = np.random.default_rng(0).normal(0, 0.1, 3 * rate).astype("float32")
-    with torch.no_grad():
-        pooled = backbone.pool(torch.cat(backbone(next(backbone.front.inputs([wave], 1)))[1], dim=2))
-        logits = frame_heads.create({"name": "cnn"}, shape, 3).of_clips([pooled])
+    [extractor] = extractors_of(small_backbone(name), keeps_time=True)
+    [features] = features_of([extractor], [np.random.default_rng(0).normal(0, 0.1, 3 * RATE).astype("float32")])
+    shape = extractor.shape
+    logits = frame_heads.create({"name": "cnn"}, shape, 3).array_logits([features["pooled"]])
     assert logits.shape == (1, WINDOW_FRAMES, 3, 2)
     assert max(steps for steps, _ in shape.depths) >= 0.8 * WINDOW_FRAMES
 

@@ -22,7 +22,13 @@ def planned(clips):
 
 def test_tasks_are_plain_data_that_any_fresh_process_can_do(planned):
     storage, tasks, experiment = planned
-    assert [type(task).__name__ for task in tasks] == ["ExtractShard", "FitFold", "FitFold", "FitFold", "End"]
+    assert [type(task).__name__ for task in tasks] == [
+        "ExtractShard",
+        "FitFold",
+        "FitFold",
+        "FitFold",
+        "ExperimentDone",
+    ]
     for task in tasks[:-1]:
         assert all(path.exists() for path in task.after)
         storage.execute(*pickle.loads(pickle.dumps((task, experiment))), Workspace())

@@ -97,7 +97,7 @@ def test_the_command_under_accelerate_reports_once(clips):
 def test_each_process_takes_its_own_gpu_before_it_tries_one(monkeypatch):
     import torch
 
-    from zoo.training import process_group
+    from zoo.training import distributed
 
     calls = []
 
@@ -105,8 +105,8 @@ def test_each_process_takes_its_own_gpu_before_it_tries_one(monkeypatch):
         raise KeyboardInterrupt(calls)
 
     monkeypatch.setenv("LOCAL_RANK", "3")
-    monkeypatch.setattr(process_group, "pick_device", tried)
+    monkeypatch.setattr(distributed, "pick_device", tried)
     for name, stand_in in {"is_available": lambda: True, "device_count": lambda: 4, "set_device": calls.append}.items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
-    with pytest.raises(KeyboardInterrupt, match=r"\[3\]"), process_group.join():
+    with pytest.raises(KeyboardInterrupt, match=r"\[3\]"), distributed.join():
         pass

@@ -14,14 +14,14 @@ import pytest
 import torch
 from safetensors.numpy import load_file, save_file
 from sounds import noisy, write
-from support import IMPORTS, command, small_backbone
+from support import IMPORTS, command, network, small_backbone
 
 from zoo import load_model, run
 from zoo.config.recipe import read_grid
 from zoo.errors import ZooError
 from zoo.models import device
-from zoo.models.backbone import build_backbone
 from zoo.models.head import Head
+from zoo.models.spec import describe, describe_parts
 from zoo.runner import workspace
 from zoo.training.trainable import Trainable
 
@@ -102,8 +102,8 @@ def test_a_recipe_can_extend_one_with_another_source_of_data(base, own, expected
 
 
 def test_joined_backbones_follow_the_seed():
-    joined = [build_backbone({"name": "concat", "of": ["tiny", "mfcc"]}, seed) for seed in (0, 1)]
-    assert joined[0].weights_digest != joined[1].parts[0].weights_digest == build_backbone("tiny", 1).weights_digest
+    first, second = (describe_parts({"name": "concat", "of": ["tiny", "mfcc"]}, seed)[0] for seed in (0, 1))
+    assert first.weights_key != second.weights_key == describe("tiny", 1).weights_key
 
 
 @pytest.mark.parametrize("damage", ["zeros", "thresholds"])
@@ -174,12 +174,12 @@ def test_mps_is_used_from_one_thread(monkeypatch):
 
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
-    threads = device.across_cores(lambda _: threading.current_thread(), range(9), torch.device("mps"))
+    threads = device.across_cores(lambda _: threading.current_thread(), range(9), "mps")
     assert set(threads) == {threading.current_thread()}
 
 
 def test_frozen_layers_of_wav2vec2_do_not_drop_out():
-    backbone = build_backbone(small_backbone("wav2vec2"))
+    backbone = network(small_backbone("wav2vec2"))
     backbone.unfreeze(1)
     Trainable(Head(1), backbone).train()
     below = [backbone.run_block(0, torch.ones(1, 8000).cumsum(1).sin())[-2] for _ in range(2)]

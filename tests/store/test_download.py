@@ -14,7 +14,7 @@ from sounds import tone, write
 from zoo.data.datasets import emodb
 from zoo.data.datasets.official import Official
 from zoo.errors import ZooError
-from zoo.models import efficientat
+from zoo.models.backbones import efficientat
 from zoo.store.download import Remote, download, unpack
 
 
@@ -118,5 +118,5 @@ def test_a_login_page_in_place_of_weights_is_not_kept(site, monkeypatch):
     monkeypatch.setattr(efficientat, "RELEASE", site[1])
     (site[0] / efficientat.FILES[0.4]).write_text("<html>Log in</html>")
     with pytest.raises(ZooError, match="download of mn04"):
-        efficientat.MobileNet(0.4)
+        efficientat.EfficientAt(0.4).pretrained_arrays()
     assert not list(Path("cache").rglob("*.pt"))

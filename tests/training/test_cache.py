@@ -1,15 +1,19 @@
 import os
+from collections import Counter
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from sounds import noisy, write
-from support import probabilities
+from support import cached_keys, probabilities
 
 from zoo import run
 from zoo.errors import ZooError
 from zoo.runner.folder import claim
-from zoo.training import features
+from zoo.store.digest import code_digest
+from zoo.training import features, views
 
 
 @pytest.fixture
@@ -46,7 +50,7 @@ def test_a_clip_is_extracted_once_for_all_folds_heads_and_runs(counted):
 
 def test_sequences_are_cached_only_for_a_head_that_needs_them_and_in_the_same_pass(counted):
     counted()
-    assert {entry.suffix for entry in entries()} == {".pooled"}
+    assert (len(cached_keys()), len(entries())) == (24, 1)
     assert counted("seed=1", "grid.head=[linear, bilstm]")[0] == 24
     assert counted("seed=1", "head=lstm")[0] == 0
 
@@ -86,15 +90,18 @@ def test_other_weights_miss(counted):
     assert counted("seed=1")[0] == 24  # The tiny backbone's weights follow the seed.
 
 
-def test_damaged_entries_are_made_again(counted):
+@pytest.mark.parametrize(("place", "lost"), [(0, 1), (-20, 24), (-1, 24), (None, 24)])
+def test_damaged_entries_are_made_again(counted, place, lost):
     _, first = counted()
-    cut, flipped = entries()[:2]
-    cut.write_bytes(cut.read_bytes()[:300])
-    content = bytearray(flipped.read_bytes())
-    content[-1] ^= 0xFF
-    flipped.write_bytes(content)
+    [pack] = entries()
+    content = bytearray(pack.read_bytes())
+    if place is None:
+        del content[300:]
+    else:
+        content[place] ^= 0xFF
+    pack.write_bytes(content)
     count, second = counted()
-    assert count == 2
+    assert (count, counted()[0]) == (lost, 0)
     np.testing.assert_allclose(probabilities(first), probabilities(second), atol=1e-3)
 
 
@@ -108,7 +115,7 @@ def test_degraded_views_are_few_cached_and_never_made_of_held_out_clips(counted,
     degraded = "train.degraded_views=true", "split.test=0.25"
     assert counted(*degraded)[0] == 24 + 18
     assert counted(*degraded, "head=mlp")[0] == 0
-    monkeypatch.setattr(features, "MAX_DEGRADED_CLIPS", 6)
+    monkeypatch.setattr(views, "MAX_DEGRADED_CLIPS", 6)
     assert counted(*degraded, "seed=1")[0] == 24 + 6
 
 
@@ -116,3 +123,25 @@ def test_the_cache_keeps_to_its_limit(counted, monkeypatch):
     monkeypatch.setenv("ZOO_CACHE_GIB", str(10_000 / 2**30))
     assert counted("train.unfreeze=1")[1][0]["status"] == "ok"
     assert 0 < sum(entry.stat().st_size for entry in entries()) <= 10_000
+
+
+def test_a_comment_is_no_change_of_code():
+    def key(source):
+        Path("own.py").write_text(source)
+        return code_digest(module_from_spec(spec_from_file_location("own", "own.py")))
+
+    assert key("x = '#1'\n") == key("# A note.\n\nx = '#1'  # Another.\n") != key("x = '#2'\n")
+
+
+def test_a_compressed_file_is_decoded_once_in_a_cold_run(monkeypatch):
+    for number in range(12):
+        write(f"clips/{number % 2}/{number}.ogg", noisy(300 + 3000 * (number % 2), 0.6, number))
+    opened, opening = Counter(), soundfile.SoundFile.__init__
+
+    def counting(self, file, *given, **more):
+        opened[str(getattr(file, "name", file))] += 1
+        opening(self, file, *given, **more)
+
+    monkeypatch.setattr(soundfile.SoundFile, "__init__", counting)
+    run("clips", backbone={"name": "auto", "of": ["tiny", "mfcc"]}, report={"mistakes": 0})
+    assert [count for name, count in opened.items() if name.endswith(".ogg")] == [1] * 12

@@ -3,18 +3,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from sounds import noisy, write
-from support import Tiny, command, write_classes
+from support import Tiny, cached_keys, command, write_classes
 
 from zoo import ZooError, load_model, run
 from zoo.config.combination import combinations
 from zoo.config.recipe import read_grid
+from zoo.models.backbones import several
 from zoo.registry import backbones
-from zoo.runner.tasks import FoldResult
-from zoo.training import classifier_trainer, features, loop
+from zoo.runner.results.fold import FoldResult
+from zoo.training import choice, loop
 from zoo.training.choice import Choice, compare
-from zoo.training.probe import ProbeRows
+from zoo.training.probe_rows import ProbeRows
 
 DEAF = {"name": "mfcc", "coefficients": 1}
 
@@ -36,8 +36,8 @@ def test_it_takes_the_better_the_cheaper_of_equals_or_both(told, expected):
     for part, bits in enumerate(told):
         for bit in bits:
             x[:, part, 10 * bit : 10 * bit + 10] += 4 * (labels[:, None] >> bit & 1)
-    clips, targets = np.arange(200), torch.eye(4)[labels]
-    rows = ProbeRows(clips, 0 * clips, torch.tensor(x).float().flatten(1), targets, torch.ones(200), clips // 50)
+    clips, targets = np.arange(200), np.eye(4, dtype="f")[labels]
+    rows = ProbeRows(clips, 0 * clips, np.float32(x).reshape(len(x), -1), targets, np.ones(200, "f"), clips // 50)
     assert compare(rows, {"a": 20, "b": 20}, clips, True).chosen == expected
 
 
@@ -71,12 +71,12 @@ def test_held_out_clips_do_not_sway_it(clips):
 
 def test_on_large_data_the_losers_see_only_a_sample(monkeypatch):
     write_classes(Path("clips"), each=30, seconds=0.2)
-    monkeypatch.setattr(features, "FIRST_CLIPS", 30)
+    monkeypatch.setattr(choice, "FIRST_CLIPS", 30)
     monkeypatch.setattr(backbones, "entries", dict(backbones.entries))
     backbones.register("blank")(type("Blank", (Tiny,), {"steps": lambda _, index, x: 0 * x.mT}))
     [result] = run("clips", ["split.test=0.2"], **auto("blank", "tiny"))
     assert (result["chosen"], result["cost"]["cache_hit"]) == ("tiny", False)
-    assert len(list(Path("cache/features").glob("*/*"))) == 90 + 72 + 30  # Clips, degraded views, the sample.
+    assert len(cached_keys()) == 90 + 72 + 30  # Clips, degraded views, the sample.
 
 
 def test_best_follows_the_winner_and_keeps_what_the_user_put_there(clips):
@@ -95,8 +95,8 @@ def test_many_rare_labels_do_not_make_a_worse_candidate_tie():
     rng, clips = np.random.default_rng(0), np.arange(900)
     targets = np.eye(300)[clips % 300] + np.eye(300)[rng.integers(300, size=900)] > 0
     x = np.stack([rng.normal(size=(900, 64)), targets @ rng.normal(size=(300, 64))], axis=1)
-    x, targets = torch.tensor(x).float().flatten(1), torch.tensor(targets).float()
-    rows = ProbeRows(clips, 0 * clips, x, targets, torch.ones(900), clips // 300, multi_label=True)
+    x, targets = np.float32(x).reshape(len(x), -1), np.float32(targets)
+    rows = ProbeRows(clips, 0 * clips, x, targets, np.ones(900, "f"), clips // 300, multi_label=True)
     assert compare(rows, {"deaf": 64, "good": 64}, clips, False).chosen == ["good"]
 
 
@@ -112,14 +112,14 @@ def test_it_fine_tunes_at_the_rate_of_what_it_chose(clips, monkeypatch, given, e
 
 def test_the_final_model_is_calibrated_by_folds_with_its_own_backbone(clips, monkeypatch):
     names = iter(["tiny", "mfcc", "mfcc", "tiny"])
-    monkeypatch.setattr(classifier_trainer, "choose", lambda *_: Choice([next(names)], "", []))
+    monkeypatch.setattr("zoo.runner.pending.choosing", lambda *_: iter([Choice([next(names)], "", [])]))
     results = run("clips", ["split.folds=3", "head=mlp", "train={epochs: 2, validation: 0.3}"], **auto("mfcc", "tiny"))
     first = FoldResult.read(next(results.folder.glob("*/jobs/*/0/0.npz")))
-    assert load_model(results.best_model).config.temperature == first.notes["temperature"]
+    assert load_model(results.best_model).config.temperature == first.summary.calibration["temperature"]
 
 
 def test_gpu_candidates_follow_the_recipes_device(monkeypatch):
-    monkeypatch.setattr("zoo.models.auto.pick_device", lambda name: torch.device("cpu" if name == "cpu" else "cuda"))
+    monkeypatch.setattr("zoo.models.backbones.several.pick_device", lambda name: "cpu" if name == "cpu" else "cuda")
     grid = read_grid({"data": "demo", "grid": {"train.device": ["cpu", "auto"]}})
     assert ["mn10" in one.parts["backbone"]["of"] for one in combinations(grid)] == [False, True]
 
@@ -141,3 +141,17 @@ def test_best_is_never_written_through_a_link_or_over_an_edit(clips):
     (config := folder / "best/config.json").write_text(config.read_text().replace('"high"', '"shrill"'))
     run("clips", grid={"backbone": ["tiny", DEAF]}, out="out")
     assert "shrill" in next(folder.glob("earlier/*/best/config.json")).read_text()
+
+
+@pytest.mark.parametrize(
+    ("has_speech", "accuracy", "tried"), [(False, 0.9, False), (True, 0.9, True), (False, 0.5, True)]
+)
+def test_whisper_is_tried_on_speech_and_where_the_others_do_poorly(monkeypatch, has_speech, accuracy, tried):
+    monkeypatch.setattr(several, "_fetched", lambda *_: None)
+    candidates, clips = several.Candidates(several.CANDIDATES, 0), np.arange(40)
+    steps = choice.choosing(candidates, clips, np.eye(2, dtype=bool)[clips % 2], 0)
+    step, compared = next(steps), set()
+    while not isinstance(step, Choice):
+        compared.update(step.names)
+        step = steps.send(choice.Comparison(["mn04"], ["mn04"], "", {"mn04": 0}, accuracy, has_speech))
+    assert ("whisper-tiny" in compared, "not tried" in step.reason) == (tried, not tried)

@@ -11,11 +11,10 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from sounds import noisy, write
-from support import ROOT, SMALL_AST, probabilities
+from support import ROOT, SMALL_AST, network, probabilities
 
 from zoo import run
 from zoo.errors import ZooError
-from zoo.models.backbone import build_backbone
 from zoo.training import loop
 from zoo.training.loop import rate_factor
 from zoo.training.settings import TrainSettings
@@ -44,7 +43,7 @@ def history(results):
 def test_only_the_top_blocks_move(tune, top, moved):
     saved, original = (
         load_file(tune(f"train.unfreeze={top}").best_model / "model.safetensors"),
-        build_backbone({"name": "tiny"}),
+        network({"name": "tiny"}),
     )
     changed = {
         name for name, value in original.state_dict().items() if not torch.equal(value, saved[f"backbone.{name}"])
@@ -184,7 +183,7 @@ def test_cuda_measures_each_combinations_own_peak(recipe):
 @pytest.mark.parametrize("split", ["split.test=0.25", "split={folds: 2}"])
 def test_the_probe_is_kept_where_tuning_makes_things_worse(tune, split):
     results = tune("train.lr=0.3", "train.warmup=0", "train.validation=0.3", split)
-    saved, original = load_file(results.best_model / "model.safetensors"), build_backbone({"name": "tiny"})
+    saved, original = load_file(results.best_model / "model.safetensors"), network({"name": "tiny"})
     assert all(torch.equal(value, saved[f"backbone.{name}"]) for name, value in original.state_dict().items())
     assert results[0]["metrics"]["accuracy"] == 1
     assert any("no epoch beat the frozen backbone" in warning for warning in results[0]["warnings"])

@@ -10,7 +10,7 @@ import pytest
 import soxr
 import torch
 from sounds import RATE, noisy, write
-from support import ROOT, command, scene, small_backbone
+from support import ROOT, audio_of, command, extractors_of, scene, small_backbone
 
 from zoo import evaluate, load_model, run
 from zoo.audio import normalize
@@ -21,7 +21,6 @@ from zoo.config.recipe import read_grid
 from zoo.data.clips import Clip, Event
 from zoo.data.recordings import Windows
 from zoo.export.write import write_onnx
-from zoo.models.backbone import build_backbone
 from zoo.training.lost_events import without_lost_events
 
 MN04 = {"name": "mn04", "weights": "none"}
@@ -30,13 +29,10 @@ MN04 = {"name": "mn04", "weights": "none"}
 @pytest.mark.parametrize("name", ["mn04", "yamnet", "whisper", "ast", "ced_tiny", "mfcc", "handcrafted"])
 @pytest.mark.parametrize("detects", [False, True])
 def test_a_front_end_gives_the_same_at_any_gain(name, detects):
-    backbone = build_backbone(small_backbone(name))
-    if detects:
-        backbone.keep_time()
-    backbone.clean_with(Cleanup(normalize=True))
-    usual, quiet, silent = (next(backbone.front.inputs([noisy(seconds=2) * gain], 1)) for gain in (1, 0.03, 0))
-    assert (usual - quiet).abs().max() < 0.01 * usual.abs().max()
-    assert silent.isfinite().all()
+    [extractor] = extractors_of(small_backbone(name), Cleanup(normalize=True), detects)
+    usual, quiet, silent = (next(extractor.spectrograms(audio_of(noisy(seconds=2) * gain))) for gain in (1, 0.03, 0))
+    assert np.abs(usual - quiet).max() < 0.01 * np.abs(usual).max()
+    assert np.isfinite(silent).all()
 
 
 @pytest.mark.parametrize("samples", [100, 320, 1000, 48_123])
@@ -49,11 +45,11 @@ def test_a_stream_is_normalized_as_a_whole_clip_is(samples, monkeypatch):
 
 @pytest.mark.parametrize("first", [True, False])
 def test_a_pause_stays_quiet_beside_a_sound_however_far_off(first):
-    backbone = build_backbone(small_backbone("yamnet"))
-    backbone.clean_with(Cleanup(normalize=True))
+    [extractor] = extractors_of(small_backbone("yamnet"), Cleanup(normalize=True))
     sound, hiss = noisy(seconds=1), np.random.default_rng(0).normal(0, 1e-4, 70 * RATE).astype(np.float32)
-    levels = torch.cat(list(backbone.front.inputs([sound, hiss][:: 1 if first else -1], 8))).mean(dim=(1, 2, 3))
-    assert levels.median() < levels.max() - 3
+    audio = audio_of(np.concatenate([sound, hiss] if first else [hiss, sound]))
+    levels = np.concatenate(list(extractor.spectrograms(audio))).mean(axis=(1, 2, 3))
+    assert np.median(levels) < levels.max() - 3
 
 
 def test_background_beside_digital_silence_is_not_raised():

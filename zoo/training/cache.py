@@ -37,7 +37,7 @@ def limit_bytes() -> float:
         raise ZooError("ZOO_CACHE_GIB must be a number.") from None
 
 
-def _read_index(path: Path) -> Any:
+def read_index(path: Path) -> Any:
     with suppress(OSError, struct.error, ValueError), path.open("rb") as file:
         size = file.seek(-FOOTER.size, os.SEEK_END)
         checksum, length = FOOTER.unpack(file.read())
@@ -51,7 +51,7 @@ def _read_array(file: BinaryIO, entry: Any) -> Array | None:
     array = np.empty([size for size in entry["shape"].tolist() if size >= 0], np.float32)
     file.seek(entry["offset"])
     file.readinto(array)  # type: ignore[attr-defined]
-    return array if xxhash.xxh3_64_intdigest(array) == entry["checksum"] else None
+    return array if xxhash.xxh3_64_intdigest(array.data) == entry["checksum"] else None
 
 
 class FeatureCache:
@@ -70,7 +70,7 @@ class FeatureCache:
             return
         indexes, owners = [self._index], [self._owners]
         for path in new:
-            indexes.append(_read_index(path))
+            indexes.append(read_index(path))
             owners.append(np.full(len(indexes[-1]), len(self._packs)))
             self._packs.append(path)
         index = np.concatenate(indexes[::-1])
@@ -113,7 +113,7 @@ class FeatureCache:
             with draft.open("wb") as file:
                 for key, array in arrays:
                     shape = [*array.shape, *[-1] * (MAX_AXES - array.ndim)]
-                    entries.append((key, file.tell(), xxhash.xxh3_64_intdigest(array), shape))
+                    entries.append((key, file.tell(), xxhash.xxh3_64_intdigest(array.data), shape))
                     file.write(array.data)
                 index = np.array(entries, INDEX).tobytes()
                 file.write(index + FOOTER.pack(xxhash.xxh3_64_intdigest(index), len(index)))
