@@ -186,7 +186,7 @@ def new_head(name, shape, examples):
     rows = np.concatenate([clip[head.needs].reshape(-1, len(head.mean)) for clip in examples])
     if isinstance(head, Linear):
         head.mean, head.scale = mean_and_scale([rows])
-        head.weight += np.random.default_rng(0).normal(0, len(head.mean) ** -0.5, head.weight.shape)
+        head.weight += np.random.default_rng(0).uniform(-1, 1, head.weight.shape) / len(head.mean) ** 0.5
         return head
     head.standardise_on([torch.tensor(rows)])
     return head.eval()

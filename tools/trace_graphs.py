@@ -45,13 +45,13 @@ def extractor_of(options, keeps_time):
     return FeatureExtractor(front, TorchEncoder(spec, build_network(spec, keeps_time)))
 
 
-def trace(function, x, free, weights, outputs):
-    """`function(x, weights)` as a graph whose inputs are "x" and the weights, by their names."""
+def trace(function, x, free, weights, outputs, by_class=()):
+    """`function(x, weights)` as a graph whose inputs are "x" and the weights. Those `by_class` have any length."""
     names = list(weights)
     model = traced(
         lambda x, *values: function(x, dict(zip(names, values, strict=True))),
         [x, *weights.values()],
-        [free, *[[]] * len(names)],
+        [free, *([0] if name in by_class else [] for name in names)],
     )
     graph = (model := optimize(model)).graph
     renamed = {"": ""} | {value.name: name for value, name in zip(graph.input, ["x", *names], strict=True)}
@@ -114,7 +114,7 @@ def write_head(name, head, x, free):
             weights |= {f"{lstm}.weights.{index}": one for index, one in enumerate(OnnxLstm.rearranged(*gates))}
         return functional_call(own_head, weights, (x, torch.full(x.shape[:1], x.shape[1])))
 
-    model = trace(logits, x, free, dict(head.state_dict()), ["logits"])
+    model = trace(logits, x, free, dict(head.state_dict()), ["logits"], ["layer.weight", "layer.bias"])
     for value in (*model.graph.input, *model.graph.output):
         for axis in value.type.tensor_type.shape.dim:
             axis.Clear()

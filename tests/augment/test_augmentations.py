@@ -15,8 +15,8 @@ def waveform(wave, **spec):
 
 def everything(name, seed):
     pipeline, rng = Pipeline([{"name": name, "p": 1}]), np.random.default_rng(seed)
-    wave = torch.tensor(pipeline.waveform(noisy(), RATE, rng))
-    images = pipeline.spectrograms(wave.reshape(2, 1, 80, 100), rng)
+    wave = pipeline.waveform(noisy(), RATE, rng)
+    images = torch.tensor(pipeline.spectrograms(wave.reshape(2, 1, 80, 100), rng))
     return torch.cat([example["x"] for example in pipeline.batch([{"x": x} for x in images.flatten(0, 2)], rng)])
 
 
@@ -56,8 +56,9 @@ def test_gain_and_noise_have_their_stated_levels():
 
 @pytest.mark.parametrize(("off", "whole_axis"), [("max_time_share", 3), ("max_freq_share", 2)])
 def test_masks_differ_between_windows_and_lie_on_their_axis(off, whole_axis):
-    images = torch.randn(8, 1, 128, 200)
-    masked = Pipeline([{"name": "specaugment", off: 0}]).spectrograms(images, np.random.default_rng(0)) != images
+    images = torch.randn(8, 1, 128, 200).numpy()
+    pipeline = Pipeline([{"name": "specaugment", off: 0}])
+    masked = torch.tensor(pipeline.spectrograms(images, np.random.default_rng(0)) != images)
     assert torch.equal(masked.any(dim=whole_axis), masked.all(dim=whole_axis))
     assert len(masked.any(dim=whole_axis).unique(dim=0)) > 5
 

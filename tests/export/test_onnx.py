@@ -1,4 +1,4 @@
-"""`write_onnx` itself compares every export with torch at four lengths, so a file that appears has passed that."""
+"""`write_onnx` itself compares every export with its model at four lengths, so a file that appears has passed that."""
 
 import json
 import subprocess
@@ -129,7 +129,7 @@ def test_an_export_that_differs_is_not_written():
     classifier = untrained("mfcc", "mlp")
     classifier.head.logits = lambda x, _: 0 * x[:, :3] + torch.tensor([torch.compiler.is_exporting(), 0.0, 0.0])
     Path("m.onnx").write_text("earlier")
-    with pytest.raises(ZooError, match="differs from torch"):
+    with pytest.raises(ZooError, match="differs from the model"):
         write_onnx(classifier, Path("m.onnx"))
     assert [path.read_text() for path in Path().glob("*") if path.is_file()] == ["earlier"]
 

@@ -11,6 +11,7 @@ from support import network, write_classes
 from torch.nn import functional
 
 from zoo import load_model, run
+from zoo.arrays import sigmoid
 from zoo.errors import ZooError
 from zoo.export.write import write_onnx
 from zoo.store import catalogue
@@ -22,9 +23,10 @@ def test_it_computes_what_the_authors_network_does(reference, mn04_weights, yamn
     [extractor], labels = tagger.extractors, tagger.config.labels
     x = extractor.front.transform(expected[f"{sound}_wave"][None])
     embedding = extractor.encoder(x, ["windows"])["windows"][0]
-    logits = tagger.head.array_logits([embedding])
-    for name, found in (("logmel", x[0]), ("embedding", embedding), ("logits", logits)):
+    for name, found in (("logmel", x[0]), ("embedding", embedding)):
         np.testing.assert_allclose(found[0], expected[f"{sound}_{name}"], atol=1e-3)
+    scores = tagger.probabilities([embedding])[0]
+    np.testing.assert_allclose(scores, sigmoid(expected[f"{sound}_logits"]), atol=2e-7, rtol=1e-3)
     with reference("audioset_classes.csv").open() as file:
         assert labels == [row["display_name"] for row in csv.DictReader(file)]
 

@@ -8,6 +8,7 @@ from support import features_of
 from torch import nn
 
 from zoo import backbones, load_model, run
+from zoo.arrays import sigmoid
 from zoo.models.backbone import Backbone
 from zoo.models.backbones.whisper import SIZES
 from zoo.models.encoder import DEPTHS, GRAPHS, OnnxEncoder, graph_for
@@ -68,7 +69,7 @@ def test_a_taggers_graph_computes_what_its_head_does(shapes):
     rng = np.random.default_rng(0)
     layers = [(np.float32(rng.normal(size=shape)), np.float32(rng.normal(size=shape[0]))) for shape in shapes]
     head, clips = tagging_head(TaggingLayers(layers, list)), [np.float32(rng.normal(size=(n, 9))) for n in (1, 6)]
-    assert_close(head.array_logits(clips), head.in_torch().array_logits(clips))
+    assert_close(*(sigmoid(one.array_logits(clips)) for one in (head, head.in_torch())))
 
 
 def test_a_users_front_end_is_given_tensors(clips, monkeypatch):

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
-from support import IMPORTS, TIMEOUT_S, probabilities, read_rows
+from support import IMPORTS, TIMEOUT_S, cached_keys, probabilities, read_rows
 
 from zoo import run
 from zoo.report.results import read_results
@@ -83,6 +83,15 @@ def test_two_processes_fine_tune_as_one_does(clips):
     assert first["ids"] == second["ids"] == ids
     failures = [entry["error"] for entry in two if entry["status"] == "failed"]
     assert failures == ["In process 1: ZeroDivisionError: division by zero"] * 4
+
+
+def test_auto_chooses_and_scores_in_two_processes_as_in_one(clips):
+    settings = ["backbone.of=[{name: mfcc, coefficients: 1}, mfcc]", "split.folds=2", "cleanup.min_max=true"]
+    done = launch("torchrun", "-m", "zoo", "run", "clips", *settings, "--out", "two")
+    assert done.returncode == 0, done.stderr
+    one, two = run("clips", settings), read_results(Path("two"))
+    assert (two[0]["reason"], sorted(cached_keys("cache of two"))) == (one[0]["reason"], sorted(cached_keys()))
+    np.testing.assert_allclose(probabilities(two), probabilities(one), atol=1e-4)
 
 
 def test_the_command_under_accelerate_reports_once(clips):

@@ -24,7 +24,7 @@ def test_each_fold_is_scored_by_the_winner_of_its_training_clips(clips):
 
 
 def test_a_shared_pass_counts_for_each_combination_and_once_for_the_selection(clips, monkeypatch):
-    monkeypatch.setattr(tasks, "read_json", lambda _: {"wall_s": 24_000})
+    monkeypatch.setattr(tasks, "read_json", lambda _: {"cost": {"wall_s": 24_000}})
     grid = {"head.depths": ["all", "last"]}
     results = run("clips", ["train.degraded_views=false"], backbone="mfcc", select="nested", seed=[0, 1], grid=grid)
     assert [one["cost"]["wall_s"] // 1000 for one in results] == [24] * 3

@@ -164,8 +164,9 @@ def test_a_gpu_without_kernels_is_passed_over(monkeypatch, capsys):
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch, "ones", fail)
+    monkeypatch.setattr(device, "_has_gpu_driver", lambda: True)
     monkeypatch.setattr(device, "_cuda_works", device._cuda_works.__wrapped__)
-    assert device.pick_device().type != "cuda"
+    assert device.pick_device() != "cuda"
     assert "no kernel image" in capsys.readouterr().err
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from support import IMPORTS, TIMEOUT_S, command, probabilities, read_rows, wait_until, write_classes
+from support import IMPORTS, TIMEOUT_S, cached_keys, command, probabilities, read_rows, wait_until, write_classes
 
 from zoo import run
 from zoo.report.results import read_results
@@ -134,13 +134,13 @@ def test_a_grid_on_two_nodes_survives_a_killed_worker_and_driver_and_predicts_as
 
 def test_a_local_cluster_listens_on_loopback_alone_isolates_a_failure_and_starts_twice(clips, start):
     settings = ["backbone=mfcc", "head=mlp", "split.folds=2", "train.epochs=3", "train.device=cpu"]
-    absent = (
-        "mps" if sys.platform == "linux" else "cuda"
-    )  # It fails while extracting the features that the other needs too.
+    choosing = ["backbone.of=[{name: mfcc, coefficients: 1}, mfcc]", "split.folds=2", "cleanup.min_max=true"]
+    # It fails while extracting the features that the other needs too.
+    absent = "mps" if sys.platform == "linux" else "cuda"
     script = f"""
 import ray, zoo
 zoo.run("clips", {settings[:-1]}, grid={{"train.device": ["{absent}", "cpu"]}}, out="spread", ray="local")
-zoo.run("clips", {settings}, out="again", ray="local")
+zoo.run("clips", {choosing}, out="again", ray="local")
 """
     driver = start("-c", script)
     parent, family, hosts = psutil.Process(driver.pid), set(), set()
@@ -163,10 +163,11 @@ zoo.run("clips", {settings}, out="again", ray="local")
         None,
         f"The device '{absent}' is not available on this machine.",
     ]
-    for out in ("spread", "again"):
-        np.testing.assert_allclose(
-            probabilities(read_results(Path(out))), probabilities(run("clips", settings)), 0, 1e-4
-        )
+    assert len(cached_keys()) == len(set(cached_keys()))  # No fold extracts what another has.
+    for out, own in (("spread", settings), ("again", choosing)):
+        spread, alone = read_results(Path(out)), run("clips", own)
+        assert spread[0].get("reason") == alone[0].get("reason")
+        np.testing.assert_allclose(probabilities(spread), probabilities(alone), 0, 1e-4)
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1:{port}", "127.0.0.1"])

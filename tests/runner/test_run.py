@@ -101,9 +101,9 @@ def test_a_rerun_resumes_unless_the_data_changed(recipe, clips, capsys):
 def test_an_edited_head_is_not_resumed(recipe, monkeypatch):
     monkeypatch.setattr(heads, "entries", dict(heads.entries))
     scores = []
-    for body in ("super().logits(x, lengths)", "super().logits(x, lengths).neg()"):
+    for body in ("super().array_logits(x)", "-super().array_logits(x)"):
         cell = {"Linear": heads.component("linear"), "__name__": "builtins"}  # As in a notebook, it has no file.
-        exec(f"class Mine(Linear):\n  def logits(self, x, lengths): return {body}", cell)
+        exec(f"class Mine(Linear):\n  def array_logits(self, x): return {body}", cell)
         heads.register("mine")(cell["Mine"])
         scores.append(run(recipe, head="mine")[0]["metrics"]["accuracy"])
     assert scores == [1, 0]

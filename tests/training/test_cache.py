@@ -139,7 +139,7 @@ def test_a_compressed_file_is_decoded_once_in_a_cold_run(monkeypatch):
     opened, opening = Counter(), soundfile.SoundFile.__init__
 
     def counting(self, file, *given, **more):
-        opened[str(getattr(file, "name", file))] += 1
+        opened[os.fsdecode(file)] += 1
         opening(self, file, *given, **more)
 
     monkeypatch.setattr(soundfile.SoundFile, "__init__", counting)

@@ -108,7 +108,9 @@ class Backbone(nn.Module, BackboneKind):
             return steps.flatten(1)[:, None]
         mean = steps.mean(1)
         if self.bands:
-            return torch.stack([mean, ((steps - mean[:, None]).square().mean(1) + 1e-8).sqrt()], 1)
+            variance = (steps - mean[:, None]).square().mean(1)
+            # It adds 1e-8, which ONNX's optimiser would drop as zero if it were written so.
+            return torch.stack([mean, (variance * 1e4 + 1e-4).sqrt() / 100], 1)
         return torch.stack([mean, steps.amax(1)] if self.pools_peaks else [mean], 1)
 
     def forward(

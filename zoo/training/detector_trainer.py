@@ -153,6 +153,6 @@ class DetectorTrainer(Trainer[Detector]):
             owner = self.corpus.owners[some[0]]
             start, seconds = recordings.dataset.clips[owner].start or 0, recordings.audio_info[owner].seconds
             truth, scores = self._truth(some, start, start + seconds), self._of_recording(windows, some)
-            mask = self.corpus.masks.get(owner)
-            own.append(judge_recording(scores, truth, (start, seconds), frame_s, model.postprocessing, mask))
+            mask, classes = self.corpus.masks.get(owner), model.config.postprocessing or []
+            own.append(judge_recording(scores, truth, (start, seconds), frame_s, classes, mask))
         return concatenated(list(chain.from_iterable(self.processes.gather(own))))
