@@ -66,8 +66,6 @@ def _buckets(vectors: NDArray[np.float32]) -> Iterator[NDArray[np.intp]]:
 
 def matching_sketches(sketches: NDArray[np.int8]) -> Iterator[tuple[int, int]]:
     """Pairs of rows that are copies: enough of them to connect each with all its copies."""
-    from scipy.sparse.csgraph import connected_components
-
     vectors = sketches.astype(np.float32)
     vectors /= np.sqrt(np.einsum("sc,sc->s", vectors, vectors))[:, None]
     for rows in _buckets(vectors):
@@ -75,6 +73,8 @@ def matching_sketches(sketches: NDArray[np.int8]) -> Iterator[tuple[int, int]]:
         alike = own @ own.T >= LEAST_COSINE
         copied = np.flatnonzero(np.count_nonzero(alike, axis=1) > 1)
         if len(copied):
+            from scipy.sparse.csgraph import connected_components
+
             _, component = connected_components(alike[np.ix_(copied, copied)], directed=False)
             firsts = np.unique(component, return_index=True)[1][component]
             yield from zip(rows[copied].tolist(), rows[copied[firsts]].tolist(), strict=True)

@@ -17,13 +17,19 @@ def _hann(size: int) -> Wave:
     return np.hanning(size).astype(np.float32)
 
 
+def magnitude_spectra(frames: Wave, window: Wave, size: int, bins: int | None = None) -> Wave:
+    """The first `bins` of the last axis, under the `window`, and padded to `size`."""
+    windowed = np.zeros((*frames.shape[:-1], size), np.float32)
+    np.multiply(frames, window * np.float32(size), out=windowed[..., : len(window)])
+    # NumPy keeps to float32, at twice the speed, only where it has to divide by the size.
+    return np.abs(np.fft.rfft(windowed, norm="forward")[..., :bins])
+
+
 def power_spectrogram(wave: Wave, size: int, hop: int) -> Wave:
     """[frames, bins]"""
-    from scipy.fft import rfft
-
     whole = wave if len(wave) >= size else filled(wave, size, "zeros")
     frames = np.lib.stride_tricks.sliding_window_view(whole, size)[::hop]
-    return np.square(np.abs(rfft(frames * _hann(size), overwrite_x=True)))
+    return np.square(magnitude_spectra(frames, _hann(size), size))
 
 
 def loudest_spectrum(wave: Wave) -> Wave:

@@ -12,7 +12,7 @@ import psutil
 from zoo.allocator import release_freed_memory
 
 MIB = 1 << 20
-SAMPLE_EVERY_S = 0.02
+SAMPLE_EVERY_S = 0.05
 
 
 @dataclass

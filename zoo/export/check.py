@@ -40,9 +40,7 @@ def _gap(ours: Output | AudioError, theirs: Output | AudioError, what: str) -> f
         gaps["the embedding"] = np.abs(ours.embedding - theirs.embedding).max() / scale, TOLERANCE
     for name, (gap, limit) in gaps.items():
         if not gap <= limit:
-            raise ZooError(
-                f"On {what} the export differs from the model by {gap:.2g} in {name}. It is not written."
-            )
+            raise ZooError(f"On {what} the export differs from the model by {gap:.2g} in {name}. It is not written.")
     return float(gaps["a probability"][0])
 
 

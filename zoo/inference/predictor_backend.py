@@ -11,7 +11,8 @@ from zoo.audio.sources import Wave
 from zoo.audio.windows import filled
 from zoo.errors import AudioError, require
 from zoo.inference.backend import Backend, Output, WindowOutput
-from zoo.models.device import accelerator, across_cores, device_name, single_threaded_blas
+from zoo.linalg import single_threaded_blas
+from zoo.models.device import accelerator, across_cores, device_name
 from zoo.models.encoder import Features
 from zoo.models.features import Audio, extract
 from zoo.models.predictor import Predictor

@@ -5,18 +5,16 @@ import os
 import platform
 import re
 import sys
-import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from threadpoolctl import ThreadpoolController
-
 from zoo.errors import ZooError
+from zoo.linalg import single_threaded_blas
 from zoo.parallel import Item, Result, cores, thread_map
 from zoo.progress import warn
 
@@ -85,38 +83,6 @@ def keeping_random_state(device: str) -> AbstractContextManager[Any]:
     if device == "cpu":
         return _torch().random.fork_rng([])
     return _torch().random.fork_rng([_torch().device(device)], device_type=device.partition(":")[0])
-
-
-class _SingleThreadedBlas:
-    """While any thread is inside, NumPy multiplies on the calling thread. Its own would compete with the zoo's."""
-
-    def __init__(self) -> None:
-        self._lock, self._inside, self._limit = threading.Lock(), 0, ExitStack()
-
-    @staticmethod
-    @cache
-    def _libraries(with_scipy: bool) -> Any:
-        """They are looked for again once SciPy has brought its own. One that came with torch is left to torch."""
-        found = ThreadpoolController().select(user_api="blas")
-        paths = [library["filepath"] for library in found.info()]
-        return found.select(filepath=[path for path in paths if "torch" not in "".join(Path(path).parts[-3:-1])])
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._inside:
-                self._limit.enter_context(self._libraries("scipy.linalg" in sys.modules).limit(limits=1))
-            self._inside += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._inside -= 1
-                if not self._inside:
-                    self._limit.close()
-
-
-single_threaded_blas = _SingleThreadedBlas()
 
 
 def allowed_threads() -> int:

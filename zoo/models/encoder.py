@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import onnxruntime
 
 from zoo.arrays import Array
 from zoo.errors import ZooError
@@ -67,6 +66,8 @@ class Encoder:
 
 def open_session(model: Path | bytes, threads: int = 1, weights: Weights | None = None) -> Any:
     """`weights` fill a graph that has none. Raises ONNX Runtime's errors, which share no base of their own."""
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
     # A spinning thread would take a core from another clip, and keep a sensor hot between windows.

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from zoo.arrays import Array, framed, like, namespace
+from zoo.audio.spectrum import magnitude_spectra
 
 BANDS_AT_ONCE = 16  # So few neighbouring bands cover few bins, and their product skips the rest.
 
@@ -46,17 +47,14 @@ class Filterbank:
         return self.shaping(frames) if self.shaping else frames
 
     def _of_arrays(self, frames: Array) -> Array:
-        windowed = np.zeros((*frames.shape[:2], self._size), np.float32)
-        np.multiply(frames, self.window * self._size, out=windowed[..., : len(self.window)])
-        # NumPy keeps to float32, at twice the speed, only where it has to divide by the size.
-        spectrum = np.abs(np.fft.rfft(windowed, norm="forward")[..., : max(bins.stop for bins, _ in self._blocks)])
-        energies = spectrum if self.magnitude else np.square(spectrum, out=spectrum)
+        spectra = magnitude_spectra(self._shaped(frames), self.window, self._size, max(b.stop for b, _ in self._blocks))
+        energies = spectra if self.magnitude else np.square(spectra, out=spectra)
         return np.concatenate([block @ energies[..., bins].mT for bins, block in self._blocks], axis=1)
 
     def __call__(self, waves: Any) -> Any:
         """[waves, samples] to [waves, bands, frames], as an array or as a tensor."""
         if isinstance(waves, np.ndarray):
-            return self._of_arrays(self._shaped(framed(waves, len(self.window), self.hop)))
+            return self._of_arrays(framed(waves, len(self.window), self.hop))
         from zoo.models.networks.staged_fft import band_energies, frames_of
 
         frames = self._shaped(frames_of(waves, len(self.window), self.hop).mT).mT

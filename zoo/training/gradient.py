@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from zoo.data.splits import Rows
-from zoo.models.device import single_threaded_blas
+from zoo.linalg import single_threaded_blas
 from zoo.models.features import FeatureExtractor
 from zoo.models.head import Head
 from zoo.models.torch_encoder import TorchEncoder

@@ -15,6 +15,7 @@ from zoo.arrays import Array
 from zoo.data.splits import Rows
 from zoo.evaluation.balance import balancing_weights
 from zoo.evaluation.calibration import fit_temperature, log_loss
+from zoo.models.device import across_cores
 from zoo.models.linear import Linear
 from zoo.training.probe_rows import ProbeRows
 from zoo.training.ridge import Ridge
@@ -26,6 +27,7 @@ LOGIT_SCALE = 10.0  # Gives logits of a usual size before calibration.
 # Degraded views weigh more if the inner folds lose over this much accuracy on them, as they do where classes differ
 # mainly in the band that is taken away.
 TOLERATED_LOSS = 0.1
+THREADS_FROM_ROWS = 600  # With fewer, an inner fold is solved before a thread has started.
 SHRINKAGE = 0.3  # Of the scores' covariance within a class, towards a sphere.
 
 
@@ -122,10 +124,14 @@ def _try(rows: ProbeRows, ridge: Ridge, penalty: float, links: list[Link]) -> Tr
     scored = np.flatnonzero((rows.parts >= 0) & (rows.copies == 0))
     truth, top = rows.targets[scored] > 0.5, np.zeros(len(rows.clips), int)
     logits = np.zeros((len(links), *truth.shape), np.float32)
-    for part in np.unique(rows.parts[scored]).tolist():
+
+    def hold_out(part: int) -> None:
         scores, own = ridge.scores(penalty, part), rows.parts[scored] == part
         top[rows.parts == part] = scores[rows.parts == part].argmax(axis=1)
         logits[:, own] = [layer(scores[scored[own]]) for layer in _layers(rows, ridge.learnt(part), scores, links)]
+
+    threads = None if len(rows.clips) > THREADS_FROM_ROWS else 1
+    list(across_cores(hold_out, np.unique(rows.parts[scored]).tolist(), threads=threads))
     weights = balancing_weights(truth) if rows.balanced and not rows.multi_label else np.ones(len(truth))
     fits = [fit_temperature(own, truth, rows.multi_label, weights=weights) for own in logits]
     best = int(np.argmin([loss for _, loss in fits]))

@@ -1,14 +1,15 @@
 """Weighted ridge regression in closed form, from one Gram matrix for all inner folds and penalties."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
 from zoo.arrays import Array
 from zoo.data.splits import Rows
+from zoo.linalg import Cholesky
 
 BIAS = 2.0  # The constant feature. A large one leaves the intercept all but unpenalised.
 ROWS_AT_ONCE = 2048
@@ -16,13 +17,12 @@ ROWS_AT_ONCE = 2048
 
 def _solve(matrix: Array, diagonal: Any, right: Array) -> Array:
     """`matrix` is symmetric, and is overwritten."""
-    places = np.diag_indices(len(matrix))
-    matrix[places] = own = matrix[places] + diagonal
-    root, failed = lapack.spotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
-    if failed:  # A penalty below the rounding error of float32. The other triangle is still as it was.
-        lower = np.tril(matrix, -1).astype(np.float64)
-        return np.linalg.lstsq(lower + lower.T + np.diag(own), right)[0].astype(np.float32)
-    return lapack.spotrs(root, right, lower=True)[0]
+    matrix[np.diag_indices(len(matrix))] += diagonal
+    try:
+        return Cholesky(matrix).solve(right)
+    except np.linalg.LinAlgError:  # A penalty below the rounding error of float32. The upper triangle is as it was.
+        upper = np.triu(matrix).astype(np.float64)
+        return np.linalg.lstsq(upper + np.triu(upper, 1).T, right)[0].astype(np.float32)
 
 
 def in_blocks(rows: Rows) -> Iterator[Rows]:
@@ -41,6 +41,9 @@ class Ridge:
         if gram is None and x.shape[0] <= x.shape[1]:
             self.x = x[:]
             self.gram = self.x @ self.x.T
+        elif gram is None:
+            learnt = self.learnt(None)
+            self._by_part = {part: self._moments(learnt[parts[learnt] == part]) for part in np.unique(parts).tolist()}
 
     def _moments(self, rows: Rows) -> tuple[Array, Array]:
         width = self.x.shape[1] + 1
@@ -52,11 +55,6 @@ class Ridge:
             gram += x.T @ x
             cross += x.T @ (self.targets[some] * root)
         return gram, cross
-
-    @cached_property
-    def _by_part(self) -> dict[int, tuple[Array, Array]]:
-        learnt = self.learnt(None)
-        return {part: self._moments(learnt[self.parts[learnt] == part]) for part in np.unique(self.parts).tolist()}
 
     def learnt(self, without: int | None) -> Rows:
         return np.flatnonzero((self.weights > 0) & (self.parts != without))
@@ -75,7 +73,7 @@ class Ridge:
             duals[rows] = self._duals(penalty, rows)
             return self.x.T @ duals, BIAS**2 * duals.sum(axis=0)
         grams, crosses = zip(*(own for part, own in self._by_part.items() if part != without), strict=True)
-        solution = _solve(sum(grams[1:], grams[0].copy()), penalty, sum(crosses[1:], crosses[0]))
+        solution = _solve(reduce(iadd, grams[1:], grams[0].copy()), penalty, sum(crosses[1:], crosses[0]))
         return solution[:-1], BIAS * solution[-1]
 
     def predictions(self, slopes: Array, intercepts: Array) -> Array:

@@ -1,8 +1,10 @@
 """Which clips are related, and so must stay on one side of a split."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,6 +14,9 @@ from zoo.data.clips import Dataset
 from zoo.data.groups.clustering import Numbers, members, numbered
 from zoo.data.groups.similarity import similar
 from zoo.errors import Finding, finding
+from zoo.store.atomic import DAMAGED_ARRAYS, write_arrays
+from zoo.store.digest import digest, package_digest
+from zoo.store.places import cache_dir
 
 GroupOrigin = Literal["given", "inferred", "none"]
 # A group with over this share of a class, or all but one clip, leaves too little of it to learn from.
@@ -60,6 +65,17 @@ def _in_one_group(dataset: Dataset, numbers: Numbers) -> list[int]:
     return [i for i, size in enumerate(sizes) if size.max() > max(1, min(WHOLE_CLASS * size.sum(), size.sum() - 2))]
 
 
+def _remembered(search: Callable[[], Any], *inputs: Any) -> Any:
+    """Its array of numbers, which the cache keeps for the next run on the same `inputs`."""
+    path = cache_dir() / "groups" / f"{digest(package_digest('audio', 'data/groups'), *inputs)}.npz"
+    with suppress(*DAMAGED_ARRAYS), path.open("rb") as file, np.load(file) as stored:
+        return stored["numbers"]
+    numbers = np.array(search())
+    with suppress(OSError):
+        write_arrays(path, {"numbers": numbers})
+    return numbers
+
+
 def _similar(dataset: Dataset, info: Sequence[AudioInfo], proven: Numbers) -> tuple[Numbers, Numbers]:
     """Among the clips that have no group."""
     rows = [row for row, clip in enumerate(dataset.clips) if clip.group is None and not info[row].silent]
@@ -67,8 +83,12 @@ def _similar(dataset: Dataset, info: Sequence[AudioInfo], proven: Numbers) -> tu
         return proven, proven
     # Ties and blocks follow the order of the rows, so that is taken from their content.
     rows.sort(key=lambda row: (info[row].digest, sorted(dataset.clips[row].labels)))
-    spectra = np.stack([one.spectrum for row in rows if (one := info[row].fingerprint)])
-    joined = similar(spectra, _connected(proven[rows]), dataset.targets[rows], dataset.multi_label)
+    spectra = [one.spectrum for row in rows if (one := info[row].fingerprint)]
+    given = _connected(proven[rows]), dataset.targets[rows], dataset.multi_label
+    labelled = [(info[row].digest, dataset.clips[row].labels) for row in rows]
+    joined = _remembered(
+        lambda: similar(np.stack(spectra), *given), labelled, given[0].tolist(), given[2], dataset.task
+    )
     found = (dict(zip(rows, own.tolist(), strict=True)) for own in joined)
     likely, possible = (_connected(proven, list(map(own.get, range(len(proven))))) for own in found)
     return likely, possible
@@ -86,7 +106,8 @@ def find_groups(dataset: Dataset, info: Sequence[AudioInfo]) -> Groups:
     )
     if not dataset.searched:
         return Groups("given" if any(clip.group for clip in clips) or dataset.curated else "none", known, known, known)
-    copies = find_copies([one.fingerprint.peaks for one in info if one.fingerprint])
+    peaks = [one.fingerprint.peaks for one in info if one.fingerprint]
+    copies = _remembered(partial(find_copies, peaks), [one.digest for one in info], dataset.task)
     proven = _connected(known, copies)
     likely, numbers = (proven, proven) if given else _similar(dataset, info, proven)
     groups = Groups("given" if given else "inferred", numbers, proven, likely)

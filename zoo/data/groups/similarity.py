@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zoo.data.groups.clustering import BLOCK, Numbers, Vectors, cluster, means, numbered, unit
+from zoo.linalg import Cholesky
 
 CERTAIN, FIRST_PASS, SECOND_PASS, THIRD_PASS = 0.7, 0.6, 0.25, 0.2  # Mean cosines.
 CLASS_SHARE = 0.5  # Of its class's mean that is taken from a clip. All of it would set a lone recording against itself.
@@ -22,37 +23,37 @@ WHITENING, WHITENED_BY = 0.1, 1000
 DISTINCT = 2.0  # Groups stay apart if their union has this many times their variance, as two recordings do.
 
 
+def _smoothed(x: Vectors, bins: int) -> Vectors:
+    """Each row's moving average over an odd number of `bins`."""
+    sums = np.pad(x, [(0, 0), (bins // 2 + 1, bins // 2)], "symmetric").cumsum(axis=1, dtype=np.float64)
+    return ((sums[:, bins:] - sums[:, :-bins]) / bins).astype(np.float32)
+
+
 def _describe(spectra: NDArray[np.float16]) -> Vectors:
     """A spectrum's fine detail, its resonances, its outline, and the outline of its spread."""
-    from scipy.ndimage import uniform_filter1d
-
     centre, described = spectra.mean(axis=0, dtype=np.float32), []
     for first in range(0, len(spectra), BLOCK):
         x = spectra[first : first + BLOCK] - centre
         level, spread = (x - x.mean(axis=2, keepdims=True)).transpose(1, 0, 2)
-        narrow, outline, wide = (uniform_filter1d(level, bins) for bins in (9, 33, 65))
-        parts = level - narrow, (narrow - wide)[:, ::4], outline[:, ::16], uniform_filter1d(spread, 33)[:, ::16]
+        narrow, outline, wide = (_smoothed(level, bins) for bins in (9, 33, 65))
+        parts = level - narrow, (narrow - wide)[:, ::4], outline[:, ::16], _smoothed(spread, 33)[:, ::16]
         described.append(np.hstack([unit(part) * w**0.5 for part, w in zip(parts, (2, 2, 1, 1), strict=True)]))
     return np.concatenate(described)
 
 
 def _explained(x: Vectors, targets: NDArray[np.bool_]) -> Vectors:
     """The least-squares fit of `x` from the labels. Where a clip has one label, that is its class's mean."""
-    from scipy.sparse import csc_array, eye_array, hstack
-    from scipy.sparse.linalg import splu
+    from scipy.sparse import csc_array, hstack
 
     labels = hstack([csc_array(targets), np.ones((len(x), 1))], "csc", np.float32)
-    products = (labels.T @ labels).astype(np.float64) + 1e-3 * eye_array(labels.shape[1])
-    weights = splu(products.tocsc()).solve((labels.T @ x).astype(np.float64))
+    products = (labels.T @ labels).toarray() + 1e-3 * np.eye(labels.shape[1])
+    weights = np.linalg.solve(products, labels.T @ x)
     return labels @ weights.astype(np.float32)
 
 
 def _whitened(x: Vectors, scatter: Vectors) -> Vectors:
     """Unit vectors, whitened by the identity plus `scatter`."""
-    from scipy.linalg import cholesky, solve_triangular
-
-    root = cholesky(np.eye(len(scatter), dtype=np.float32) + scatter, lower=True)
-    return unit(solve_triangular(root, x.T, lower=True).T)
+    return unit(Cholesky(np.eye(len(scatter), dtype=np.float32) + scatter).whiten(x.T).T)
 
 
 def _scatter_between(x: Vectors, groups: Numbers) -> Vectors:
