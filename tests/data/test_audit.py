@@ -57,7 +57,8 @@ def test_processes_find_what_threads_do_and_end_with_the_scan(table, clips, monk
         file.write("packed.flac,low\n")
     expected, decoded = scanned()
     monkeypatch.setenv("ZOO_CACHE_DIR", str(tmp_path / "another"))
-    monkeypatch.setattr(scan, "PROCESSES_FROM", -100)
+    for name in ("PROCESSES_FROM", "TWO_PROCESSES_FROM"):
+        monkeypatch.setattr(scan, name, -100)
     monkeypatch.setattr(scan, "cores", lambda: 2)
     found, returned = scanned()
     assert found == expected == scanned()[0]

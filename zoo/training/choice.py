@@ -96,13 +96,13 @@ def compare(rows: ProbeRows, widths: dict[str, int], groups: Rows, may_join: boo
 
 
 def has_speech(store: FeatureStore, pooled: Array, targets: NDArray[np.bool_]) -> bool:
-    """Whether the first backbone's own tags say that two of the classes are spoken, or a quarter of the clips."""
+    """Whether the first backbone's own tags say that a tenth of the classes are spoken, or a quarter of the clips."""
     published = store.specs[0].tagging_layers()
     assert published
     embeddings = columns(pooled, store.extractors[0].shape.last)
     speech = sigmoid(tagging_head(published).array_logits(list(embeddings[:, None])))[:, SPEECH]
     by_class = speech @ targets / np.maximum(targets.sum(axis=0), 1)
-    return bool((by_class > LEAST_SPEECH).sum() >= 2 or (speech > LEAST_SPEECH).mean() >= 0.25)
+    return bool((by_class > LEAST_SPEECH).sum() >= max(2, len(by_class) / 10) or (speech > LEAST_SPEECH).mean() >= 0.25)
 
 
 def _reason(last: Comparison, candidates: Candidates, untried: list[str]) -> str:

@@ -1,6 +1,7 @@
 """Every clip examined before training, on all cores, and remembered for the next time."""
 
 import json
+import mmap
 import tempfile
 import threading
 import weakref
@@ -24,7 +25,8 @@ from zoo.store.places import cache_dir
 
 SCRATCH_BYTES = 2 << 30
 MAX_WORKERS = 16
-PROCESSES_FROM = 500  # New clips. Threads wait for each other on short ones, and processes take a while to start.
+# New clips. Threads wait for each other on short ones, though two seldom do, and processes take a while to start.
+PROCESSES_FROM, TWO_PROCESSES_FROM = 500, 5000
 
 
 class Scratch:
@@ -52,7 +54,10 @@ class Scratch:
         if segment not in self._places:
             return segment
         offset, length, rate = self._places[segment]
-        return Samples(np.asarray(np.memmap(self._file, np.float32, "r", offset, (length,))), rate, name=str(segment))
+        # np.memmap would move the file's position, and makes several calls to the system.
+        skip = offset % mmap.ALLOCATIONGRANULARITY
+        mapped = mmap.mmap(self._file.fileno(), skip + 4 * length, access=mmap.ACCESS_READ, offset=offset - skip)
+        return Samples(np.frombuffer(mapped, np.float32, offset=skip), rate, name=str(segment))
 
 
 def _read_memo(path: Path) -> dict[str, AudioInfo]:
@@ -94,7 +99,8 @@ class Scan(ExitStack):
         self._known, self._fresh = _read_memo(self._memo), dict[str, AudioInfo]()
         examine = AudioProbe(dataset.task == "detect", dataset.searched, dataset.curated, frozenset(self._known))
         count, workers = len(dataset.clips), min(cores(), MAX_WORKERS)
-        processes = workers if count - len(self._known) >= PROCESSES_FROM else 1
+        is_large = count - len(self._known) >= (PROCESSES_FROM if workers > 2 else TWO_PROCESSES_FROM)
+        processes = workers if is_large else 1
         pool = ThreadPoolExecutor(max(workers, 2 * processes))  # Each process has a batch waiting.
         self.callback(pool.shutdown, cancel_futures=True)
         examined = self.enter_context(in_processes(examine, processes))

@@ -11,7 +11,11 @@ from zoo.progress import say
 from zoo.registry import backbones, named
 
 # The cheapest first. Two are from AudioSet, and err in different ways; Whisper is for speech.
-CANDIDATES: list[Any] = ["mn04", "yamnet", {"name": "whisper", "weights": "openai/whisper-tiny"}]
+CANDIDATES: list[Any] = [
+    "mn04",
+    {"name": "yamnet", "overlap": False},
+    {"name": "whisper", "weights": "openai/whisper-tiny"},
+]
 # Where one of these is chosen, its larger sibling is fetched and tried too.
 LARGER = {"whisper-tiny": {"name": "whisper", "weights": "openai/whisper-base"}}
 ON_A_GPU = ["mn10", "ced_base", {"name": "whisper", "weights": "openai/whisper-small"}]

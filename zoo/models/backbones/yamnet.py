@@ -21,21 +21,22 @@ def _filterbank() -> Filterbank:
 
 
 class YamnetFrontEnd(FrontEnd):
-    def __init__(self, fill: Fill) -> None:
+    def __init__(self, fill: Fill, overlap: bool) -> None:
+        self._step = 1 if overlap else 2  # In half windows.
         super().__init__(16_000, 0.975, fill)
         self.bank = _filterbank()
 
     def set_window(self, seconds: float) -> None:
-        self.size, self.hop = 15_600, 7_680
+        self.size, self.hop = 15_600, 7_680 * self._step
 
     def for_detector(self) -> FrontEnd:
         return _WholeWindow().for_detector()
 
     def __call__(self, stretch: Any) -> Any:
-        # Windows overlap by half, so they are cut from one spectrogram.
+        # The windows are cut from one spectrogram.
         xp = namespace(stretch)
         halves = xp.moveaxis(xp.log(self.bank(stretch[None]) + 0.001).reshape(1, 64, -1, 48), 2, 0)
-        return xp.concatenate([halves[:-1], halves[1:]], 3)
+        return xp.concatenate([halves[: -1 : self._step], halves[1 :: self._step]], 3)
 
 
 class _WholeWindow(FrontEnd):
@@ -51,8 +52,11 @@ class _WholeWindow(FrontEnd):
 
 @dataclass(kw_only=True)
 class Yamnet(BackboneSpec):
+    """Without `overlap`, a long clip has half as many windows."""
+
     weights: str = "audioset"
     fill: Fill = "repeat"
+    overlap: bool = True
     bands: Bands = None
     activation: Literal["relu6", "relu"] | None = None
 
@@ -63,7 +67,7 @@ class Yamnet(BackboneSpec):
     fine_tuning = {"lr": 3e-5}
 
     def front_end(self) -> FrontEnd:
-        return YamnetFrontEnd(self.fill)
+        return YamnetFrontEnd(self.fill, self.overlap)
 
     @cached_property
     def source(self) -> Path | None:
