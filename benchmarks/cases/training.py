@@ -47,8 +47,9 @@ def tutorial(inputs):
 
 def _cold(inputs, data, shown):
     """`mn04` and `auto`, beside the lean script and the earlier release."""
-    names = "mn04", "auto"
-    runs = [partial(one, inputs, data, f"backbone={name}") for name in names for one in (zoo_run, earlier_run)]
+    names, recipe = ("mn04", "auto"), inputs.work / f"{data}.yaml"
+    recipe.write_text(f"data: {data}")
+    runs = [partial(one, inputs, recipe, f"backbone={name}") for name in names for one in (zoo_run, earlier_run)]
     script, *results = in_turns(partial(lean, inputs, inputs.table(data)), *runs, budget_s=240)
     for name, ours, earlier in zip(names, results[::2], results[1::2], strict=True):
         for peer, theirs, same in ((LEAN, script, "job"), (EARLIER, earlier, "network" if name == "mn04" else "job")):

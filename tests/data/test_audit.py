@@ -1,4 +1,5 @@
 import multiprocessing
+import os
 import shutil
 from pathlib import Path
 
@@ -7,10 +8,12 @@ import pytest
 from sounds import noisy, write
 from support import write_table
 
-from zoo.data.audit import scan
+from zoo.data.audit import probe, scan
 from zoo.data.audit.corpus import audit
 from zoo.data.readers.files import files
+from zoo.data.sources import load_dataset
 from zoo.errors import ZooError
+from zoo.store.digest import file_digest
 
 
 @pytest.fixture
@@ -94,3 +97,16 @@ def test_multi_hot_labels_are_not_taken_for_the_classes_0_and_1(clips):
     )
     with pytest.raises(ZooError, match="lists of 0 and 1"):
         audit(files(path=str(clips / "t.jsonl")))
+
+
+def test_a_large_file_is_read_whole_again_only_once_it_has_changed(clips, monkeypatch):
+    hashed, dataset = [], load_dataset({"name": "files", "path": str(clips)}, None, {})
+    monkeypatch.setattr(probe, "LARGE_FILE_BYTES", 1)
+    monkeypatch.setattr(probe, "file_digest", lambda path: hashed.append(path.name) or file_digest(path))
+    first = scan.Scan(dataset).results()
+    assert [one.file for one in scan.Scan(dataset).results()] == [one.file for one in first]
+    before = (path := clips / "low/3.wav").stat()
+    path.write_bytes(path.read_bytes()[:-2] + b"ab")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    changed = [old.digest != new.digest for old, new in zip(first, scan.Scan(dataset).results(), strict=True)]
+    assert (len(hashed), hashed[-1], sum(changed)) == (25, "3.wav", 1)

@@ -16,12 +16,13 @@ from zoo.audio.meter import Meter
 from zoo.audio.sources import SILENCE, Samples, Segment, Wave
 from zoo.audio.spectrum import loudest_spectrum, low_spectrum, prominent_hz, prominent_low_hz
 from zoo.errors import AudioError
-from zoo.store.digest import Stamp, digest, file_digest, stamp_of
+from zoo.store.digest import Stamp, digest, file_digest, sampled_digest, stamp_of
 from zoo.store.training_clips import NO_PEAKS, Identity
 
 MAX_CLIP_S = 3600
 SEARCHED_S = 600  # Relatives of a recording with events are looked for in about this much of it.
 SCRATCH_CLIP_SAMPLES = 1 << 22
+LARGE_FILE_BYTES = 2 << 20
 UNCOMPRESSED = (".wav", ".wave", ".aif", ".aiff")
 CHANGED = "it changed while the run was reading it. Run again"
 
@@ -60,19 +61,32 @@ class ProbeResult(NamedTuple):
 
     key: str
     stamp: Stamp
+    file_key: str | None
     audio_info: AudioInfo | None = None
     wave: Wave | None = None
 
 
 @dataclass
 class AudioProbe:
-    """`recordings` have events. `searched` and `curated` are the dataset's, and `seen` has the keys of known clips."""
+    """`recordings` have events. `searched` and `curated` are the dataset's, and `seen` has the keys of known clips.
+
+    `large_files` has the digests of known files, by a key that takes less reading: their place, stamp and a few parts.
+    """
 
     recordings: bool
     searched: bool
     curated: bool
     seen: frozenset[str]
-    _files: dict[Path, tuple[Stamp, str]] = field(default_factory=dict)
+    large_files: dict[str, str] = field(default_factory=dict)
+    _files: dict[Path, tuple[Stamp, str | None, str]] = field(default_factory=dict)
+
+    def _identified(self, path: Path) -> tuple[Stamp, str | None, str]:
+        """The file's stamp, its key if it is large, and its digest."""
+        if path not in self._files:
+            size, *_ = stamp = stamp_of(path)
+            key = digest(path, stamp, sampled_digest(path)) if size >= LARGE_FILE_BYTES else None
+            self._files[path] = stamp, key, self.large_files.get(key or "") or file_digest(path)
+        return self._files[path]
 
     def _decoded(self, segment: Segment, file: str) -> tuple[AudioInfo, Wave | None]:
         content, kept, warnings, spectra = xxhash.xxh3_128(), list[Wave](), list[str](), []
@@ -121,13 +135,9 @@ class AudioProbe:
     def __call__(self, segment: Segment) -> ProbeResult | str:
         """Or why the clip cannot be used."""
         try:
-            if segment.path not in self._files:
-                self._files[segment.path] = stamp_of(segment.path), file_digest(segment.path)
-            stamp, file = self._files[segment.path]
+            stamp, file_key, file = self._identified(segment.path)
             key = digest(file, segment.start, segment.end)
-            found = (
-                ProbeResult(key, stamp) if key in self.seen else ProbeResult(key, stamp, *self._decoded(segment, file))
-            )
+            found = ProbeResult(key, stamp, file_key, *(() if key in self.seen else self._decoded(segment, file)))
             return found if stamp_of(segment.path) == stamp else CHANGED
         except (OSError, ValueError) as error:
             return getattr(error, "strerror", None) or str(error)

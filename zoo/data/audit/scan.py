@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -60,15 +61,24 @@ class Scratch:
         return Samples(np.frombuffer(mapped, np.float32, offset=skip), rate, name=str(segment))
 
 
-def _read_memo(path: Path) -> dict[str, AudioInfo]:
+class _Memo(NamedTuple):
+    """What a scan has learnt: each clip's info, and each large file's digest, by their keys."""
+
+    clips: dict[str, AudioInfo]
+    large_files: dict[str, str]
+
+
+def _read_memo(path: Path) -> _Memo:
     with suppress(*DAMAGED_ARRAYS), path.open("rb") as file, np.load(file) as stored:
         plain, spectra = json.loads(stored["plain"].tobytes()), stored["spectra"]
         prints = map(Fingerprint, spectra, np.split(stored["peaks"], stored["counts"].cumsum()))
-        return {key: AudioInfo(**values, fingerprint=next(prints, None)) for key, values in plain.items()}
-    return {}
+        clips = {key: AudioInfo(**values, fingerprint=next(prints, None)) for key, values in plain.items()}
+        return _Memo(clips, dict(stored["large_files"].tolist()))
+    return _Memo({}, {})
 
 
-def _write_memo(path: Path, known: dict[str, AudioInfo]) -> None:
+def _write_memo(path: Path, memo: _Memo) -> None:
+    known = memo.clips
     plain = {
         key: {k: v for k, v in vars(info).items() if k not in ("fingerprint", "stamp")} for key, info in known.items()
     }
@@ -77,6 +87,7 @@ def _write_memo(path: Path, known: dict[str, AudioInfo]) -> None:
         "plain": np.frombuffer(json.dumps(plain).encode(), np.uint8),
         "spectra": np.array([one.spectrum for one in prints]),
         "peaks": np.concatenate([np.zeros(0, np.int32), *(one.peaks for one in prints)]),
+        "large_files": np.array(list(memo.large_files.items()), str),
         "counts": np.array([len(one.peaks) for one in prints], int),
     }
     with suppress(OSError):
@@ -96,10 +107,11 @@ class Scan(ExitStack):
         settings = dataset.searched, dataset.curated, dataset.channel, dataset.task
         name = digest(dataset.root.resolve(), dataset.name, settings, code)
         self._memo = cache_dir() / "scans" / f"{name}.npz"
-        self._known, self._fresh = _read_memo(self._memo), dict[str, AudioInfo]()
-        examine = AudioProbe(dataset.task == "detect", dataset.searched, dataset.curated, frozenset(self._known))
+        self._known, self._fresh = _read_memo(self._memo), _Memo({}, {})
+        seen = frozenset(self._known.clips)
+        examine = AudioProbe(dataset.task == "detect", dataset.searched, dataset.curated, seen, self._known.large_files)
         count, workers = len(dataset.clips), min(cores(), MAX_WORKERS)
-        is_large = count - len(self._known) >= (PROCESSES_FROM if workers > 2 else TWO_PROCESSES_FROM)
+        is_large = count - len(seen) >= (PROCESSES_FROM if workers > 2 else TWO_PROCESSES_FROM)
         processes = workers if is_large else 1
         pool = ThreadPoolExecutor(max(workers, 2 * processes))  # Each process has a batch waiting.
         self.callback(pool.shutdown, cancel_futures=True)
@@ -110,7 +122,9 @@ class Scan(ExitStack):
     def _facts(self, segment: Segment, found: ProbeResult | str) -> AudioInfo | str:
         if isinstance(found, str):
             return found
-        info = self._fresh[found.key] = found.audio_info or self._known[found.key]
+        info = self._fresh.clips[found.key] = found.audio_info or self._known.clips[found.key]
+        if found.file_key:
+            self._fresh.large_files[found.file_key] = info.file
         if found.wave is not None:
             self.scratch.keep(segment, found.wave, info.rate)
         return replace(info, stamp=found.stamp)
@@ -122,6 +136,6 @@ class Scan(ExitStack):
             for batch in self._batches:
                 results += batch
                 advance(len(batch))
-        if self._fresh.keys() != self._known.keys():
+        if any(fresh.keys() != known.keys() for fresh, known in zip(self._fresh, self._known, strict=True)):
             _write_memo(self._memo, self._fresh)
         return results
