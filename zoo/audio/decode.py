@@ -97,7 +97,7 @@ class Recording:
         if self._kept:
             yield from self._kept
             return
-        kept, room = [], self._room
+        kept, room = list[Samples](), self._room
         for block in _native(self.source, warn):
             room -= len(block.wave)
             kept = [*kept, block] if room > 0 else []

@@ -1,7 +1,7 @@
 """A head in torch: a small network from a backbone's features to a logit for each class."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import torch
 from pydantic import Field
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from zoo.arrays import Array
 from zoo.models.linear import mean_and_scale
-from zoo.store.saved import Weights
+from zoo.store.saved import Needs, Weights
 
 Width = Annotated[int, Field(ge=1, le=8192)]
 Widths = Annotated[list[Width], Field(min_length=1, max_length=16)]
@@ -23,7 +23,7 @@ class Head(nn.Module):
     a head must not let steps past a clip's length reach its result.
     """
 
-    needs: Literal["pooled", "sequence", "windows"] = "pooled"
+    needs: Needs = "pooled"
     frozen_training: Mapping[str, Any] = {}  # Defaults of the recipe's `train` section on a frozen backbone.
     mean: Tensor
     scale: Tensor

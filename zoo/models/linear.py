@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from zoo.arrays import Array, columns
-from zoo.store.saved import Shape, Weights, fitting
+from zoo.store.saved import Needs, Shape, Weights, fitting
 
 if TYPE_CHECKING:
     from zoo.models.head import Head
@@ -37,7 +37,7 @@ def floored_scale(variance: Any, share: float) -> Array:
 class Linear:
     """`l2` fixes the penalty, which is otherwise chosen on inner folds of the training clips."""
 
-    needs = "pooled"
+    needs: Needs = "pooled"
     frozen_training: Mapping[str, Any] = {}
     discriminant = True  # Whether discriminant analysis may follow the ridge regression.
 

@@ -13,7 +13,7 @@ from zoo.models.familiarity import Familiarity
 from zoo.models.features import FeatureExtractor, joined_shape
 from zoo.parallel import of_similar_length
 from zoo.pooling import PIECE_VALUES, PiecewiseMean
-from zoo.store.saved import ModelConfig, Weights, with_prefix, write_model
+from zoo.store.saved import ModelConfig, Needs, Weights, with_prefix, write_model
 
 if TYPE_CHECKING:
     from zoo.models.head import Head
@@ -25,7 +25,7 @@ class FittedHead(Protocol):
     """`Linear` in NumPy, a `GraphHead` in ONNX Runtime, or any `Head` in torch."""
 
     @property
-    def needs(self) -> str: ...
+    def needs(self) -> Needs: ...
 
     def array_logits(self, features: Sequence[Array]) -> Array: ...
 
@@ -37,7 +37,7 @@ class FittedHead(Protocol):
 class GraphHead:
     """A torch head that was traced with its weights as inputs, so that one graph serves any number of classes."""
 
-    def __init__(self, graph: Path, needs: str, weights: Weights, build: Callable[[], "Head"]) -> None:
+    def __init__(self, graph: Path, needs: Needs, weights: Weights, build: Callable[[], "Head"]) -> None:
         self.needs, self._weights, self._build = needs, weights, build
         self._session = open_session(graph)
 

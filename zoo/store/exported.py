@@ -10,7 +10,7 @@ from pydantic import Field, PositiveInt
 from zoo.errors import ZooError
 from zoo.pooling import Pooling
 from zoo.registry import Strict, validated
-from zoo.store.saved import ModelConfig, versioned
+from zoo.store.saved import ModelConfig, Needs, versioned
 
 FORMAT_VERSION = 4
 KEY = "sound_zoo"
@@ -42,7 +42,7 @@ class Exported(Strict):
     format_version: int = FORMAT_VERSION
     config: ModelConfig
     parts: list[Part]
-    needs: Literal["pooled", "sequence", "windows"]
+    needs: Needs
     timeline_hop_s: float
     int8: bool = False
 

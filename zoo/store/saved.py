@@ -25,6 +25,7 @@ from zoo.store.card import card
 FORMAT_VERSION = 4
 MODEL_FILES = "config.json", "model.safetensors"
 NEVER = 2.0  # The threshold of a class that was not learnt. No probability reaches it.
+Needs = Literal["pooled", "sequence", "windows"]  # The features that a head takes.
 Weights = Mapping[str, NDArray[Any]]
 
 

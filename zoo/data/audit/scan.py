@@ -136,6 +136,7 @@ class Scan(ExitStack):
             for batch in self._batches:
                 results += batch
                 advance(len(batch))
-        if any(fresh.keys() != known.keys() for fresh, known in zip(self._fresh, self._known, strict=True)):
-            _write_memo(self._memo, self._fresh)
+        fresh, known = self._fresh, self._known
+        if fresh.clips.keys() != known.clips.keys() or fresh.large_files != known.large_files:
+            _write_memo(self._memo, fresh)
         return results
