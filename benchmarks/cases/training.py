@@ -1,6 +1,7 @@
 """Five folds of a frozen backbone and a linear head, and the commands around a run."""
 
 import json
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -47,13 +48,27 @@ def tutorial(inputs):
 
 def _cold(inputs, data, shown):
     """`mn04` and `auto`, beside the lean script and the earlier release."""
-    names, recipe = ("mn04", "auto"), inputs.work / f"{data}.yaml"
+
+    def row(name, ours, peer, theirs, same="job"):
+        return Row.of(f"Train {name}, cold", "Command", shown, ours, peer, theirs, _scores(ours, theirs), same)
+
+    table, recipe = inputs.table(data), inputs.work / f"{data}.yaml"
     recipe.write_text(f"data: {data}")
-    runs = [partial(one, inputs, recipe, f"backbone={name}") for name in names for one in (zoo_run, earlier_run)]
-    script, *results = in_turns(partial(lean, inputs, inputs.table(data)), *runs, budget_s=240)
-    for name, ours, earlier in zip(names, results[::2], results[1::2], strict=True):
-        for peer, theirs, same in ((LEAN, script, "job"), (EARLIER, earlier, "network" if name == "mn04" else "job")):
-            yield Row.of(f"Train {name}, cold", "Command", shown, ours, peer, theirs, _scores(ours, theirs), same)
+    mn04, old_mn04, plain, script, bare = in_turns(
+        partial(zoo_run, inputs, recipe, "backbone=mn04"),
+        partial(earlier_run, inputs, recipe, "backbone=mn04"),
+        partial(zoo_run, inputs, recipe, "backbone=mn04", "cleanup.normalize=false", "train.degraded_views=false"),
+        partial(lean, inputs, table),
+        lambda: timed(inputs.python, HERE / "peers/bare_features.py", table, ZOO_CACHE_DIR=inputs.cold()),
+        budget_s=200,
+    )
+    yield row("mn04", mn04, LEAN, script)
+    yield row("mn04", mn04, EARLIER, old_mn04, "network")
+    yield row("mn04, plain", plain, EARLIER, old_mn04, "network")
+    yield Row.of("Train mn04, cold", "Command", shown, mn04, "Its features alone", bare, same="")
+    auto, old_auto = in_turns(partial(zoo_run, inputs, recipe), partial(earlier_run, inputs, recipe), budget_s=150)
+    yield row("auto", auto, LEAN, replace(script, turns=[]))
+    yield row("auto", auto, EARLIER, old_auto)
 
 
 def esc10(inputs):

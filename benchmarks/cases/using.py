@@ -58,7 +58,7 @@ def predict(inputs):
                 partial(_called, inputs, model, "model.predict(paths)", audio) for model in (LITERT, *routes.values())
             ]
             yield from _rows("Predict", "Python", shape, routes, in_turns(*calls))
-    clip = inputs.clips(shape := Shape(1, 4, 1)) / "0.wav"
+    clip = inputs.clips(shape := Shape(1, 4, 1, 32_000)) / "0.wav"
     timed(*ZOO, "run", inputs.clips(FEW) / "table.csv", "backbone=mn04", "--out", out := inputs.fresh())
     ours, bare, importing = in_turns(
         lambda: timed(*ZOO, "predict", out / "best", clip, ZOO_CACHE_DIR=inputs.fresh()),
