@@ -116,16 +116,17 @@ def release(commit, folder):
 
 @cache
 def _converted_weights():
-    converted = cache_dir() / "downloads" / f"{(spec := describe('mn04')).weights_key}.safetensors"
-    assert spec.arrays
-    return converted.name, converted.read_bytes()
+    spec = describe("mn04")
+    spec.pretrained_arrays()
+    [path] = (cache_dir() / "downloads" / spec.weights_key).iterdir()
+    return path.relative_to(cache_dir()), path.read_bytes()
 
 
 def cold_cache(folder):
     """A cache with no audit and no features. It has `mn04`'s weights, which torch converts once for each machine."""
     name, content = _converted_weights()
-    (folder / "downloads").mkdir(parents=True)
-    (folder / "downloads" / name).write_bytes(content)
+    (folder / name).parent.mkdir(parents=True)
+    (folder / name).write_bytes(content)
     return folder
 
 

@@ -60,13 +60,13 @@ def _cold(inputs, data, shown):
         partial(zoo_run, inputs, recipe, "backbone=mn04", "cleanup.normalize=false", "train.degraded_views=false"),
         partial(lean, inputs, table),
         lambda: timed(inputs.python, HERE / "peers/bare_features.py", table, ZOO_CACHE_DIR=inputs.cold()),
-        budget_s=200,
+        budget_s=150,
     )
     yield row("mn04", mn04, LEAN, script)
     yield row("mn04", mn04, EARLIER, old_mn04, "network")
     yield row("mn04, plain", plain, EARLIER, old_mn04, "network")
     yield Row.of("Train mn04, cold", "Command", shown, mn04, "Its features alone", bare, same="")
-    auto, old_auto = in_turns(partial(zoo_run, inputs, recipe), partial(earlier_run, inputs, recipe), budget_s=150)
+    auto, old_auto = in_turns(partial(zoo_run, inputs, recipe), partial(earlier_run, inputs, recipe), budget_s=100)
     yield row("auto", auto, LEAN, replace(script, turns=[]))
     yield row("auto", auto, EARLIER, old_auto)
 

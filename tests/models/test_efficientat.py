@@ -104,3 +104,12 @@ def test_a_model_keeps_its_pooling(bands):
     config = json.loads((shutil.copytree(results.best_model, "m") and Path("m/config.json")).read_text())
     assert ("bands" in config["backbone"]) == bool(bands)
     assert load_model("m").backend.predictor.networks[0].bands == bands
+
+
+def test_a_damaged_copy_of_the_weights_is_converted_again(mn04_weights):
+    expected = load_model("mn04-esc50").embed(noisy(), RATE)
+    [copy] = Path("cache").rglob("*.safetensors")
+    whole = copy.read_bytes()
+    copy.write_bytes(whole[:-90_000] + bytes(40_000) + whole[-50_000:])
+    np.testing.assert_array_equal(load_model("mn04-esc50").embed(noisy(), RATE), expected)
+    assert copy.read_bytes() == whole

@@ -186,3 +186,19 @@ def test_frozen_layers_of_wav2vec2_do_not_drop_out():
     below = [backbone.run_block(0, torch.ones(1, 8000).cumsum(1).sin())[-2] for _ in range(2)]
     assert torch.equal(*below)
     assert backbone.net.encoder.layers[-1].training
+
+
+def test_a_combination_whose_id_has_changed_is_trained_again_beside_its_earlier_work(clips, monkeypatch):
+    recipe = {"data": "clips", "backbone": {"name": "concat", "of": ["mfcc", "tiny"]}, "split": {"folds": 2}}
+    with monkeypatch.context() as patch:
+        patch.setattr("zoo.config.combination._identifier", lambda *_: "concat-linear-000000")
+        run(recipe, out="out")
+    assert [one["status"] for one in run(recipe, out="out")] == ["ok"]
+    assert load_model("out/earlier/1/concat-linear-000000/model").labels == ["high", "low", "mid"]
+
+
+def test_without_av_a_file_that_needs_it_costs_only_its_own_row(trained, clips, monkeypatch):
+    monkeypatch.setattr("zoo.audio.decode.find_spec", lambda _: None)
+    Path("junk.wav").write_text("junk")
+    bad, good = load_model(trained.best_model).predict(["junk.wav", clips / "low/0.wav"])
+    assert ("pip install av" in bad.error, good.label) == (True, "low")

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from importlib.util import find_spec
 from itertools import groupby
 from typing import Any, BinaryIO, Self
 
@@ -15,7 +16,7 @@ from zoo.audio import containers, ffmpeg
 from zoo.audio.channels import Mixer
 from zoo.audio.meter import Meter
 from zoo.audio.sources import Frames, Samples, Segment, Source, Wave, peak
-from zoo.errors import AudioError, require
+from zoo.errors import AudioError
 
 MIN_RATE, MAX_RATE = 50, 768_000
 USUAL_BYTES_PER_S = 16_000
@@ -181,7 +182,8 @@ def _frames(segment: Segment, file: BinaryIO, warn: Warn) -> Iterator[Frames]:
         else:
             if layout.spans:
                 return
-    require("av", f"{segment} is damaged, or is not plain WAV, FLAC or Ogg. Reading it", "Run: pip install av")
+    if not find_spec("av"):
+        raise AudioError("it is damaged, or is not plain WAV, FLAC or Ogg. For other formats, run: pip install av")
     length = math.inf if segment.end is None else segment.end - start + 1
     for frames in ffmpeg.frames(file, max(start, done), int(min(BLOCK, 16_000 * length)), warn):
         old = min(max(round((done - frames.at) * frames.rate), 0), len(frames.samples))

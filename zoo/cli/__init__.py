@@ -52,7 +52,7 @@ def _version(asked: bool) -> None:
 def _absent(verb: Callable[..., None]) -> Callable[..., None]:
     @wraps(verb)
     def refuse(**_: object) -> None:
-        raise ZooError("This command needs the full sound-zoo, with torch. sound-zoo-edge runs exported models.")
+        raise ZooError("This command needs the full sound-zoo, with torch. sound-zoo-edge only runs models.")
 
     return refuse
 

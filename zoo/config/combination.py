@@ -62,6 +62,9 @@ def _changed(values: Raw, defaults: Raw) -> Raw:
 
 
 def _options_set(registry: Registry, resolved: Raw) -> Raw:
+    """Of a `concat`'s parts too, so that a new option changes no id."""
+    if resolved["name"] == "concat" and registry is backbones:
+        return {"of": [[part["name"], _options_set(registry, part)] for part in resolved["of"]]}
     return _changed(resolved, registry.defaults(resolved["name"]) | {"name": resolved["name"]})
 
 

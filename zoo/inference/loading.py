@@ -48,8 +48,8 @@ def predictor_at(located: Path | dict[str, Any], trust_remote_code: bool = False
         if isinstance(located, Path):
             return load_predictor(located, trust_remote_code, device)
         return tagger(located, device)
-    except ModuleNotFoundError:
-        require("torch", "This model", "Make an .onnx file of it with `zoo export`, where sound-zoo is installed.")
+    except ModuleNotFoundError as error:
+        require(str(error.name), "This model", "Where sound-zoo is installed, `zoo export` makes an .onnx file of it.")
         raise
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from zoo.config.combination import NESTED_ID
-from zoo.config.recipe import Grid
+from zoo.config.combination import NESTED_ID, combinations
+from zoo.config.recipe import Grid, read_grid
 from zoo.config.recipe_files import read_recipe
 from zoo.data.sources import resolved_data
 from zoo.errors import ZooError
@@ -32,12 +32,26 @@ def _data_of(combination: Path) -> dict[str, Any] | None:
     return None
 
 
+def _claimed(folder: Path) -> dict[str, str]:
+    return read_versioned(folder / CLAIM, CLAIM_VERSION).get("combinations", {}) if (folder / CLAIM).exists() else {}
+
+
+def _renamed(folder: Path, keys: dict[str, str]) -> list[str]:
+    """The ids under which an earlier release has kept some of these very combinations."""
+    found = []
+    for name in _claimed(folder).keys() - keys.keys():
+        with suppress(ZooError):
+            if combinations(read_grid(str(folder / name / "recipe.yaml")))[0].key in keys.values():
+                found.append(name)
+    return sorted(found)
+
+
 def _conflict(folder: Path, keys: dict[str, str], data: dict[str, Any]) -> str | None:
     """What in `folder` this run would overwrite or drop from the results. A grid that has only grown drops nothing."""
-    claimed = read_versioned(folder / CLAIM, CLAIM_VERSION).get("combinations", {}) if (folder / CLAIM).exists() else {}
+    claimed, renamed = _claimed(folder), _renamed(folder, keys)
     for name, key in claimed.items():
         same = keys.get(name) == key or (name in data and _data_of(folder / name) == data[name])
-        if not same and any(file.is_file() for file in (folder / name).rglob("*")):
+        if not same and name not in renamed and any(file.is_file() for file in (folder / name).rglob("*")):
             return f"{name}, from another recipe or another path to the data"
     ours = [*keys, *([] if claimed else ["results.json", "results.csv", "report.html", BEST])]
     return next((name for name in ours if name not in claimed and (folder / name).exists()), None)
@@ -113,5 +127,7 @@ def claim(out: str | os.PathLike[str] | None, grid: Grid, experiments: Sequence[
     with lock:
         if other := _conflict(folder, keys, data):
             raise ZooError(f"{folder} already holds {other}. Choose another folder with --out.")
+        for old in _renamed(folder, keys):
+            say(f"{old} has another id now, and its earlier work is in {set_aside(folder / old)}.")
         write_json(folder / CLAIM, {"format_version": CLAIM_VERSION, "combinations": keys})
         yield folder

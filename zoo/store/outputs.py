@@ -118,7 +118,8 @@ class Outputs:
                 if path.suffix in FOR_PEOPLE and self._records(path)[-1:] == [record]:
                     draft.unlink()
                     return
-                say(f"{path} is not as the zoo left it, and is kept as {_moved_aside(place).name}.")
+                why = "is not as the zoo left it" if self._records(path) else "may have your own changes"
+                say(f"{path} {why}, and is kept as {_moved_aside(place).name}.")
             self._note(place, record)
 
     def _note(self, path: Path, record: Record) -> None:

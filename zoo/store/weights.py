@@ -9,7 +9,7 @@ from safetensors.numpy import save
 from zoo.errors import ZooError
 from zoo.progress import is_silenced
 from zoo.store.atomic import replacing
-from zoo.store.digest import digest, file_digest
+from zoo.store.digest import arrays_digest, digest, file_digest
 from zoo.store.places import cache_dir, provided
 from zoo.store.saved import Weights, read_weights
 
@@ -50,10 +50,12 @@ def weights_digest(source: Path) -> str:
 
 
 def read_pickled(path: Path) -> Weights:
-    """A file of torch's. Only the first reading needs torch, and leaves a copy in the cache."""
-    converted = cache_dir() / "downloads" / f"{weights_digest(path)}.safetensors"
-    with suppress(ZooError):
-        return read_weights(converted)
+    """A file of torch's. Only the first reading needs torch, and leaves a copy in the cache, named by its checksum."""
+    folder = cache_dir() / "downloads" / weights_digest(path)
+    for copy in folder.glob("*.safetensors"):
+        with suppress(ZooError, OSError):
+            if arrays_digest((arrays := read_weights(copy)).values()) == copy.stem:
+                return arrays
     import torch
 
     try:
@@ -61,7 +63,7 @@ def read_pickled(path: Path) -> Weights:
         arrays = {name: tensor.float().contiguous().numpy() for name, tensor in tensors.items()}
     except Exception:  # pickle's, zipfile's and torch's own.
         raise ZooError(f"{path} is not a file of torch's weights.") from None
-    with suppress(OSError), replacing(converted) as draft:
+    with suppress(OSError), replacing(folder / f"{arrays_digest(arrays.values())}.safetensors") as draft:
         draft.write_bytes(save(arrays))
     return arrays
 
