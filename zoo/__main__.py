@@ -1,10 +1,21 @@
 """The `zoo` program. It imports nothing until Ctrl-C is handled."""
 
+import atexit
+import os
 import signal
 import sys
 
 
+def _leave(succeeded: list[bool]) -> None:
+    """After every other exit handler. Taking the libraries apart, object by object, is a tenth of a short command."""
+    if succeeded:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        os._exit(0)
+
+
 def main() -> None:
+    atexit.register(_leave, succeeded := list[bool]())
     interrupted = False
 
     def interrupt(*_: object) -> None:
@@ -17,6 +28,10 @@ def main() -> None:
         from zoo import cli
 
         cli.main()
+    except SystemExit as stop:
+        if not stop.code:
+            succeeded.append(True)
+        raise
     except (Exception, KeyboardInterrupt):
         if not interrupted:  # An import that is interrupted can fail in any way.
             raise
