@@ -103,6 +103,6 @@ def transformers(inputs):
             timed(*ZOO, "run", audio / "table.csv", f"backbone={backbone}", "--out", out := inputs.fresh())
             next(out.glob("*/model")).rename(folder)
         done = timed(inputs.python, HERE / "peers/transformers_pipeline.py", name, audio)
-        for route, model in {"torch": folder, "ONNX int8": inputs.exported(folder, "int8", audio)}.items():
+        for route, model in {"saved": folder, "ONNX int8": inputs.exported(folder, "int8", audio)}.items():
             ours, theirs = _called(inputs, model, "model.predict(paths)", audio), Timed(float(done.output), 0, "")
             yield Row.of(f"Predict, {name}", f"Python, {route}", str(shape), ours, "transformers' pipeline", theirs)
