@@ -1,7 +1,8 @@
-"""Two requests to glibc's allocator. On other systems they do nothing."""
+"""Requests to glibc's allocator. On other systems they do nothing."""
 
 import ctypes
 import platform
+from functools import cache
 
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3
 
@@ -18,6 +19,15 @@ def reuse_freed_memory() -> None:
     """
     for setting, mib in ((M_TRIM_THRESHOLD, 1024), (M_TOP_PAD, 64), (M_MMAP_THRESHOLD, 32)):
         _call("mallopt", setting, mib << 20)
+
+
+@cache
+def reuse_small_blocks() -> None:
+    """As in any program that has once freed a block this large, glibc then keeps smaller ones for the next use.
+
+    Otherwise each clip's spectrogram is faulted in anew, at a third of a small network's time.
+    """
+    bytes(24 << 20)
 
 
 def release_freed_memory() -> None:

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 
+from zoo.arrays import framed
 from zoo.audio.sources import Wave
 from zoo.audio.windows import filled
 
@@ -13,8 +14,8 @@ LOW_RATE = 1000  # At about this rate the bins are 4 Hz apart.
 
 
 @cache
-def _hann(size: int) -> Wave:
-    return np.hanning(size).astype(np.float32)
+def hann(length: int, periodic: bool = True) -> Wave:
+    return np.hanning(length + periodic)[:length].astype(np.float32)
 
 
 def magnitude_spectra(frames: Wave, window: Wave, size: int, bins: int | None = None) -> Wave:
@@ -28,8 +29,8 @@ def magnitude_spectra(frames: Wave, window: Wave, size: int, bins: int | None = 
 def power_spectrogram(wave: Wave, size: int, hop: int) -> Wave:
     """[frames, bins]"""
     whole = wave if len(wave) >= size else filled(wave, size, "zeros")
-    frames = np.lib.stride_tricks.sliding_window_view(whole, size)[::hop]
-    return np.square(magnitude_spectra(frames, _hann(size), size))
+    frames = framed(whole, size, hop)
+    return np.square(magnitude_spectra(frames, hann(size, periodic=False), size))
 
 
 def loudest_spectrum(wave: Wave) -> Wave:

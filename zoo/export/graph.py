@@ -17,7 +17,7 @@ DOMAIN = "subgraph"
 RUN_S = 4  # The windows of about this much audio go through a network at once, which keeps them in a core's cache.
 
 
-def with_short_names(graph: onnx.GraphProto) -> onnx.GraphProto:
+def _with_short_names(graph: onnx.GraphProto) -> onnx.GraphProto:
     """torch's own would be a tenth of a small model's file."""
     if any(attribute.HasField("g") for node in graph.node for attribute in node.attribute):
         return graph
@@ -50,7 +50,7 @@ def _splice(
             nodes.append(node)
             continue
         prefix = f"{next(calls)}/"
-        subgraph = onnx.compose.add_prefix_graph(with_short_names(subgraphs[node.op_type].graph), prefix)
+        subgraph = onnx.compose.add_prefix_graph(_with_short_names(subgraphs[node.op_type].graph), prefix)
         links = [(outer, inner.name) for outer, inner in zip(node.input, subgraph.input, strict=True)]
         if node.op_type == "head":
             for weight in subgraph.initializer:

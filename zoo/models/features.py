@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from zoo.allocator import reuse_small_blocks
 from zoo.arrays import Array
 from zoo.audio.decode import Recording
 from zoo.audio.sources import Source, Wave
@@ -182,6 +183,7 @@ def extract(
     Each thread takes a few clips all the way from decoding to pooling, which keeps every core busy on data in its own
     cache. Where there are too few clips for that, the threads share out their windows.
     """
+    reuse_small_blocks()
     passes = [_Pass(extractor, keep, cut, collector) for extractor in extractors]
     on_threads = partial(across_cores, device=extractors[0].encoder.device, threads=threads)
 

@@ -13,10 +13,6 @@ from zoo.audio.spectrum import magnitude_spectra
 BANDS_AT_ONCE = 16  # So few neighbouring bands cover few bins, and their product skips the rest.
 
 
-def hann(length: int, periodic: bool = True) -> Array:
-    return np.hanning(length + periodic)[:length].astype(np.float32)
-
-
 @dataclass
 class Filterbank:
     """Band energies of whole frames. `bank` is [FFT bins, bands]; `shaping` is any linear filter of a frame."""
@@ -40,25 +36,28 @@ class Filterbank:
         for first in range(0, self.bank.shape[1], BANDS_AT_ONCE):
             block = self.bank[:, first : first + BANDS_AT_ONCE]
             used = np.flatnonzero(block.any(axis=1))
-            bins = slice(used[0], used[-1] + 1) if len(used) else slice(1)
+            bins = slice(int(used[0]), int(used[-1]) + 1) if len(used) else slice(1)
             self._blocks.append((bins, np.ascontiguousarray(block[bins].T)))
 
     def _shaped(self, frames: Any) -> Any:
         return self.shaping(frames) if self.shaping else frames
 
-    def _of_arrays(self, frames: Array) -> Array:
-        spectra = magnitude_spectra(self._shaped(frames), self.window, self._size, max(b.stop for b, _ in self._blocks))
-        energies = spectra if self.magnitude else np.square(spectra, out=spectra)
-        return np.concatenate([block @ energies[..., bins].mT for bins, block in self._blocks], axis=1)
+    def _energies_of_array(self, waves: Array) -> Array:
+        frames = self._shaped(framed(waves, len(self.window), self.hop))
+        spectra = magnitude_spectra(frames, self.window, self._size, max(bins.stop for bins, _ in self._blocks))
+        return (spectra if self.magnitude else np.square(spectra, out=spectra)).mT
+
+    def _energies_of_tensor(self, waves: Any) -> Any:
+        from zoo.models.networks.staged_fft import frames_of, power_spectra
+
+        frames = self._shaped(frames_of(waves, len(self.window), self.hop).mT).mT
+        power = power_spectra(frames * like(self.window, frames)[:, None], self._size)
+        return power.sqrt() if self.magnitude else power
 
     def __call__(self, waves: Any) -> Any:
         """[waves, samples] to [waves, bands, frames], as an array or as a tensor."""
-        if isinstance(waves, np.ndarray):
-            return self._of_arrays(framed(waves, len(self.window), self.hop))
-        from zoo.models.networks.staged_fft import band_energies, frames_of
-
-        frames = self._shaped(frames_of(waves, len(self.window), self.hop).mT).mT
-        return band_energies(frames * like(self.window, frames)[:, None], self.bank, self.magnitude)
+        energies = self._energies_of_array(waves) if isinstance(waves, np.ndarray) else self._energies_of_tensor(waves)
+        return namespace(waves).concatenate([like(block, waves) @ energies[:, bins] for bins, block in self._blocks], 1)
 
 
 def decibels(power: Any, floor: float) -> Any:

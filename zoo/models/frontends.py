@@ -15,8 +15,9 @@ from zoo.audio.cleanup import Cleanup
 from zoo.audio.frames import WINDOW_S
 from zoo.audio.normalize import normalized_stream, normalized_windows
 from zoo.audio.sources import Wave
+from zoo.audio.spectrum import hann
 from zoo.audio.windows import TAIL_S, Fill, count_windows, filled, spans
-from zoo.models.filterbank import Filterbank, decibels, hann, htk_triangles, slaney_triangles
+from zoo.models.filterbank import Filterbank, decibels, htk_triangles, slaney_triangles
 
 __all__ = ["Filterbank", "FrontEnd", "LogMel", "RealLength", "htk_triangles", "slaney_triangles"]
 

@@ -27,7 +27,7 @@ from zoo.store.places import cache_dir
 SCRATCH_BYTES = 2 << 30
 MAX_WORKERS = 16
 # New clips. Threads wait for each other on short ones, though two seldom do, and processes take a while to start.
-PROCESSES_FROM, TWO_PROCESSES_FROM = 500, 5000
+PROCESSES_FROM, TWO_PROCESSES_FROM = 500, 1500
 
 
 class Scratch:

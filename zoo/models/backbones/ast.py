@@ -9,8 +9,9 @@ import numpy as np
 from pydantic import Field
 
 from zoo.arrays import namespace, padded
+from zoo.audio.spectrum import hann
 from zoo.errors import ZooError
-from zoo.models.filterbank import Filterbank, hann, htk_triangles
+from zoo.models.filterbank import Filterbank, htk_triangles
 from zoo.models.frontends import FrontEnd
 from zoo.models.spec import BackboneSpec, Bands, Options
 from zoo.store.saved import read_json

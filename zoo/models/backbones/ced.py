@@ -9,8 +9,9 @@ import numpy as np
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
 from zoo.arrays import padded
+from zoo.audio.spectrum import hann
 from zoo.errors import ZooError
-from zoo.models.filterbank import Filterbank, decibels, hann, htk_mels, triangles, within_range
+from zoo.models.filterbank import Filterbank, decibels, htk_mels, triangles, within_range
 from zoo.models.frontends import FrontEnd
 from zoo.models.spec import BackboneSpec, Bands, Options
 from zoo.registry import validated

@@ -8,9 +8,10 @@ from pydantic import Field
 
 from zoo.arrays import like, padded
 from zoo.audio.handcrafted import BANDS, FFT_SIZE, HOP, RATE, Feature, handcrafted
+from zoo.audio.spectrum import hann
 from zoo.audio.windows import Fill
 from zoo.errors import ZooError
-from zoo.models.filterbank import Filterbank, decibels, hann, slaney_triangles, within_range
+from zoo.models.filterbank import Filterbank, decibels, slaney_triangles, within_range
 from zoo.models.frontends import FrontEnd, RealLength
 from zoo.models.spec import BackboneSpec, Options
 from zoo.store.saved import Weights

@@ -9,9 +9,10 @@ import numpy as np
 from pydantic import Field
 
 from zoo.arrays import namespace, padded
+from zoo.audio.spectrum import hann
 from zoo.errors import ZooError
 from zoo.models.backbones.yamnet_weights import audioset_labels
-from zoo.models.filterbank import Filterbank, hann, htk_triangles
+from zoo.models.filterbank import Filterbank, htk_triangles
 from zoo.models.frontends import FrontEnd
 from zoo.models.spec import BackboneSpec, Bands, TaggingLayers
 from zoo.store.download import Remote, download

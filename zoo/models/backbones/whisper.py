@@ -10,7 +10,8 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from zoo.arrays import padded
-from zoo.models.filterbank import Filterbank, decibels, hann, slaney_triangles, within_range
+from zoo.audio.spectrum import hann
+from zoo.models.filterbank import Filterbank, decibels, slaney_triangles, within_range
 from zoo.models.frontends import FrontEnd, RealLength
 from zoo.models.spec import BackboneSpec, Options
 from zoo.store.saved import Weights, read_json

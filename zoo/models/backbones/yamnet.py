@@ -8,9 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 from zoo.arrays import namespace, padded
+from zoo.audio.spectrum import hann
 from zoo.audio.windows import Fill
 from zoo.models.backbones import yamnet_weights
-from zoo.models.filterbank import Filterbank, hann, htk_triangles
+from zoo.models.filterbank import Filterbank, htk_triangles
 from zoo.models.frontends import FrontEnd
 from zoo.models.spec import BackboneSpec, Bands, Options, TaggingLayers
 from zoo.store.saved import Weights

@@ -7,7 +7,6 @@ import math
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -24,20 +23,12 @@ def _rotations(steps: Tensor, turn: int) -> tuple[Tensor, Tensor]:
     return angles.cos(), angles.sin()
 
 
-def _mixing(bank: NDArray[np.float32], bins: NDArray[np.intp]) -> Tensor:
-    """[bands, bins], from its few values that are not zero. A bin past the middle mirrors an earlier one."""
-    places = np.unique(np.minimum(bins, 2 * (len(bank) - 1) - bins), return_index=True)[1]
-    rows, bands = np.nonzero(bank)
-    values, at = torch.from_numpy(bank[rows, bands]), torch.from_numpy(bands * bins.size + places[rows])
-    return torch.zeros(bank.shape[1] * bins.size).scatter(0, at, values).reshape(-1, bins.size)
-
-
-def band_energies(frames: Tensor, bank: NDArray[np.float32], magnitude: bool) -> Tensor:
-    """[waves, length, frames] to [waves, bands, frames], by one step of Cooley and Tukey's method.
+def power_spectra(frames: Tensor, size: int) -> Tensor:
+    """[waves, length, frames] to [waves, bins, frames], by one step of Cooley and Tukey's method.
 
     Sample `inner * a + b` and bin `j + outer * k` are linked by a transform over a for each j, then one over b.
     """
-    length, size = frames.shape[1], 2 * (len(bank) - 1)
+    length = frames.shape[1]
     inner = max(n for n in range(1, math.isqrt(size) + 1) if length % n == 0 and size % n == 0)
     outer = size // inner
     # The matrices are computed in the graph, which makes its file smaller. A runtime does that once, as it loads.
@@ -47,10 +38,10 @@ def band_energies(frames: Tensor, bank: NDArray[np.float32], magnitude: bool) ->
     cos, sin = _rotations(bins[..., None] * k, size)
     over_a = torch.stack([first_cos, first_sin], dim=1).flatten(0, 1)
     over_b = torch.cat([torch.cat([cos, -sin], dim=2), torch.cat([sin, cos], dim=2)], dim=1)
-    to_bands = _mixing(bank, np.arange(outer // 2 + 1)[:, None] + outer * np.arange(inner))
     count = frames.shape[2]
     halfway = over_a @ frames.reshape(-1, length // inner, inner * count)
     spectrum = over_b @ halfway.reshape(-1, len(j), 2 * inner, count)
     real, imaginary = (spectrum * spectrum).chunk(2, dim=2)
-    power = (real + imaginary).flatten(1, 2)
-    return to_bands @ (power.sqrt() if magnitude else power)
+    computed = np.arange(outer // 2 + 1)[:, None] + outer * np.arange(inner)
+    in_order = np.unique(np.minimum(computed, size - computed), return_index=True)[1]  # Bins past the middle mirror.
+    return (real + imaginary).flatten(1, 2).index_select(1, torch.from_numpy(in_order))
