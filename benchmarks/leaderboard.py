@@ -13,7 +13,7 @@ from pathlib import Path
 from harness import HERE, ZOO, cold_cache, commit, hardware
 
 KEPT = "id backbone head augment unfreeze varied data protocol leak clips multi_label metrics intervals cost verdict"
-KEPT += " ranked_by task"
+KEPT += " covers_seeds ranked_by task"
 
 
 def keep(recipe, folder):

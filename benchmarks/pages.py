@@ -62,6 +62,7 @@ def page(name):
         {path.stem: one for path, one in stored.items() if path.parent.name == "results"},
         ratios=sorted((one for one in stored.values() if "rows" in one), key=lambda one: one["order"]),
         results={one["recipe"]: one for one in stored.values() if "recipe" in one},
+        fine_tuning=[one for path, one in stored.items() if path.parent.name == "fine_tuning"],
         published=YAML(typ="safe").load(HERE / "published.yaml"),
         wording=wording,
         cells=cells,

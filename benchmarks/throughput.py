@@ -9,6 +9,7 @@ Usage: python benchmarks/throughput.py VARIANT
 import statistics
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -18,17 +19,18 @@ from zoo.config.recipe import read_grid
 from zoo.models.device import pick_device
 from zoo.runner.plan import plan
 from zoo.runner.workspace import Workspace
-from zoo.training.gradient import trial_loop
 from zoo.training.loop import has_fast_bf16
+from zoo.training.setup import trial_loop
 
 ROUNDS = 2
 
 
 def zoo_training(recipe, batch, steps, seconds):
-    [experiment] = plan(read_grid(recipe, {"train.unfreeze": "all", "train.batch_size": batch}))
+    [experiment] = plan(read_grid(recipe, {"train.unfreeze": "all", "train.batch_size": batch, "augment": []}))
     rows = np.flatnonzero(np.abs(experiment.corpus.seconds - seconds) < 0.01)[: batch * steps]
     workspace = Workspace().load(experiment, 0, pick_device() != "cpu")
-    loop, examples = trial_loop(workspace.trainer(list(workspace.specs), rows), rows)
+    fold = replace(experiment.folds_to_fit[0], train=rows)
+    loop, examples = trial_loop(workspace.trainer(list(workspace.specs), fold), rows)
     return lambda number: loop.epoch(examples, rows, number), len(rows)
 
 

@@ -4,7 +4,7 @@
 data: urbansound8k
 split: {train: [1, 2, 3, 4, 5, 6], validation: [7, 8], test: [9, 10]}
 backbone: {name: yamnet, fill: zeros}
-head: {name: bilstm, units: 128}
+head: {name: bilstm, units: 128, depths: last}
 cleanup: {normalize: false}
 train:
   optimizer: adam

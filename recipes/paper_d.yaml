@@ -4,7 +4,7 @@
 extends: _keras.yaml
 data: urbansound8k
 backbone: {name: mfcc, coefficients: 40, fill: zeros}
-head: {name: deep_cnn, filters: [16, 32, 64, 128], dropout: 0.2}
+head: {name: deep_cnn, filters: [16, 32, 64, 128], dropout: 0.2, depths: last}
 train: {epochs: 50}
 grid:
   split: [{name: random, test: 0.1}, {name: groups, test: 0.1}]

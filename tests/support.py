@@ -170,11 +170,11 @@ def audio_of(wave):
     return Audio.of(Samples(wave, RATE))
 
 
-def features_of(extractors, waves, keep=("sequence",)):
+def features_of(extractors, waves, keep=("sequence", "segments")):
     return list(extract(extractors, map(audio_of, waves), keep))
 
 
-def new_head(name, shape, examples):
+def new_head(name, shape, examples, **options):
     """For three classes, with random weights. It is standardised on the features of some clips."""
     import torch
 
@@ -182,8 +182,8 @@ def new_head(name, shape, examples):
     from zoo.registry import heads
 
     torch.manual_seed(0)
-    head = heads.create({"name": name}, shape, 3)
-    rows = np.concatenate([clip[head.needs].reshape(-1, len(head.mean)) for clip in examples])
+    head = heads.create({"name": name, **options}, shape, 3)
+    rows = np.concatenate([clip[head.needs].reshape(-1, clip[head.needs].shape[-1]) for clip in examples])
     if isinstance(head, Linear):
         head.mean, head.scale = mean_and_scale([rows])
         head.weight += np.random.default_rng(0).uniform(-1, 1, head.weight.shape) / len(head.mean) ** 0.5

@@ -1,6 +1,6 @@
 """Pooling over a recording's windows, in the same memory however long it is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,26 @@ import numpy as np
 from zoo.arrays import Array, namespace
 
 PIECE_VALUES = 1 << 20
+SEGMENTS = 16
+
+
+def standard_deviation(variance: Any) -> Any:
+    """It adds 1e-8, which ONNX's optimiser would drop as zero if it were written so."""
+    return namespace(variance).sqrt(variance * 1e4 + 1e-4) / 100
+
+
+def count_segments(depths: Sequence[Any]) -> int:
+    """The equal parts into which a window is cut for a sequence head. Each depth is [windows, time, width]."""
+    return 1 if all(steps.shape[1] == 1 for steps in depths) else SEGMENTS
+
+
+def _segment_shares(steps: Any, count: int) -> Any:
+    """[segments, time]: how much of each segment each step fills."""
+    xp, length = namespace(steps), steps.shape[1]
+    segment_starts = xp.arange(count, dtype=steps.dtype, device=steps.device)[:, None] * length
+    step_starts = xp.arange(length, dtype=steps.dtype, device=steps.device) * count
+    overlap = xp.minimum(segment_starts + length, step_starts + count) - xp.maximum(segment_starts, step_starts)
+    return overlap.clip(min=0) / length
 
 
 @dataclass(frozen=True)
@@ -26,18 +46,39 @@ class Pooling:
         rest = width * (rows - 1)
         return cls(width, 0, rest) if by_band else cls(width, rest)
 
+    def by_segment(self, steps: Any, count: int) -> Any:
+        """One depth's statistics, [windows, segments, 1 or 2, width]. Pooling them gives those of the window."""
+        xp, shares = namespace(steps), _segment_shares(steps, count)
+        statistics = [means := shares @ steps]
+        if self.spreads:
+            centre = steps.mean(1)[:, None]
+            variances = shares @ (steps - centre) ** 2 - (means - centre) ** 2
+            statistics.append(standard_deviation(variances.clip(min=0)))
+        elif self.peaks:
+            statistics.append(xp.amax(xp.where(shares[..., None] > 0, steps[:, None], -np.inf), 2))
+        return xp.stack(statistics, 2)
+
+    def segments(self, depths: Sequence[Any]) -> Any:
+        """[windows, segments, pooled]: a pooled vector for each segment of each window."""
+        count = count_segments(depths)
+        statistics = namespace(depths[0]).concatenate([self.by_segment(steps, count) for steps in depths], 3)
+        return statistics.reshape(-1, count, self.means + self.peaks + self.spreads)
+
+    def over(self, rows: Any, average: Callable[[Any], Any], highest: Callable[[Any], Any]) -> Any:
+        """[..., rows, width] as [..., width], given two functions that reduce the rows."""
+        xp, means, rest = namespace(rows), rows[..., : self.means], rows[..., self.means :]
+        mean = average(means)
+        if self.spreads:  # The variance within the rows, and that between them.
+            return xp.concatenate([mean, average(rest**2 + (means - mean[..., None, :]) ** 2) ** 0.5], -1)
+        return xp.concatenate([mean, highest(rest)], -1) if self.peaks else mean
+
     def __call__(self, rows: Any, weights: Any = None) -> Any:
         """The vectors of windows or of stretches, [rows, width], as one. It takes arrays and tensors."""
-        xp = namespace(rows)
 
         def average(x: Any) -> Any:
             return x.mean(0) if weights is None else weights @ x / weights.sum()
 
-        means, rest = rows[:, : self.means], rows[:, self.means :]
-        mean = average(means)
-        if self.spreads:  # The variance within the rows, and that between them.
-            return xp.concatenate([mean, average(rest**2 + (means - mean) ** 2) ** 0.5])
-        return xp.concatenate([mean, xp.amax(rest, 0)]) if self.peaks else mean
+        return self.over(rows, average, lambda x: namespace(x).amax(x, 0))
 
 
 class RunningPool:

@@ -206,6 +206,8 @@ augmentations = Registry(
     {
         "specaugment": Entry("zoo.augment.spectrogram:SpecAugment", "Masks bands of time and of frequency"),
         "random_erase": Entry("zoo.augment.spectrogram:RandomErase", "Masks one rectangle of the spectrogram"),
+        "warp": Entry("zoo.augment.spectrogram:Warp", "Stretches and rotates the spectrogram"),
+        "equaliser": Entry("zoo.augment.spectrogram:Equaliser", "A random gain and smooth frequency response"),
         "time_stretch": Entry("zoo.augment.waveform:TimeStretch", "Changes the speed and keeps the pitch"),
         "pitch_shift": Entry("zoo.augment.waveform:PitchShift", "Changes the pitch and keeps the speed"),
         "time_shift": Entry("zoo.augment.waveform:TimeShift", "Rotates the clip in time"),

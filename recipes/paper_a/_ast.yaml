@@ -16,3 +16,5 @@ train:
   schedule: exponential
   warmup: 0
   label_smoothing: 0
+  validation: 0
+  average: 0

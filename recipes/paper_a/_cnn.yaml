@@ -4,8 +4,17 @@
 data: esc10
 head: {name: linear, depths: last}
 backbone: {three_windows: true}
+augment: []
 cleanup: {normalize: false}
-train: {degraded_views: false, unfreeze: all, epochs: 70, batch_size: 32, lr: 1.0e-4, label_smoothing: 0}
+train:
+  degraded_views: false
+  unfreeze: all
+  epochs: 70
+  batch_size: 32
+  lr: 1.0e-4
+  label_smoothing: 0
+  validation: 0
+  average: 0
 grid:
   backbone.name: [resnet50, densenet201, inception_v3]
   train.optimizer: [adam, adamw, adamax, nadam]

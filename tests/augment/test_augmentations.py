@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 import torch
 from sounds import RATE, noisy, pitch, tone
+from support import small_backbone
 
 from zoo.augment.conditions import conditions_of
 from zoo.augment.pipeline import Pipeline
 from zoo.errors import ZooError
+from zoo.models.spec import describe
 from zoo.registry import augmentations
 
 
@@ -16,7 +18,7 @@ def waveform(wave, **spec):
 def everything(name, seed):
     pipeline, rng = Pipeline([{"name": name, "p": 1}]), np.random.default_rng(seed)
     wave = pipeline.waveform(noisy(), RATE, rng)
-    images = torch.tensor(pipeline.spectrograms(wave.reshape(2, 1, 80, 100), rng))
+    images = torch.tensor(pipeline.spectrograms(wave.reshape(2, 1, 80, 100), rng, decibel=0.01))
     return torch.cat([example["x"] for example in pipeline.batch([{"x": x} for x in images.flatten(0, 2)], rng)])
 
 
@@ -96,3 +98,35 @@ def test_reverberation_starts_with_the_sound_and_falls_by_60_db_in_its_time():
 def test_the_telephone_band(hertz, gain):
     [spec] = [spec for title, spec in conditions_of("bandwidth").items() if "Telephone" in title]
     assert waveform(tone(hertz), **spec)[2000:-2000].std() / tone(hertz).std() == pytest.approx(gain, abs=0.02)
+
+
+def test_a_warp_moves_a_tone_and_a_click_by_no_more_than_its_shares():
+    image = np.zeros((200, 1, 100, 200), "float32")
+    image[:, :, 50], image[..., 100] = 1, 1
+    pipeline = Pipeline([{"name": "warp", "max_freq_share": 0.1, "max_time_share": 0.2, "max_shift_share": 0}])
+    warped = pipeline.spectrograms(image, np.random.default_rng(0))[:, 0]
+    for axis, place, share in ((2, 50, 0.1), (1, 100, 0.2)):
+        moved = warped.mean(axis=axis).argmax(axis=1)
+        assert (moved.min(), moved.max()) == pytest.approx((place / (1 + share), place / (1 - share)), abs=2)
+
+
+@pytest.mark.parametrize("name", ["mn04", "yamnet", "resnet18", "ast", "whisper", "ced_tiny"])
+def test_a_front_end_knows_its_decibel(name):
+    front, noise = describe(small_backbone(name)).front_end(), np.random.default_rng(0).normal(0, 0.1, 32_000)
+    front.set_window(2)
+    wave = np.resize(noise, front.size).astype("float32")
+    wave[front.size // 2 :] /= 2
+    image = front(wave)[0, 0, 30:60]
+    louder, quieter = image[:, 2 : image.shape[1] // 2 - 3], image[:, image.shape[1] // 2 + 3 : -2]
+    assert (louder.mean() - quieter.mean()) / front.decibel == pytest.approx(6, abs=0.7)
+
+
+def test_an_equaliser_keeps_to_its_gain_and_leaves_silence_alone():
+    image = np.zeros((200, 1, 20, 4), "float32")
+    image[..., 0] = -5
+    pipeline = Pipeline([{"name": "equaliser", "max_gain_db": 10, "max_ripple_db": 0}])
+    changed = pipeline.spectrograms(image, np.random.default_rng(0), decibel=0.05)
+    np.testing.assert_allclose(changed[..., 0], -5)
+    assert (changed[..., 1:].min(), changed[..., 1:].max()) == pytest.approx((-0.5, 0.5), abs=0.02)
+    with pytest.raises(ZooError, match="equaliser needs a backbone whose input is a log spectrogram"):
+        pipeline.spectrograms(image, np.random.default_rng(0))

@@ -33,7 +33,9 @@ def test_backgrounds_obey_the_split(clips):
     shutil.copy(clips / "low/0.wav", "noises/of fold 1.wav")
     [one] = plan(read_grid(recipe("clips/t.csv")))
     [found] = one.backgrounds.values()
-    allowed = [{own.clip.path for own in found.for_training(one.examples, fold.train)} for fold in one.folds_to_fit]
+    allowed = [
+        {own.clip.path for own in found.for_training(one.final_examples, fold.train)} for fold in one.folds_to_fit
+    ]
     always = {"free.wav", "train/a.wav"}
     assert allowed == [always | {"fold2/a.wav"}, always | {"of fold 1.wav"}, always | {"fold2/a.wav", "of fold 1.wav"}]
 

@@ -71,7 +71,7 @@ def test_report_compares_runs_wherever_they_were_moved(capsys, trained):
     for name in ("monday", "tuesday"):
         shutil.copytree(trained.folder, name)
     status, out, _ = command(capsys, "report", "monday", "tuesday")
-    assert (status, out.count(" best\n"), out.count(" too few groups to tell\n")) == (0, 1, 3)
+    assert (status, out.count(" best\n"), out.count(" undecided\n")) == (0, 1, 3)
     assert "tuesday/tiny-bilstm" in Path("comparison.html").read_text()
 
 

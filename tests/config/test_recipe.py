@@ -54,7 +54,12 @@ def test_paths_start_at_the_recipe_and_in_overrides_at_the_working_folder():
 def test_a_recipe_extends_another_and_backbones_bring_defaults():
     [one] = resolve("extends: ast_audioset_us8k\nbackbone: {stride: 16}\ntrain: {epochs: 2}")
     assert (one.parts["backbone"]["name"], one.train.epochs, one.train.batch_size) == ("ast", 2, 48)
-    assert resolve(BASE, "train.unfreeze=all")[0].train.lr == 3e-5
+    assert resolve(BASE, "train.unfreeze=all")[0].train.relative_lr == 0.01
+
+
+def test_a_rate_that_is_given_is_the_backbones_too():
+    [one] = resolve(BASE, "train.unfreeze=all", "train.lr=1e-5")
+    assert (one.train.lr, one.train.relative_lr) == (1e-5, None)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])

@@ -13,7 +13,8 @@ from zoo.evaluation.classification import HeldOutClips, decide
 from zoo.evaluation.cost import Meter, settled_ram_mib
 from zoo.evaluation.metrics import per_class, weighted_scores
 from zoo.evaluation.uncertainty import intervals, p_against_first
-from zoo.report.entries import Entry
+from zoo.report import wording
+from zoo.report.entries import Entry, FoldScores, SeedScores
 from zoo.report.ranking import ranked
 
 
@@ -150,13 +151,20 @@ def with_answers(truth, said, group_size=1):
     return replace(base, truth=true, decisions=decided[None], probabilities=decided[None].astype("float32"))
 
 
-def verdicts(*models):
-    held = dict(enumerate(models))
-    runs = [
-        Entry.model_construct(id=i, leak=0, ranked_by=one.ranked_by, metrics=one.score_seeds()[0])
-        for i, one in held.items()
-    ]
-    return [(run.id, run.verdict) for run in ranked(runs, held)]
+def entry(number, held, trained=False, settings=None):
+    seeds = [SeedScores(seed=seed, metrics=own) for seed, own in enumerate(held.score_seeds())]
+    metrics = {name: np.mean([one.metrics[name] for one in seeds]) for name in (held.ranked_by, "auc")}
+    folds = [FoldScores.model_construct(history=[{"epoch": 1}] if trained else [])]
+    own = {"ranked_by": held.ranked_by, "metrics": metrics, "seeds": seeds, "folds": folds, "settings": settings}
+    return Entry.model_construct(id=number, leak=0, **own)
+
+
+def judged(*models, **options):
+    return ranked([entry(number, held, **options) for number, held in enumerate(models)], dict(enumerate(models)))
+
+
+def verdicts(*models, **options):
+    return [(run.id, run.verdict) for run in judged(*models, **options)]
 
 
 def test_unbalanced_data_is_ranked_by_uar_against_its_baseline():
@@ -171,4 +179,27 @@ def test_a_tie_needs_evidence_of_a_small_gap():
     truth = np.arange(600) % 2
     near, far = (np.where(np.arange(600) < wrong, 1 - truth, truth) for wrong in (2, 234))
     assert verdicts(*(with_answers(truth, said) for said in (truth, near)))[1] == (1, "not distinguishable")
-    assert verdicts(*(with_answers(truth, said, 100) for said in (truth, far)))[1] == (1, "too few groups to tell")
+    assert verdicts(*(with_answers(truth, said, 100) for said in (truth, far)))[1] == (1, "undecided")
+
+
+def wrong_on_every(*steps, group_size=1):
+    """A seed for each of the `steps`, which is wrong on every clip whose number that divides."""
+    truth = np.arange(600) // 7 % 2
+    seeds = [with_answers(truth, np.where(np.arange(600) % step, truth, 1 - truth), group_size) for step in steps]
+    own = {name: np.concatenate([getattr(one, name) for one in seeds]) for name in ("decisions", "probabilities")}
+    return replace(seeds[0], seeds=np.arange(len(seeds)), **own)
+
+
+def test_a_wide_gap_on_each_of_four_speakers_is_named():
+    good, poor = (wrong_on_every(step, group_size=150) for step in (50, 3))
+    assert verdicts(good, poor)[1] == (1, "worse on these groups")
+
+
+def test_a_model_is_not_called_worse_for_its_seed():
+    good, poor = wrong_on_every(50), wrong_on_every(5)
+    assert wording.verdict(judged(good, poor)[1]) == "worse"
+    assert wording.verdict(judged(good, poor, trained=True)[1]) == "worse with this seed"
+    assert verdicts(good, poor, trained=True, settings="one recipe")[1] == (1, "undecided")
+    steady, erratic = wrong_on_every(5, 5, 6), wrong_on_every(100, 100, 2)
+    assert wording.verdict(judged(wrong_on_every(50, 60, 40), steady, trained=True)[1]) == "worse"
+    assert verdicts(wrong_on_every(50, 60, 40), erratic, trained=True)[1] == (1, "undecided")

@@ -8,7 +8,9 @@ from support import extractors_of, features_of, network, new_head, small_backbon
 
 from zoo import load_model, run
 from zoo.models.features import joined_shape
+from zoo.models.heads.ensemble import Ensemble
 from zoo.models.predictor import Classifier, configure
+from zoo.pooling import Pooling
 from zoo.registry import backbones, heads
 
 # These differ from a smaller one in their sizes alone.
@@ -21,8 +23,11 @@ def test_every_head_on_every_backbone_scores_a_clip_the_same_in_any_batch(name):
     waves = [noisy(seconds=1), noisy(900, 4), noisy(seconds=0.05), np.zeros(RATE, "float32")]
     together, [alone] = features_of(extractors, waves), features_of(extractors, waves[:1])
     shape = joined_shape(extractors)
+    for clip in together if shape.segments else ():  # So a sequence head can do all that a linear one does.
+        pooled = Pooling(*shape.pooling)(clip["segments"])
+        np.testing.assert_allclose(pooled, clip["pooled"], atol=1e-4 * np.abs(clip["pooled"]).max())
     for head_name in heads.entries:
-        if not shape.width and heads.component(head_name).needs == "sequence":
+        if not shape.width and heads.component(head_name).needs != "pooled":
             continue  # Several backbones together have no one sequence.
         head = new_head(head_name, shape, together)
         classifier = Classifier(extractors, head, configure(extractors, {}, list("abc")))
@@ -37,8 +42,9 @@ def test_padding_never_reaches_a_heads_result(name):
     shape = extractors_of("tiny")[0].shape
     head = heads.create({"name": name}, shape, 3).in_torch().eval()
     head.mean.normal_()
-    clips = [torch.randn(n, shape.width) if head.needs == "sequence" else torch.randn(shape.pooled) for n in (1, 7, 90)]
-    torch.testing.assert_close(head.of_clips(clips), torch.cat([head.of_clips([clip]) for clip in clips]))
+    clips = [torch.randn((shape.pooled,) if head.needs == "pooled" else (n, shape.pooled)) for n in (1, 7, 90)]
+    for whole in (head, Ensemble(head, shape, 3).eval()):
+        torch.testing.assert_close(whole.of_clips(clips), torch.cat([whole.of_clips([clip]) for clip in clips]))
 
 
 @pytest.mark.parametrize("name", [name for name in backbones.entries if name not in LARGER])
@@ -56,6 +62,6 @@ def test_every_backbone_trains_and_reloads_with_its_tested_scores(name, tmp_path
 
 
 def test_a_shared_scale_keeps_the_features_proportions():
-    head = heads.create({"name": "cnn", "scale": "shared"}, extractors_of("mfcc")[0].shape, 3)
+    head = heads.create({"name": "cnn", "scale": "shared", "depths": "last"}, extractors_of("mfcc")[0].shape, 3)
     head.standardise_on([torch.tensor([[-1.0], [1.0]]) * torch.tensor([1.0, 7.0]).repeat(20)])
     torch.testing.assert_close(head.scale, torch.full([40], 5.0), atol=0.03, rtol=0)

@@ -9,7 +9,9 @@ from support import command, extractors_of, features_of, network, read_rows, sce
 
 from zoo import ZooError, load_model, run
 from zoo.audio.frames import WINDOW_FRAMES
+from zoo.config.recipe import read_grid
 from zoo.registry import backbones, frame_heads
+from zoo.runner.plan import plan
 
 QUICK = ["backbone=tiny", "split.test=0.3", "train.epochs=1", "data.infer_groups=false"]
 SINGLE = [name for name in backbones.entries if name not in ("auto", "concat", "mn20", "mn40", "densenet201")]
@@ -98,7 +100,7 @@ def test_ultrasound_is_slowed_down_and_its_times_are_real():
 @pytest.mark.parametrize("name", SINGLE)
 def test_every_backbone_keeps_time(name):
     [extractor] = extractors_of(small_backbone(name), keeps_time=True)
-    [features] = features_of([extractor], [np.random.default_rng(0).normal(0, 0.1, 3 * RATE).astype("float32")])
+    [features] = features_of([extractor], [np.random.default_rng(0).normal(0, 0.1, 3 * RATE).astype("float32")], ())
     shape = extractor.shape
     logits = frame_heads.create({"name": "cnn"}, shape, 3).array_logits([features["pooled"]])
     assert logits.shape == (1, WINDOW_FRAMES, 3, 2)
@@ -125,3 +127,24 @@ def test_the_shipped_recipe_finds_coughs(real_data, mn04_weights):
     real_data("coughs")
     [one] = run("coughs", ["train.epochs=4"])
     assert one["events"] == 232 and one["metrics"]["auc"] > 0.98 and one["metrics"]["event_f1"] > 0.7
+
+
+def test_each_fold_takes_its_resolution_from_its_own_training_events(tmp_path):
+    for number, length in enumerate([0.1, 0.1, 0.5, 0.5]):
+        events = [(start, start + length, "low") for start in range(1 + number % 2, 12, 2)]
+        write(tmp_path / f"field/rec{number}.wav", scene(events, 13, number))
+        rows = [f"rec{number}.wav,{start},{end},{label},{number // 2}\n" for start, end, label in events]
+        with (tmp_path / "field/events.csv").open("a") as table:
+            table.writelines(["path,start,end,label,fold\n"] * (not number) + rows)
+    recipe = {"data": tmp_path / "field/events.csv", "task": "detect", "backbone": "tiny"}
+
+    def factors(*overrides):
+        return [fold.slow_down for fold in plan(read_grid(recipe, overrides))[0].folds_to_fit]
+
+    assert factors() == [1, 2, 1]
+    assert factors("cleanup.slow_down=1") == [1, 1, 1]
+    results = run(recipe, ["split.test=[0]", "split.train=[1]", "train.epochs=1"], out="long")
+    assert load_model(results.best_model).config.frame_s == 0.04
+    results = run(recipe, ["split.test=[1]", "split.train=[0]", "train.epochs=1"], out="short")
+    assert load_model(results.best_model).config.frame_s == 0.02
+    assert any("frames of 20 ms" in warning for warning in results[0]["warnings"])

@@ -15,17 +15,18 @@ from support import IMPORTS, TIMEOUT_S, cached_keys, probabilities, read_rows
 from zoo import run
 from zoo.report.results import read_results
 
-# Each process notes the clips that it scores and the files that it writes. At one learning rate the second fails,
+# Each process notes the clips that it takes through a tuned backbone and
+# the files that it writes. At one learning rate the second fails,
 # just before the gradients are added.
 SCRIPT = """
 import json, os, sys
 import support, torch, zoo
-from zoo.training.trainer import Trainer
+from zoo.training.features import FeatureStore
 
 zoo.backbones.register("tiny")(support.Tiny)
 rank, scored, written = os.environ["RANK"], [], []
-features, cat = Trainer._features, torch.cat
-Trainer._features = lambda self, model, rows, needs: scored.append(rows.tolist()) or features(self, model, rows, needs)
+fill, cat = FeatureStore.fill, torch.cat
+FeatureStore.fill = lambda self, *given: scored.extend(given[1:2] * self.is_tuned) or fill(self, *given)
 doomed = lambda frame: frame.f_code.co_name == "add_gradients" and frame.f_back.f_locals["self"].settings.lr == 0.5
 torch.cat = lambda *given, **more: 1 / (rank == "0" or not doomed(sys._getframe(1))) and cat(*given, **more)
 sys.addaudithook(lambda event, of: event == "os.rename" and ".partial" in str(of[0]) and written.append(str(of[1])))
@@ -77,8 +78,8 @@ def test_two_processes_fine_tune_as_one_does(clips):
         assert len({row["path"] for row in read_rows(folders[1] / "predictions.csv")}) == 6
 
     first, second = (json.loads(Path(f"{rank}.json").read_text()) for rank in "01")
-    held_out = [*first["scored"][0], *second["scored"][0]]
-    assert (len(second["scored"][0]), len(held_out), len(set(held_out))) == (3, 6, 6)
+    ours, theirs = (set(map(tuple, one["scored"][0])) for one in (first, second))
+    assert (len(ours) - len(theirs), ours & theirs) == (0, set())
     assert {Path(name).resolve().relative_to(Path.cwd()).parts[0] for name in second["written"]} == {"cache of two"}
     assert first["ids"] == second["ids"] == ids
     failures = [entry["error"] for entry in two if entry["status"] == "failed"]

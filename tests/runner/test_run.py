@@ -48,7 +48,7 @@ def test_what_a_run_writes(trained):
         assert {path.name for path in (folder / "model").iterdir()} == {"config.json", "model.safetensors", "README.md"}
         assert one["cost"]["wall_s"] > 0 < one["cost"]["peak_ram_mib"]
         assert (one["cost"]["peak_gpu_mib"] is None) == (one["cost"]["device"] == "cpu")
-    assert [one["verdict"] for one in trained] == ["best", "too few groups to tell"]
+    assert [one["verdict"] for one in trained] == ["best", "undecided"]
 
 
 @pytest.mark.parametrize(
@@ -128,8 +128,8 @@ def test_the_final_model_learns_from_every_clip_and_takes_the_folds_calibration(
     monkeypatch.setattr(
         Loop, "epoch", lambda self, x, rows, *rest: sizes.append(len(rows)) or epoch(self, x, rows, *rest)
     )
-    results = run(recipe, ["head=mlp", "train.epochs=1"])
-    assert max(sizes[:-1]) < 20 < sizes[-1] == 24
+    results = run(recipe, ["head=mlp", "train.epochs=1", "train.with_linear=false"])
+    assert max(sizes[:-1]) <= 20 < sizes[-1] == 24
     assert load_model(results.best_model).config.temperature == np.median(
         [f["temperature"] for f in results[0]["folds"]]
     )

@@ -113,7 +113,11 @@ def test_it_fine_tunes_at_the_rate_of_what_it_chose(clips, monkeypatch, given, e
 def test_the_final_model_is_calibrated_by_folds_with_its_own_backbone(clips, monkeypatch):
     names = iter(["tiny", "mfcc", "mfcc", "tiny"])
     monkeypatch.setattr("zoo.runner.pending.choosing", lambda *_: iter([Choice([next(names)], "", [])]))
-    results = run("clips", ["split.folds=3", "head=mlp", "train={epochs: 2, validation: 0.3}"], **auto("mfcc", "tiny"))
+    results = run(
+        "clips",
+        ["split.folds=3", "head=mlp", "train={epochs: 2, validation: 0.3, with_linear: false}"],
+        **auto("mfcc", "tiny"),
+    )
     first = FoldResult.read(next(results.folder.glob("*/jobs/*/0/0.npz")))
     assert load_model(results.best_model).config.temperature == first.summary.calibration["temperature"]
 

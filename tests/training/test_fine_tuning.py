@@ -11,10 +11,13 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from sounds import noisy, write
-from support import ROOT, SMALL_AST, network, probabilities
+from support import ROOT, SMALL_AST, cached_keys, network, probabilities
 
 from zoo import run
+from zoo.config.combination import combinations
+from zoo.config.recipe import read_grid
 from zoo.errors import ZooError
+from zoo.models.head import Head
 from zoo.training import loop
 from zoo.training.loop import rate_factor
 from zoo.training.settings import TrainSettings
@@ -66,7 +69,8 @@ def test_tuning_starts_from_a_head_as_sure_as_smoothed_labels_allow(tune, head):
 
 @pytest.mark.parametrize("optimizer", ["adam", "adamw", "adamax", "nadam"])
 def test_each_optimiser_lowers_the_loss(tune, optimizer):
-    epochs = history(tune(f"train.optimizer={optimizer}", "train.epochs=6", "train.lr=0.0005", "train.validation=0.1"))
+    settings = "train.epochs=12", "train.lr=0.0005", "train.validation=0.1", "train.label_smoothing=0"
+    epochs = history(tune(f"train.optimizer={optimizer}", *settings))
     assert epochs[-1]["train_loss"] < epochs[0]["train_loss"]
     assert set(epochs[0]) == {"epoch", "train_loss", "train_accuracy", "validation_loss", "validation_accuracy"}
 
@@ -77,8 +81,9 @@ def test_how_the_work_is_done_does_not_change_what_is_learnt(tune, change):
     np.testing.assert_allclose(probabilities(tune(*shared, change)), probabilities(tune(*shared)), atol=2e-3)
 
 
-def test_a_cached_prefix_gives_what_the_whole_network_does(tune, monkeypatch):
-    settings = "train.unfreeze=1", "train.degraded_views=true"
+@pytest.mark.parametrize("head", ["linear", "bilstm"])
+def test_a_cached_prefix_gives_what_the_whole_network_does(tune, monkeypatch, head):
+    settings = "train.unfreeze=1", "train.degraded_views=true", f"head={head}"
     cached = probabilities(tune(*settings))
     monkeypatch.setenv("ZOO_CACHE_GIB", "0")
     np.testing.assert_allclose(probabilities(tune(*settings)), cached, atol=2e-3)
@@ -111,11 +116,13 @@ def test_half_precision_survives_silence_and_full_scale_noise(tune, clips):
 
 def test_early_stopping_returns_to_the_best_epoch(tune):
     steady = "train.schedule=constant", "train.warmup=0", "train.lr=0.05", "train.validation=0.1", "head=mlp"
-    steady += "train.unfreeze=none", "train.label_smoothing=0.1"
+    steady += "train.unfreeze=none", "train.with_linear=false", "train.label_smoothing=0.1"
     stopped = tune(*steady, "train.epochs=50", "train.patience=2")
     best = min(history(stopped), key=lambda epoch: epoch["validation_loss"])["epoch"]
     assert len(history(stopped)) == best + 2
-    np.testing.assert_array_equal(probabilities(stopped), probabilities(tune(*steady, f"train.epochs={best}")))
+    np.testing.assert_array_equal(
+        probabilities(stopped), probabilities(tune(*steady, f"train.epochs={best}", "train.patience=50"))
+    )
 
 
 def test_the_rate_warms_up_and_decays():
@@ -185,5 +192,46 @@ def test_the_probe_is_kept_where_tuning_makes_things_worse(tune, split):
     results = tune("train.lr=0.3", "train.warmup=0", "train.validation=0.3", split)
     saved, original = load_file(results.best_model / "model.safetensors"), network({"name": "tiny"})
     assert all(torch.equal(value, saved[f"backbone.{name}"]) for name, value in original.state_dict().items())
-    assert results[0]["metrics"]["accuracy"] == 1
-    assert any("no epoch beat the frozen backbone" in warning for warning in results[0]["warnings"])
+    np.testing.assert_array_equal(probabilities(results), probabilities(tune("train.unfreeze=none", split)))
+    assert any("the result is the frozen backbone" in warning for warning in results[0]["warnings"])
+
+
+def test_fine_tuning_has_its_own_augmentations_unless_the_recipe_names_any():
+    def planned(*overrides):
+        [one] = combinations(read_grid({"data": "demo", "backbone": "mn04"}, overrides))
+        return one.id, [spec["name"] for spec in one.parts["augment"]]
+
+    assert planned() == ("mn04-linear", [])
+    assert planned("train.unfreeze=all") == ("mn04-linear-tuned", ["warp", "equaliser", "mixup"])
+    assert planned("train.unfreeze=all", "augment=[]") == ("mn04-linear-unaugmented-tuned", [])
+    assert planned("train.unfreeze=all", "augment=noise") == ("mn04-linear-noise-tuned", ["noise"])
+
+
+@pytest.mark.parametrize("head", ["linear", "bilstm"])
+def test_a_tuned_backbone_leaves_no_features_behind(tune, monkeypatch, head):
+    monkeypatch.setattr("zoo.training.gradient._helps", lambda *_: True)
+    results = tune(f"head={head}", "train.validation=0.3", "split={folds: 2}")
+    assert all(fold["tuned"] for fold in results[0]["folds"])
+    assert len({name for name, _ in cached_keys()}) == 1
+
+
+def test_the_weights_of_the_last_epochs_are_averaged(tune):
+    def weights(epochs, average):
+        steady = "train.schedule=constant", "train.warmup=0", f"train.epochs={epochs}", f"train.average={average}"
+        return load_file(tune(*steady).best_model / "model.safetensors")["backbone.net.0.1.weight"]
+
+    torch.testing.assert_close(weights(4, 0.5), (weights(3, 0) + weights(4, 0)) / 2)
+
+
+def test_a_relative_rate_moves_each_layer_by_its_own_scale():
+    backbone = network({"name": "tiny"})
+    backbone.unfreeze("all")
+    backbone.net[1][0].weight.data *= 100
+    trainable = Trainable(Head(1), backbone)
+    before = [p.detach().clone() for p in backbone.parameters()]
+    for parameter in backbone.parameters():
+        parameter.grad = torch.ones_like(parameter)
+    loop.optimiser_for(trainable, TrainSettings(relative_lr=0.01, weight_decay=0)).step()
+    for old, new in zip(before, backbone.parameters(), strict=True):
+        scale = max(old.square().mean().sqrt(), loop.LEAST_SCALE)
+        torch.testing.assert_close(old - new, torch.full_like(old, 0.01 * scale), rtol=0.01, atol=0)

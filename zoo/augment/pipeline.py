@@ -26,6 +26,7 @@ class Augmentation:
 
     p: Share = 0.5
     moves_sounds: ClassVar[bool] = False  # In time, so that a detector's labels would no longer fit.
+    in_decibels: ClassVar[bool] = False  # Whether `spectrogram` gets the network's input rescaled to decibels.
 
     def waveform(self, wave: Wave, rate: int, rng: Generator) -> Wave:
         return wave
@@ -78,10 +79,14 @@ class Pipeline:
             wave = step.waveform(wave, rate, rng) if rng.random() < step.p else wave
         return wave
 
-    def spectrograms(self, images: Array, rng: Generator) -> Array:
+    def spectrograms(self, images: Array, rng: Generator, decibel: float | None = None) -> Array:
+        """`decibel` is what one adds to the values of `images`, if they are logarithms of energies."""
         for step in self._of("spectrogram"):
+            if not (unit := decibel if step.in_decibels else 1):
+                name = self.specs[self.steps.index(step)]["name"]
+                raise ZooError(f"augment: {name} needs a backbone whose input is a log spectrogram. Try filter.")
             if rng.random() < step.p:
-                images = np.stack([step.spectrogram(image, rng).numpy() for image in _tensor(images)])
+                images = unit * np.stack([step.spectrogram(image, rng).numpy() for image in _tensor(images / unit)])
         return images
 
     def blended(self, x: Array, targets: Array, rng: Generator) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from zoo.audio.cleanup import Cleanup
@@ -35,6 +35,7 @@ class Combination:
     deployment: str
     track: list[str] = field(default_factory=list)
     varied: Raw = field(default_factory=dict)  # The grid's values that its names do not show.
+    augments_for_tuning: bool = False  # Whether its augmentations are the defaults that come with fine-tuning.
 
     @property
     def resolved(self) -> Raw:
@@ -56,6 +57,11 @@ class Combination:
         learning = self.train.model_dump(exclude=set(MECHANICAL))
         return digest(self.resolved | {"train": learning, "metrics": None, "deployment": None})
 
+    @property
+    def method_key(self) -> str:
+        """Equal for two that differ only in their data and seeds."""
+        return replace(self, data={}, seeds=[0]).key
+
 
 def _changed(values: Raw, defaults: Raw) -> Raw:
     return {key: value for key, value in values.items() if key not in defaults or value != defaults[key]}
@@ -70,7 +76,7 @@ def _options_set(registry: Registry, resolved: Raw) -> Raw:
 
 def _training_defaults(recipe: Recipe, task: LearningTask, network: Any, head: Any) -> Raw:
     own = dict(head.frozen_training) if recipe.train.frozen else {**FINE_TUNING, **network.fine_tuning}
-    return own | dict(task.training)
+    return own | dict(task.training) | ({"choose_resolution": False} if recipe.cleanup.slow_down != 1 else {})
 
 
 def _normalizes(recipe: Recipe) -> bool:
@@ -101,18 +107,25 @@ def _with_defaults(recipe: Recipe, task: LearningTask) -> Recipe:
     return recipe
 
 
-def _identifier(one: Combination, defaults: TrainSettings, cleanup: Cleanup, name_the_data: bool) -> str:
+def _identifier(
+    one: Combination, defaults: TrainSettings, cleanup: Cleanup, name_the_data: bool, has_default_augment: bool
+) -> str:
     """The components' names, and a hash of every other setting that is not at its default."""
     backbone, head, augment = (one.parts[key] for key in ("backbone", "head", "augment"))
-    words = [backbone["name"], head["name"], *(spec["name"] for spec in augment)]
+    words = [backbone["name"], head["name"]]
+    if not one.augments_for_tuning:
+        words += [spec["name"] for spec in augment] or ["unaugmented"] * has_default_augment
     words += [] if one.train.frozen else ["tuned" if one.train.unfreeze == "all" else f"top{one.train.unfreeze}"]
     words += [one.data["name"]] * name_the_data + [f"seed{one.seeds[0]}"] * (len(one.seeds) == 1 and one.seeds != [0])
     readable = re.sub(r"[^a-z0-9_.+-]", "_", "-".join(words))[:100]
+    train = _changed(one.train.model_dump(exclude={"unfreeze", *MECHANICAL}), defaults.model_dump())
+    if "lr" in train and not one.train.relative_lr:  # The one follows from the other.
+        train.pop("relative_lr", None)
     unnamed = [
         _options_set(backbones, backbone),
         _options_set(TASKS[one.task].heads, head),
         *(_options_set(augmentations, spec) for spec in augment),
-        _changed(one.train.model_dump(exclude={"unfreeze", *MECHANICAL}), defaults.model_dump()),
+        train,
         one.split.model_dump(exclude_defaults=True),
         name_the_data and _options_set(datasets, one.data),
         len(one.seeds) > 1 and one.seeds,
@@ -126,13 +139,20 @@ def _combination(recipe: Recipe, task_name: str, name_the_data: bool) -> Combina
     task = TASKS[task_name]
     task.check(recipe := _with_defaults(recipe, task))
     backbone, head = backbones.resolve(recipe.backbone), task.heads.resolve(recipe.head)
-    augment = [augmentations.resolve(spec) for spec in recipe.augment]
+    network, top = backbones.component(backbone["name"]), task.heads.component(head["name"])
+    backbone = network.checked(backbone, top.needs_with(head), recipe.train.frozen, recipe.train.device)
+    for_tuning = []
+    if not (recipe.train.frozen or "augment" in task.defaults):
+        for_tuning = list(map(augmentations.resolve, network.augment_for_tuning(backbone)))
+    augment = list(map(augmentations.resolve, recipe.augment)) if "augment" in recipe.model_fields_set else for_tuning
     for spec in augment:
         augmentations.create(spec)  # Its options may contradict each other.
-    network, top = backbones.component(backbone["name"]), task.heads.component(head["name"])
-    backbone = network.checked(backbone, top.needs, recipe.train.frozen, recipe.train.device)
     defaults = _training_defaults(recipe, task, network, top)
     given = recipe.train.model_dump(exclude_unset=True, exclude=set() if recipe.train.lr else {"lr"})
+    if "slow_down" in recipe.cleanup.model_fields_set or saved_weights(backbone):
+        given.setdefault("choose_resolution", False)
+    if "lr" in given:  # It is then the backbone's too.
+        given.setdefault("relative_lr", None)
     train = TrainSettings(**defaults | given)
     train.unfreeze = "none" if train.frozen else train.unfreeze
     if train.patience and not train.validation:
@@ -144,7 +164,10 @@ def _combination(recipe: Recipe, task_name: str, name_the_data: bool) -> Combina
         "", task_name, named(recipe.data, "data"), recipe.split, parts, train, seeds, metrics, recipe.deployment
     )
     one.track = recipe.track
-    one.id = _identifier(one, TrainSettings(**defaults), Cleanup(normalize=_normalizes(recipe)), name_the_data)
+    one.augments_for_tuning = bool(for_tuning) and augment == for_tuning
+    one.id = _identifier(
+        one, TrainSettings(**defaults), Cleanup(normalize=_normalizes(recipe)), name_the_data, bool(for_tuning)
+    )
     return one
 
 
@@ -156,7 +179,8 @@ def _only_names(key: str, value: Any) -> bool:
 def _check_nested(candidates: Sequence[Combination]) -> None:
     if len({digest(one.data, one.split.model_dump(), one.seeds, one.task) for one in candidates}) > 1:
         raise ZooError("select: nested compares on the same clips, so the grid cannot vary data, task, split or seed.")
-    if len({one.parts["cleanup"]["slow_down"] for one in candidates if one.task == "detect"}) > 1:
+    detectors = [one for one in candidates if one.task == "detect"]
+    if len({(one.parts["cleanup"]["slow_down"], one.train.choose_resolution) for one in detectors}) > 1:
         raise ZooError("select: nested compares detectors on the same windows, so it cannot vary cleanup.slow_down.")
     if any(not one.train.validation for one in candidates):
         raise ZooError("select: nested chooses on validation clips, so train.validation cannot be 0.")

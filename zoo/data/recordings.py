@@ -8,7 +8,6 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo.audio.cleanup import Cleanup
 from zoo.audio.frames import FRAME_S, WINDOW_FRAMES, window_starts
 from zoo.audio.sources import Source
 from zoo.data.audit.corpus import Corpus
@@ -20,6 +19,7 @@ from zoo.errors import Finding, ZooError
 from zoo.store.digest import digest
 
 LEAST_BLOCK_S, CLEARANCE_S = 4.0, 0.3
+SLOW_DOWNS, LEAST_EVENT_FRAMES = (1.0, 2.0, 4.0), 4
 ONE_SOURCE = Finding(
     "All the events are in one recording or group, so it is split into blocks of time. The scores hold for more audio "
     "from that source, and may be too high for any other."
@@ -116,9 +116,16 @@ class Windows(Corpus):
         super().check_unchanged(row, self.dataset.segment(self.dataset.clips[row]))  # The spool reads after the scan.
 
 
-def in_windows(corpus: Corpus, cleanup: Cleanup) -> Windows:
+def slow_down_for(recordings: Sequence[Clip]) -> float:
+    """The least factor under which their median event lasts LEAST_EVENT_FRAMES. Each doubling doubles the work."""
+    lengths = [event.end - event.start for clip in recordings for event in clip.events]
+    frames = np.median(lengths) / FRAME_S if lengths else np.inf
+    return next((factor for factor in SLOW_DOWNS if frames * factor >= LEAST_EVENT_FRAMES), SLOW_DOWNS[-1])
+
+
+def in_windows(corpus: Corpus, slow_down: float) -> Windows:
     """Each has its recording's events that reach into it, with their whole times."""
-    frame_s, owners, firsts, clips = FRAME_S / cleanup.slow_down, list[int](), list[int](), list[Clip]()
+    frame_s, owners, firsts, clips = FRAME_S / slow_down, list[int](), list[int](), list[Clip]()
     masks = {}
     for row, (clip, seconds) in enumerate(zip(corpus.dataset.clips, corpus.seconds, strict=True)):
         frames = max(1, int(seconds / frame_s + 1e-6))

@@ -22,6 +22,11 @@ def wilson(share: Any, count: Any) -> tuple[Any, Any]:
     return low, high
 
 
+def standard_error(values: Floats, groups: Any) -> float:
+    """Of their mean, where values of one group are not independent."""
+    return float(np.linalg.norm(np.bincount(groups, values - values.mean())) / len(values))
+
+
 def intervals(held: HeldOut) -> dict[str, list[float]]:
     """95% percentile intervals of the mean over seeds. One group alone gives none."""
     _, member = np.unique(held.groups, return_inverse=True)
@@ -71,3 +76,20 @@ def largest_gap(best: HeldOut, other: HeldOut) -> float:
     # One more disagreement is allowed for, so that a few clips on which both agree prove nothing.
     variance = np.square(gaps - gaps.sum() * shares).sum() * (freedom + 1) / freedom + weights.max() ** 2
     return float(gaps.sum() + stdtrit(freedom, 0.95) * np.sqrt(variance))
+
+
+def leads_in_every_group(best: HeldOut, other: HeldOut) -> bool:
+    _, member = np.unique(best.groups, return_inverse=True)
+    return bool((np.bincount(member, best.credit() - other.credit()) > 0).all())
+
+
+def exceeds_seed_noise(best: Sequence[float], other: Sequence[float]) -> bool:
+    """Whether one's scores over its seeds are higher, by Welch's one-sided test. A single score counts as exact."""
+    from scipy.special import stdtrit
+
+    repeated = [own for own in (best, other) if len(own) > 1]
+    variances = np.array([np.var(own, ddof=1) / len(own) for own in repeated])
+    if not variances.any():
+        return True
+    freedom = variances.sum() ** 2 / (variances**2 / [len(own) - 1 for own in repeated]).sum()
+    return bool(np.mean(best) - np.mean(other) > stdtrit(freedom, 0.95) * np.sqrt(variances.sum()))

@@ -79,7 +79,7 @@ def join(subgraphs: Subgraphs, exported: Exported, template: str) -> onnx.ModelP
         classes=len(exported.config.labels),
         pooled=shape.pooled,
         embedding=shape.embedding,
-        width=1 if exported.needs == "pooled" else shape.width,
+        width=shape.step_width(exported.needs),
     )
     model, shared = onnx.parser.parse_model(text), dict[str, onnx.TensorProto]()
     # ONNX Runtime warns of each constant that nothing uses.

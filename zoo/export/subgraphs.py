@@ -24,6 +24,7 @@ from zoo.models.features import FeatureExtractor
 from zoo.models.frontends import FrontEnd
 from zoo.models.head import Head
 from zoo.models.heads.bilstm import BiLstm
+from zoo.models.heads.ensemble import Ensemble
 from zoo.models.heads.frames import FrameBiLstm
 from zoo.models.heads.lstm import Lstm
 from zoo.models.predictor import Classifier, Detector, Predictor
@@ -145,9 +146,10 @@ class OnnxLstm(nn.Module):
 
 def exportable(head: Head) -> Head:
     head = copy.deepcopy(head)
-    for name, layer in list(head.named_modules()) if isinstance(head, BiLstm | Lstm | FrameBiLstm) else ():
+    network = head.network if isinstance(head, Ensemble) else head
+    for name, layer in list(network.named_modules()) if isinstance(network, BiLstm | Lstm | FrameBiLstm) else ():
         if isinstance(layer, nn.LSTM):
-            head.set_submodule(name, OnnxLstm(layer))
+            network.set_submodule(name, OnnxLstm(layer))
     return head
 
 
@@ -168,7 +170,7 @@ def trace_classifier_head(classifier: Classifier, familiarity: Familiarity) -> o
         probabilities = classifier.activate(head(pooled if head.needs == "pooled" else sequence, lengths))
         return probabilities, familiarity(pooled), columns(pooled, shape.last)
 
-    inputs = [torch.zeros(3, shape.pooled), torch.zeros(3, 101, 1 if head.needs == "pooled" else shape.width)]
+    inputs = [torch.zeros(3, shape.pooled), torch.zeros(3, 101, shape.step_width(head.needs))]
     return traced(decide, inputs, [[0], [0, 1]], head)
 
 

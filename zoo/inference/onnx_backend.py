@@ -47,6 +47,8 @@ class _ExportedBackbone(Encoder):
         if self._part.handcrafted:
             sequence = handcrafted(np.array(x[0]), **self._part.handcrafted).T
             pooled = sequence.mean(axis=0)[None]
+            if self._backend.exported.needs == "segments":
+                [sequence] = self._part.pooling.segments([sequence[None]])
         else:
             widths, inputs = [part.width for part in parts], {"part": np.array(self._index)}
             if any(part.handcrafted for part in parts):

@@ -11,8 +11,9 @@ from torch.utils.checkpoint import checkpoint
 from zoo.audio.frames import WINDOW_FRAMES
 from zoo.models.encoder import DEPTHS
 from zoo.models.frontends import FrontEnd
+from zoo.models.head import Head
 from zoo.models.spec import BackboneKind
-from zoo.pooling import Pooling
+from zoo.pooling import Pooling, standard_deviation
 from zoo.store.saved import Weights
 
 Unfreeze = Literal["none", "all"] | int
@@ -108,16 +109,19 @@ class Backbone(nn.Module, BackboneKind):
             return steps.flatten(1)[:, None]
         mean = steps.mean(1)
         if self.bands:
-            variance = (steps - mean[:, None]).square().mean(1)
-            # It adds 1e-8, which ONNX's optimiser would drop as zero if it were written so.
-            return torch.stack([mean, (variance * 1e4 + 1e-4).sqrt() / 100], 1)
+            return torch.stack([mean, standard_deviation((steps - mean[:, None]).square().mean(1))], 1)
         return torch.stack([mean, steps.amax(1)] if self.pools_peaks else [mean], 1)
 
     def forward(
-        self, x: Any, start: int = 0, stop: int | None = None, sequence: bool = True
+        self, x: Any, start: int = 0, stop: int | None = None, sequence: bool = True, segments: int = 0
     ) -> tuple[Any, list[Tensor]]:
-        """Runs blocks `start` to `stop`. Also gives each tap's statistics over time: [windows, 1 or 2, width]."""
+        """Runs blocks `start` to `stop`. Also gives each tap's statistics over time: [windows, 1 or 2, width].
+
+        With `segments` they are of that many parts of each window: [windows, segments, 1 or 2, width].
+        """
         x, depths = self._steps_at_taps(x, start, stop, sequence)
+        if segments:
+            return x, [self.pooling(self._over_time(steps)).by_segment(steps, segments) for steps in depths]
         return x, list(map(self._over_time, depths))
 
     def _steps_at_taps(self, x: Any, start: int, stop: int | None, sequence: bool) -> tuple[Any, list[Tensor]]:
@@ -140,6 +144,7 @@ class Backbone(nn.Module, BackboneKind):
         statistics = torch.cat(each, dim=2)
         made = {
             "sequence": lambda: self.sequence(output),
+            "segments": lambda: self.pooling(statistics).segments(early + late),
             "windows": lambda: each[-1][:, :1].clone(),
             "hidden": lambda: hidden,
             "summary": lambda: statistics[..., : sum(depth.shape[2] for depth in each[: len(early)])],
@@ -153,11 +158,21 @@ class Backbone(nn.Module, BackboneKind):
     def pool(self, statistics: Tensor) -> Tensor:
         return self.pooling(statistics)(statistics.flatten(1))
 
-    def clip_features(self, output: Any, depths: list[Tensor], counts: list[int], needs: str) -> list[Tensor]:
-        """What a head `needs` of each clip, with gradients, from `forward` over clips of `counts` windows."""
-        if needs == "pooled":
-            return [self.pool(clip) for clip in torch.cat(depths, dim=2).split(counts)]
-        steps = self.sequence(output).float() if needs == "sequence" else depths[-1][:, :1]
+    def clip_features(
+        self, x: Tensor, counts: list[int], head: Head, start: int = 0, earlier: Tensor | None = None
+    ) -> list[Tensor]:
+        """What the `head` needs of each clip, with gradients, from clips of `counts` windows.
+
+        From a later block than the first, `earlier` has what `forward` gives of the taps before it, end to end.
+        """
+        output, depths = self(x, start, sequence=head.needs == "sequence", segments=head.segments)
+        statistics = torch.cat(depths if earlier is None else [earlier, *depths], dim=-1)
+        if head.needs == "pooled":
+            return [self.pool(clip) for clip in statistics.split(counts)]
+        if head.needs == "segments":
+            steps = statistics.flatten(2)
+        else:
+            steps = self.sequence(output).float() if head.needs == "sequence" else depths[-1][:, :1]
         return [clip.flatten(0, 1) for clip in steps.split(counts)]
 
     def unfreeze(self, top: Unfreeze) -> int:

@@ -25,9 +25,9 @@ Features = dict[str, Array]
 class Encoder:
     """For each window it gives "statistics" over time, [1 or 2, width], and those of these that are asked for:
 
-    "sequence", the last layer as [time, width], and each of the `DEPTHS` that it has likewise; "windows", the last
-    layer's mean as a sequence of one step; and for fine-tuning from block `cut` on, "hidden", the input of that block,
-    with "summary", the statistics of the depths before it.
+    "sequence", the last layer as [time, width], and each of the `DEPTHS` that it has likewise; "segments", the pooled
+    vector of each part of the window; "windows", the last layer's mean as a sequence of one step; and for fine-tuning
+    from block `cut` on, "hidden", the input of that block, with "summary", the statistics of the depths before it.
     """
 
     spec: BackboneSpec
@@ -109,7 +109,12 @@ class OnnxEncoder(Encoder):
 
     def __call__(self, x: Array, keep: Collection[str] = (), cut: int = 0) -> Features:
         names = ["statistics", *self._outputs.intersection(keep)]
-        return dict(zip(names, self._session.run(names, {"x": np.ascontiguousarray(x)}), strict=True))
+        depths = [name for name in DEPTHS if name in self._outputs] if "segments" in keep else []
+        outputs = self._session.run(names + depths, {"x": np.ascontiguousarray(x)})
+        features = dict(zip(names, outputs, strict=False))
+        if depths:
+            features["segments"] = self.pooling(features["statistics"]).segments(outputs[len(names) :])
+        return features
 
     def stored_weights(self) -> Weights:
         return self._weights

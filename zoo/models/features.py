@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property, partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -19,17 +19,17 @@ from zoo.models.device import across_cores
 from zoo.models.encoder import DEPTHS, Encoder, Features
 from zoo.models.frontends import FrontEnd
 from zoo.parallel import chunks
-from zoo.pooling import RunningPool
+from zoo.pooling import RunningPool, count_segments
 from zoo.store.saved import Shape
 
-SEQUENCES = {"sequence", "windows", *DEPTHS}  # The steps of a clip's windows follow each other.
+SEQUENCES = {"sequence", "segments", "windows", *DEPTHS}  # The steps of a clip's windows follow each other.
 
 
 class Audio(NamedTuple):
-    """`waves` reads a clip at a front end's input rate. `augment` gets a stretch's spectrograms, and its number."""
+    """`waves` reads a clip at a front end's input rate. `augment` gets a stretch's spectrograms and number."""
 
     waves: Callable[[FrontEnd], Iterable[Wave]]
-    augment: Callable[[Array, int], Array] = lambda spectrograms, _: spectrograms
+    augment: Callable[[Array, int, FrontEnd], Array] = lambda spectrograms, *_: spectrograms
 
     @classmethod
     def of(cls, audio: Source | Recording) -> "Audio":
@@ -49,7 +49,8 @@ class FeatureExtractor:
 
     def spectrograms(self, audio: Audio) -> Iterator[Array]:
         """The network's input, a stretch at a time."""
-        return (audio.augment(self.front(wave), number) for number, wave in enumerate(self.stretches(audio)))
+        for number, wave in enumerate(self.stretches(audio)):
+            yield audio.augment(self.front(wave), number, self.front)
 
     @cached_property
     def shape(self) -> Shape:
@@ -61,7 +62,10 @@ class FeatureExtractor:
         (_, rows, total), (_, steps, width) = found["statistics"].shape, found["sequence"].shape
         last = depths[-1][0] * depths[-1][1] if front.keeps_time else depths[-1][1]
         sizes = {"pooled": rows * total, "last": [[total - last, total]], "steps": steps, "width": width}
-        return Shape(**sizes, depths=depths if front.keeps_time else None)
+        if front.keeps_time:
+            return Shape(**sizes, depths=depths)
+        segments = count_segments([found[name] for name in DEPTHS if name in found])
+        return Shape(**sizes, segments=segments, pooling=list(astuple(self.encoder.pooling(found["statistics"]))))
 
     def response(self) -> list[float]:
         """A few of its features for a fixed sound. Copies of one network agree on these, whatever their bytes."""
@@ -145,7 +149,8 @@ class _Pass:
             yield batch
 
     def _encoded(self, batch: list[_Stretch]) -> list[tuple[_Stretch, Features]]:
-        inputs = [one.clip.audio.augment(self.extractor.front(one.wave), one.number) for one in batch]
+        front = self.extractor.front
+        inputs = [one.clip.audio.augment(front(one.wave), one.number, front) for one in batch]
         found = self.extractor.encoder(np.concatenate(inputs) if len(batch) > 1 else inputs[0], self.keep, self.cut)
         ends = np.cumsum([len(x) for x in inputs]).tolist()
         return [

@@ -10,6 +10,7 @@ import numpy as np
 from zoo.arrays import Array, framed, like, namespace
 from zoo.audio.spectrum import magnitude_spectra
 
+NEPERS_PER_DB = math.log(10) / 20  # What a decibel adds to the natural logarithm of a magnitude.
 BANDS_AT_ONCE = 16  # So few neighbouring bands cover few bins, and their product skips the rest.
 
 

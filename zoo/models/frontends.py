@@ -33,6 +33,7 @@ class FrontEnd:
     cleanup = Cleanup()
     keeps_time = False  # For a detector: windows have one length, each has its own gain, and none is pooled over time.
     cutoff_hz: float | None = None
+    decibel: float | None = None  # What one adds to its output, if that is a log spectrogram.
     handcrafted: dict[str, Any] | None = None  # The options of librosa's features, if it computes those.
 
     def __init__(self, rate: int = 16_000, window_s: float | None = None, fill: Fill = "repeat") -> None:
@@ -128,6 +129,7 @@ class LogMel(FrontEnd):
     """
 
     shortest_s = 1.5  # Inception needs 75 frames.
+    decibel = 1 / 20
 
     def __init__(self, window_s: float | None = None, frames_ms: Sequence[int] = (50,), rate: int = 32_000) -> None:
         super().__init__(rate, window_s)

@@ -50,6 +50,10 @@ class Linear:
         self.mean, self.scale = np.zeros(width, np.float32), np.ones(width, np.float32)
         self.weight, self.bias = np.zeros((classes, width), np.float32), np.zeros(classes, np.float32)
 
+    @classmethod
+    def needs_with(cls, options: Mapping[str, Any]) -> Needs:
+        return cls.needs
+
     def select(self, x: Array) -> Array:
         """The part of the features that this head uses."""
         return columns(x, self.spans) if self.spans else x

@@ -78,13 +78,19 @@ def frame_head_graph(spec: BackboneSpec, head: dict[str, Any]) -> str:
 
 def _head(config: ModelConfig, spec: BackboneSpec, weights: Weights, device: str) -> FittedHead:
     registry = frame_heads if config.task == "detect" else heads
-    build = partial(registry.create, config.head, config.shape, len(config.labels))
+    # A saved sequence head takes every depth only if it says so, whatever a recipe's default is.
+    unstated = {"depths": "last"} if "depths" in registry.defaults(config.head["name"]) else {}
+    build = partial(registry.create, unstated | config.head, config.shape, len(config.labels))
     if config.task == "detect" and device == "cpu" and (graph := shipped_graph(frame_head_graph(spec, config.head))):
         traced = GraphHead(graph, "pooled", weights, build)
         if traced.array_logits([np.zeros(config.shape.pooled, np.float32)]).shape[2] != len(config.labels):
             raise ValueError("they are for another number of classes")
         return traced
     head = build()
+    if config.with_linear:
+        from zoo.models.heads.ensemble import Ensemble
+
+        head = Ensemble(head, config.shape, len(config.labels))
     head.load_arrays(weights)
     return head if isinstance(head, Linear) else head.to(device).eval()
 
@@ -94,7 +100,8 @@ def load_predictor(folder: Path, trust_remote_code: bool = False, device: str = 
     _check_registered(frame_heads if config.task == "detect" else heads, config.head)
     _check_source(config.backbone, config, trust_remote_code)
     weights = read_weights(folder / "model.safetensors")
-    scales = [weights[name] for name in ("head.scale", "familiarity.scale") if name in weights]
+    scaled = "head", "head.network", "head.linear", "familiarity"
+    scales = [weights[f"{part}.scale"] for part in scaled if f"{part}.scale" in weights]
     if not (all(np.isfinite(value).all() for value in weights.values()) and all((own > 0).all() for own in scales)):
         raise ZooError(f"The weights in {folder} are damaged: they hold zeros or NaN where no model can.")
     extractors = _extractors(config, within(weights, "backbone"), device)

@@ -61,11 +61,10 @@ class _WaveformModule(nn.Module):
         return self
 
     def _features(self, part: Any, front: FrontEnd, waves: Sequence[Tensor]) -> Iterator[Tensor]:
-        needs, inputs = self.head.needs, (_windows(wave, self.sample_rate, front) for wave in waves)
+        inputs = (_windows(wave, self.sample_rate, front) for wave in waves)
         for _, run in groupby(inputs, key=lambda x: x.shape[1:]):
             counts = list(map(len, alike := list(run)))
-            output, depths = part(torch.cat(alike).to(self.head.mean.device), sequence=needs == "sequence")
-            yield from part.clip_features(output, depths, counts, needs)
+            yield from part.clip_features(torch.cat(alike).to(self.head.mean.device), counts, self.head)
 
     def _logits(self, waves: Sequence[Tensor]) -> Tensor:
         networks = self.backbone if len(self.fronts) > 1 else [self.backbone]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 Bands = Annotated[int, Field(ge=1, le=16)] | None
 Options = dict[str, Any]
+SPECTROGRAM_AUGMENT = "warp", "equaliser", "mixup"
 
 
 class BackboneKind:
@@ -33,6 +34,7 @@ class BackboneKind:
     highest_hz: ClassVar[float] = 8000  # The top of its front end's range.
     batch: ClassVar[int] = 4  # Windows at a time in torch on a CPU. An accelerator takes several times as many.
     fine_tuning: ClassVar[Mapping[str, Any]] = {}  # Defaults of the recipe's `train` section when blocks are unfrozen.
+    tuning_augment: ClassVar[Sequence[str]] = ()  # And of a classifier's `augment`.
 
     @classmethod
     def checked(cls, options: Options, needs: str, frozen: bool, device: str) -> Options:
@@ -42,6 +44,10 @@ class BackboneKind:
     @classmethod
     def range_hz(cls, options: Options) -> float:
         return cls.highest_hz
+
+    @classmethod
+    def augment_for_tuning(cls, options: Options) -> list[str]:
+        return list(cls.tuning_augment)
 
 
 class TaggingLayers(NamedTuple):
@@ -130,6 +136,14 @@ class BackboneSpec(BackboneKind):
     def key(self) -> str:
         """Equal for two that compute the same, wherever their weights lie."""
         return digest(self.options | {"weights": self.weights_key, "patchout": None})
+
+    def with_weights(self, weights: Weights) -> Self:
+        """The same backbone after fine-tuning."""
+        other = copy.copy(self)
+        other.stored = weights
+        for name in ("key", "weights_key"):
+            vars(other).pop(name, None)
+        return other
 
     def blueprint(self, of_network: Options) -> Options:
         """The options that rebuild it with no outside file."""

@@ -9,7 +9,7 @@ from zoo.evaluation.extras import Scores
 from zoo.evaluation.matching import TOLERANCE_S
 
 SMALL_GAP = 0.05
-TIE, UNDECIDED = "not distinguishable", "too few groups to tell"
+WORSE, WORSE_HERE, TIE, UNDECIDED = "worse", "worse on these groups", "not distinguishable", "undecided"
 NEW_CLIPS, SEEN_CLIPS = "new", "trained on"  # The two folds of an evaluation.
 Intervals = dict[str, list[float]]
 
@@ -118,6 +118,7 @@ class Entry(Heading):
     seeds: list[SeedScores]
     inherited: int = 0  # The number of clips that a saved model's backbone had been fine-tuned on.
     trained_on: str | None = None
+    settings: str | None = None  # A digest of all that decides what is learnt, but for the data and the seed.
     chosen: str | None = None
     reason: str | None = None
     folds: list[FoldScores]
@@ -130,6 +131,7 @@ class Entry(Heading):
     rank: int = 0
     p_vs_best: float | None = None
     verdict: str = ""
+    covers_seeds: bool = True  # Whether the verdict allows for the luck of training by gradients.
     comparison: int = 0
 
     @model_validator(mode="after")
@@ -143,6 +145,11 @@ class Entry(Heading):
     def score(self) -> float | None:
         """The value of the metric that ranks it."""
         return self.metrics[self.ranked_by]
+
+    @property
+    def rests_on_one_seed(self) -> bool:
+        """Whether it was trained by gradients, and only once."""
+        return len(self.seeds) == 1 and any(fold.history for fold in self.folds)
 
     @property
     def beats_baseline(self) -> bool:

@@ -2,16 +2,28 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from zoo.evaluation.held_out import HeldOut
-from zoo.evaluation.uncertainty import intervals, largest_gap, p_against_first
-from zoo.report.entries import SMALL_GAP, TIE, UNDECIDED, ClipDigests, Entry, Failure, failed, finished
+from zoo.evaluation.uncertainty import exceeds_seed_noise, intervals, largest_gap, leads_in_every_group, p_against_first
+from zoo.report.entries import (
+    SMALL_GAP,
+    TIE,
+    UNDECIDED,
+    WORSE,
+    WORSE_HERE,
+    ClipDigests,
+    Entry,
+    Failure,
+    failed,
+    finished,
+)
 from zoo.report.results import Results, read_held_out, read_results
 from zoo.store.digest import digest
 
@@ -73,6 +85,29 @@ def _comparable(one: Entry, other: Entry, held_out: Mapping[str, HeldOut]) -> bo
     return folds_agree and bool(one.leak) == bool(other.leak) and one.ranked_by == other.ranked_by
 
 
+def _may_be_the_seed(best: Entry, other: Entry) -> bool:
+    """Whether the luck of training could explain the gap between them."""
+    is_same_recipe = best.settings and (best.settings, best.trained_on) == (other.settings, other.trained_on)
+    scores = ([seed.metrics[run.ranked_by] or 0 for seed in run.seeds] for run in (best, other))
+    return bool(is_same_recipe) or not exceeds_seed_noise(*scores)
+
+
+def _verdicts(peers: Sequence[Entry], each: Sequence[HeldOut], p_values: Sequence[float]) -> Iterator[str]:
+    """A few groups cannot speak for others, however large the gap. Their clips can still speak for those groups."""
+    by_clip = cache(lambda: p_against_first([replace(held, groups=np.arange(len(held.groups))) for held in each]))
+    yield "best"
+    for index in range(1, len(peers)):
+        is_steady = not _may_be_the_seed(peers[0], peers[index])
+        if is_steady and p_values[index] < SIGNIFICANT:
+            yield WORSE
+        elif largest_gap(each[0], each[index]) < SMALL_GAP:
+            yield TIE
+        elif is_steady and leads_in_every_group(each[0], each[index]) and by_clip()[index] < SIGNIFICANT:
+            yield WORSE_HERE
+        else:
+            yield UNDECIDED
+
+
 def _judge(peers: Sequence[Entry], held_out: Mapping[str, HeldOut]) -> None:
     """Sets each one's verdict against the first, over the groups that any of them was given, or else inferred."""
     own = [held_out[run.id] for run in peers]
@@ -80,13 +115,12 @@ def _judge(peers: Sequence[Entry], held_out: Mapping[str, HeldOut]) -> None:
     groups = _joined([held.groups for held in given or own])
     each = [replace(held, groups=groups) for held in own]
     p_values = p_against_first(each) if len(peers) > 1 else [1.0]
-    for rank, (run, before, held, p) in enumerate(zip(peers, own, each, p_values, strict=True), start=1):
-        verdict = "best" if rank == 1 else "worse" if p < SIGNIFICANT else UNDECIDED
-        if verdict == UNDECIDED and largest_gap(each[0], held) < SMALL_GAP:
-            verdict = TIE
+    judged = zip(peers, own, each, p_values, _verdicts(peers, each, p_values), strict=True)
+    for rank, (run, before, held, p, verdict) in enumerate(judged, start=1):
         run.rank = rank
         run.p_vs_best = None if rank == 1 else p
         run.verdict = verdict
+        run.covers_seeds = rank == 1 or not (run.rests_on_one_seed or peers[0].rests_on_one_seed)
         if not np.array_equal(_partition(before.groups), groups):
             run.intervals = intervals(held)
 

@@ -8,7 +8,17 @@ from collections.abc import Callable, Sequence
 from zoo.errors import examples
 from zoo.evaluation.matching import END_SHARE, LONG_EVENT_S, START_SHARE, TOLERANCE_S
 from zoo.progress import duration
-from zoo.report.entries import NEW_CLIPS, SMALL_GAP, TIE, UNDECIDED, ConditionScores, Deployment, Entry, Failure
+from zoo.report.entries import (
+    NEW_CLIPS,
+    SMALL_GAP,
+    TIE,
+    UNDECIDED,
+    WORSE_HERE,
+    ConditionScores,
+    Deployment,
+    Entry,
+    Failure,
+)
 
 METRIC_NAMES = {
     "accuracy": "Accuracy",
@@ -34,7 +44,14 @@ IN_A_SENTENCE = METRIC_NAMES | {"accuracy": "accuracy", "event_f1": "event F1"}
 UNITS = {"classify": "clips", "detect": "recordings"}
 VERDICT_NOTES = {
     TIE: f"A tie is not reliably worse than the best, and is shown to be within {100 * SMALL_GAP:g} points of it.",
-    UNDECIDED: "With too few groups to tell, a model may be as good as the best, or well behind it.",
+    WORSE_HERE: "Worse on these groups: behind the best on each, but they are too few to speak for other groups.",
+    UNDECIDED: "Undecided: on other groups, or with other seeds, it may be as good as the best or well behind it.",
+}
+SEED_NOTE = "With this seed: it or the best was trained once, and another seed may turn that round. Try seed=[0,1,2]."
+RIVALS = {
+    TIE: "It ties with {}.",
+    UNDECIDED: "It is not shown to be better than {}.",
+    WORSE_HERE: "It beats {} on each of these few groups.",
 }
 UAR_NOTE = "The classes are unbalanced, so models are ranked by UAR: the mean of each class's recall."
 DEPLOYMENT_TITLE = "Deployed: one clip at a time, on one thread of ONNX Runtime"
@@ -124,6 +141,11 @@ COLUMNS: dict[str, list[tuple[str, str, Callable[[float | None], str]]]] = {
 }
 
 
+def verdict(run: Entry) -> str:
+    shown = "tie" if run.verdict == TIE else run.verdict
+    return shown if run.covers_seeds or run.verdict == UNDECIDED else f"{shown} with this seed"
+
+
 def cells(run: Entry) -> dict[str, str]:
     """A row of the ranking, by column heading."""
     metric, cost = run.ranked_by, run.cost
@@ -135,7 +157,7 @@ def cells(run: Entry) -> dict[str, str]:
         "GPU MiB": "–" if cost.peak_gpu_mib is None else f"{cost.peak_gpu_mib:,.0f}",
         "RAM MiB": f"{cost.peak_ram_mib:,.0f}",
         "Time": duration(cost.wall_s) + ("*" if cost.cache_hit else ""),
-        "Verdict": "tie" if run.verdict == TIE else run.verdict,
+        "Verdict": verdict(run),
     }
 
 
@@ -222,7 +244,8 @@ def apart(run: Entry, earlier: Sequence[Entry]) -> str:
 
 def notes(runs: Sequence[Entry]) -> list[str]:
     applies = {UAR_NOTE: any(run.ranked_by == "uar" for run in runs)}
-    applies |= {note: any(run.verdict == verdict for run in runs) for verdict, note in VERDICT_NOTES.items()}
+    applies |= {note: any(run.verdict == kind for run in runs) for kind, note in VERDICT_NOTES.items()}
+    applies[SEED_NOTE] = any(not run.covers_seeds and run.verdict != UNDECIDED for run in runs)
     applies[CACHE_NOTE] = any(run.cost.cache_hit for run in runs)
     return [note for note in applies if applies[note]]
 
@@ -235,9 +258,10 @@ def summary(runs: Sequence[Entry]) -> str:
     if best.leak:
         return f"{score} That is not what new audio will score."
     rivals = []
-    for verdict, sentence in ((TIE, "It ties with {}."), (UNDECIDED, "There are too few groups to tell it from {}.")):
-        if ids := [run.id for run in runs if run.verdict == verdict]:
+    for kind, sentence in RIVALS.items():
+        if ids := [run.id for run in runs if run.verdict == kind]:
             rivals.append(sentence.format(ids[0] if len(ids) == 1 else f"{len(ids)} of the others"))
     if len(runs) > 1 and not rivals:
-        rivals.append("It is reliably better than the rest.")
+        covers_seeds = all(run.covers_seeds for run in runs)
+        rivals.append("It is reliably better than the rest." if covers_seeds else "With this seed it beats the rest.")
     return " ".join([score, baseline(best), *rivals])

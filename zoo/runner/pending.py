@@ -99,9 +99,9 @@ class _Planner:
         self._after: set[Path] = set()
         # One pass keeps what any head to come will need of the same backbone.
         self._needs = {
-            one.head_class.needs
+            one.needs
             for one in rest
-            if one.examples.audio_info is experiment.examples.audio_info
+            if one.final_examples.audio_info is experiment.final_examples.audio_info
             and one.combination.parts["backbone"] == experiment.combination.parts["backbone"]
         }
 
@@ -113,7 +113,7 @@ class _Planner:
         self, fit: FitFold, backbone: str, items: list[Item], needs: str, kept: set[str]
     ) -> Generator[ExtractShard, None, FitFold]:
         """Yields the shards that `items` still need. Returns the fit, with those that it is the first to use."""
-        store = self._workspace.store([backbone], fit.fold.train)
+        store = self._workspace.store([backbone], fit.fold)
         folder = store.caches[0].folder
         new = {store.key(item, needs): item for item in items}
         new = {key: item for key, item in new.items() if (folder, key) not in self._counted}
@@ -146,7 +146,7 @@ class _Planner:
 
     def _with_choices(self, fits: list[FitFold], candidates: Candidates) -> Generator[Step, None, list[FitFold]]:
         """The folds take each round together, so that they share its features and a cluster has enough to do."""
-        fits, targets = list(fits), self._experiment.examples.dataset.targets
+        fits, targets = list(fits), self._experiment.final_examples.dataset.targets
         choosers = [choosing(candidates, fit.fold.train, targets, fit.seed) for fit in fits]
         steps: list = list(map(next, choosers))
         while rounds := {index: step for index, step in enumerate(steps) if not isinstance(step, Choice)}:
@@ -165,8 +165,8 @@ class _Planner:
             fits = yield from self._with_choices(fits, self._workspace.specs)
         ready = []
         for fit in fits:
-            store = self._workspace.store(fit.backbones, fit.fold.train)
-            needs = "hidden" if store.cut else self._experiment.head_class.needs
+            store = self._workspace.store(fit.backbones, fit.fold)
+            needs = "hidden" if store.cut else self._experiment.needs
             items, kept = store.items_for(fit.fold), set[str]().union(*map(store.kinds_for, self._needs))
             for name in fit.backbones:
                 fit = yield from self._shards(fit, name, items, needs, kept)

@@ -2,13 +2,11 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from zoo.audio.cleanup import Cleanup
 from zoo.config.combination import Combination, combinations
 from zoo.config.recipe import Grid, Recipe
 from zoo.config.task import TASKS, LearningTask
@@ -17,6 +15,7 @@ from zoo.data.audit.corpus import Corpus, audit
 from zoo.data.audit.frequency_range import out_of_range
 from zoo.data.audit.scan import Scan
 from zoo.data.clips import Dataset
+from zoo.data.recordings import slow_down_for
 from zoo.data.sources import load_dataset
 from zoo.data.splits import NO_ROWS, Fold, Protocol
 from zoo.errors import Finding
@@ -27,18 +26,30 @@ from zoo.registry import backbones, datasets, named
 from zoo.runner.lineage import warm_start
 from zoo.store.digest import digest
 from zoo.store.places import provided
+from zoo.store.saved import Needs
 from zoo.store.training_clips import TrainingClip
 from zoo.store.weights import local_weights
 
 
+@dataclass(frozen=True)
+class FoldToFit(Fold):
+    """Its rows are those of the experiment's examples at this `slow_down`."""
+
+    slow_down: float = 1.0
+
+
 @dataclass
 class Experiment:
-    """The `protocol` splits the `corpus`. Its `examples` are what a model learns from: its clips or their windows."""
+    """The `protocol` splits the `corpus`. `examples` are what a model learns from: its clips or their windows.
+
+    A detector's folds may each choose their own `cleanup.slow_down`, so there are examples for each such factor.
+    """
 
     combination: Combination
     corpus: Corpus
     protocol: Protocol
-    examples: Corpus
+    examples: dict[float, Corpus]
+    folds_to_fit: list[FoldToFit]
     backgrounds: dict[str, Backgrounds] = field(default_factory=dict)  # By their folders.
     inherited: list[TrainingClip] = field(default_factory=list)  # What a saved model's backbone has learnt from.
 
@@ -54,16 +65,19 @@ class Experiment:
     def head_class(self) -> Any:
         return self.task.heads.component(self.combination.parts["head"]["name"])
 
-    @cached_property
-    def folds_to_fit(self) -> list[Fold]:
-        """Of the examples. After cross-validation, the model that is saved learns from them all."""
-        folds = self.protocol.folds
-        folds = folds + [Fold("all", np.arange(len(self.corpus.audio_info)), NO_ROWS)] * (len(folds) > 1)
-        return [Fold(f.name, *map(self.examples.rows_within, (f.train, f.test, f.validation))) for f in folds]
+    @property
+    def needs(self) -> Needs:
+        """The features that its head takes."""
+        return self.head_class.needs_with(self.combination.parts["head"])
+
+    @property
+    def final_examples(self) -> Corpus:
+        """Those of the model that is saved."""
+        return self.examples[self.folds_to_fit[-1].slow_down]
 
     @property
     def warnings(self) -> list[Finding]:
-        backbone, slow_down = self.combination.parts["backbone"], self.combination.parts["cleanup"]["slow_down"]
+        backbone, slow_down = self.combination.parts["backbone"], self.folds_to_fit[-1].slow_down
         highest_hz = backbones.component(backbone["name"]).range_hz(backbone)
         too_high = out_of_range(self.corpus, backbone["name"], highest_hz, slow_down)
         of_backgrounds = [warning for found in self.backgrounds.values() for warning in found.warnings]
@@ -91,6 +105,23 @@ def check_resources(combination: Combination) -> None:
         load_extra(spec)
 
 
+def _folds_to_fit(
+    one: Combination, corpus: Corpus, protocol: Protocol, examples: dict[float, Corpus]
+) -> list[FoldToFit]:
+    """After cross-validation, the model that is saved learns from all the clips. Adds the `examples` that they need."""
+    final = [Fold("all", np.arange(len(corpus.audio_info)), NO_ROWS)] if len(protocol.folds) > 1 else []
+    folds = []
+    for fold in protocol.folds + final:
+        slow_down = one.parts["cleanup"]["slow_down"]
+        if one.train.choose_resolution:
+            slow_down = slow_down_for([corpus.dataset.clips[row] for row in fold.train])
+        if slow_down not in examples:
+            examples[slow_down] = TASKS[one.task].examples(corpus, slow_down)
+        train, test, validation = map(examples[slow_down].rows_within, (fold.train, fold.test, fold.validation))
+        folds.append(FoldToFit(fold.name, train, test, validation, slow_down))
+    return folds
+
+
 def plan(grid: Grid) -> list[Experiment]:
     # The data may decide the task. Nothing is downloaded for a recipe that may yet be refused.
     sources = {digest(recipe.data, recipe.task): recipe for recipe in grid.recipes}
@@ -107,22 +138,21 @@ def plan(grid: Grid) -> list[Experiment]:
         audited = {first: audit(early.dataset, early)} if early else {}
     audited |= {key: audit(loaded.get(key) or _load(one, grid)) for key, one in sources.items() if key not in audited}
     corpora = {digest(sources[key].data, corpus.dataset.task): corpus for key, corpus in audited.items()}
-    protocols, examples, planned = dict[str, tuple[Corpus, Protocol]](), dict[str, Corpus](), []
+    protocols, examples, planned = dict[str, tuple[Corpus, Protocol]](), dict[str, dict[float, Corpus]](), []
     backgrounds: dict[tuple[str, str], Backgrounds] = {}
     for one in resolved:
         task, key = TASKS[one.task], digest(one.data, one.task, one.split.model_dump())
         if key not in protocols:
             protocols[key] = task.split(corpora[digest(one.data, one.task)], one.split)
-        if (cleaned := digest(key, one.parts["cleanup"])) not in examples:
-            examples[cleaned] = task.examples(protocols[key][0], Cleanup(**one.parts["cleanup"]))
-        (corpus, protocol), folders = (
-            protocols[key],
-            [s["path"] for s in one.parts["augment"] if s["name"] == "background"],
-        )
+        corpus, protocol = protocols[key]
+        folders = [spec["path"] for spec in one.parts["augment"] if spec["name"] == "background"]
         backgrounds |= {(key, f): audit_backgrounds(Path(f), corpus) for f in folders if (key, f) not in backgrounds}
         protocol, inherited = warm_start(one.parts["backbone"], corpus, protocol)
         own = {folder: backgrounds[key, folder] for folder in folders}
-        planned.append(Experiment(one, corpus, protocol, examples[cleaned], own, inherited))
+        shared = examples.setdefault(key, {})
+        folds = _folds_to_fit(one, corpus, protocol, shared)
+        used = {fold.slow_down: shared[fold.slow_down] for fold in folds}
+        planned.append(Experiment(one, corpus, protocol, used, folds, own, inherited))
     for warning in dict.fromkeys(warning for experiment in planned for warning in experiment.warnings):
         warn(warning)
     return planned

@@ -10,12 +10,12 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from zoo.data.splits import Fold, Rows
+from zoo.data.splits import Rows
 from zoo.errors import ZooError
 from zoo.evaluation.cost import Cost
 from zoo.models.device import device_name, keeping_random_state
 from zoo.progress import duration, say
-from zoo.runner.plan import Experiment
+from zoo.runner.plan import Experiment, FoldToFit
 from zoo.runner.results.fold import FitSummary, FoldResult
 from zoo.runner.tracking import tracked
 from zoo.runner.workspace import Workspace
@@ -37,7 +37,7 @@ class Task:
     seed: int
     accelerated: bool
     fingerprint: str
-    fold: Fold
+    fold: FoldToFit
     backbones: tuple[str, ...]
     result: Path
     after: frozenset[Path] = frozenset()
@@ -67,7 +67,7 @@ class ExtractShard(Task):
 
     def run(self, workspace: Workspace) -> None:
         with workspace.meter.measuring() as cost:
-            workspace.store(self.backbones, self.fold.train).fill(0, workspace.processes.shard(self.items), self.kinds)
+            workspace.store(self.backbones, self.fold).fill(0, workspace.processes.shard(self.items), self.kinds)
             workspace.processes.gather(None)
         if workspace.processes.is_main:
             write_json(self.result, {"cost": asdict(cost)})
@@ -87,7 +87,7 @@ class CompareBackbones(Task):
 
     def run(self, workspace: Workspace) -> None:
         with workspace.meter.measuring() as cost:
-            trainer: Any = workspace.trainer(self.backbones, self.fold.train)
+            trainer: Any = workspace.trainer(self.backbones, self.fold)
             comparison = trainer.compare(self.backbones, self.clips)
         write_json(self.result, {"cost": asdict(cost), "comparison": asdict(comparison)})
 
@@ -127,16 +127,16 @@ class FitFold(Task):
         return not experiment.combination.train.frozen
 
     def _say_estimate(self, trainer: Trainer, examples: int, later: int) -> None:
-        from zoo.training.gradient import seconds_per_clip
+        from zoo.training.setup import seconds_per_clip
 
         seconds = seconds_per_clip(trainer, self.fold.train) * examples / trainer.processes.size
         rest = f" If the {later} after it are alike, {duration(seconds * (later + 1))} in all." if later else ""
-        time = f"{'at most about' if trainer.settings.patience else 'about'} {duration(seconds)}"
+        time = f"{'at most about' if trainer.settings.validation else 'about'} {duration(seconds)}"
         say(f"Estimate: fine-tuning {self.experiment} takes {time} on {trainer.store.device}.{rest}")
 
     def run(self, workspace: Workspace) -> None:
         with keeping_random_state(workspace.source.device):
-            trainer = workspace.trainer(self.backbones, self.fold.train)
+            trainer = workspace.trainer(self.backbones, self.fold)
             if self.estimate and trainer.processes.is_main:
                 self._say_estimate(trainer, *self.estimate)
             self._fit(trainer, workspace)
@@ -150,13 +150,13 @@ class FitFold(Task):
         trackers = workspace.experiment.combination.track if processes.is_main else ()
         with workspace.meter.measuring() as cost, tracked(trackers, self.result.parents[4], curves) as log:
             fitted = trainer.fit(self.fold, checkpoints, self.title, alike, log)
-            predictions = trainer.predict(fitted.model, self.fold.test) if len(self.fold.test) else {}
-            if self.model:
-                trainer.complete(fitted, self.fold.train)
-            if not processes.is_main:
+            if fitted is None:
                 return
+            predictions = fitted.trainer.predict(fitted.model, self.fold.test) if len(self.fold.test) else {}
             if self.model:
+                fitted.trainer.complete(fitted, self.fold.train)
                 fitted.model.save(self.model)
+        fitted.trainer.store.discard_if_tuned()
         cost.wall_s += fitted.resumed_s
         shared_s, device = _add_costs(cost, self.uses), device_name(trainer.store.device)
         summary = FitSummary(

@@ -3,23 +3,23 @@
 import gc
 import socket
 from collections.abc import Sequence
+from dataclasses import replace
 from pkgutil import resolve_name
 
 from zoo import __version__
 from zoo.audio.cleanup import Cleanup
 from zoo.augment.pipeline import Pipeline
-from zoo.data.splits import Rows
 from zoo.errors import ZooError
 from zoo.evaluation.cost import Meter, settled_ram_mib
 from zoo.models.backbones.several import Candidates
 from zoo.models.device import accelerator, pick_device
 from zoo.models.spec import BackboneSpec, describe_parts
-from zoo.runner.plan import Experiment
+from zoo.runner.plan import Experiment, FoldToFit
 from zoo.store.digest import code_digest, digest, package_digest
 from zoo.training.cache import limit_bytes
 from zoo.training.features import FEATURE_CODE, FeatureSource, FeatureStore
 from zoo.training.process_group import ALONE, ProcessGroup
-from zoo.training.settings import FINE_TUNING
+from zoo.training.settings import FINE_TUNING, TrainSettings
 from zoo.training.trainer import Trainer
 
 TRAINING_CODE = (
@@ -29,6 +29,7 @@ TRAINING_CODE = (
     "evaluation",
     "data/splits.py",
     "data/recordings.py",
+    "runner/plan.py",
     "runner/tasks.py",
 )
 
@@ -73,9 +74,10 @@ class Workspace:
         else:
             self.specs = {str(index): spec for index, spec in enumerate(describe_parts(parts["backbone"], seed))}
         self.source = FeatureSource(
-            corpus=experiment.examples,
+            corpus=experiment.final_examples,
             cleanup=Cleanup(**parts["cleanup"]),
             augment=parts["augment"],
+            frozen_augment=[] if experiment.combination.augments_for_tuning else parts["augment"],
             backgrounds=experiment.backgrounds,
             seed=seed,
             device=device,
@@ -91,11 +93,16 @@ class Workspace:
             experiment.combination.key, experiment.corpus.digest, backgrounds, weights, code, room
         )
 
-    def store(self, backbones: Sequence[str], train: Rows) -> FeatureStore:
+    def store(self, backbones: Sequence[str], fold: FoldToFit) -> FeatureStore:
         specs, settings = [self.specs[name] for name in backbones], self.experiment.combination.train
-        rate = settings.lr or {**FINE_TUNING, **specs[0].fine_tuning}["lr"]
-        return FeatureStore(self.source, specs, settings.model_copy(update={"lr": rate}), train)
+        if settings.lr is None:  # For `auto`, the rates are those of the backbone that it chose.
+            own = TrainSettings(**{**FINE_TUNING, **specs[0].fine_tuning})
+            rates = {"lr": own.lr, "relative_lr": settings.relative_lr or own.relative_lr}
+            settings = settings.model_copy(update=rates)
+        cleanup = self.source.cleanup.model_copy(update={"slow_down": fold.slow_down})
+        source = replace(self.source, corpus=self.experiment.examples[fold.slow_down], cleanup=cleanup)
+        return FeatureStore(source, specs, settings, fold.train)
 
-    def trainer(self, backbones: Sequence[str], train: Rows) -> Trainer:
+    def trainer(self, backbones: Sequence[str], fold: FoldToFit) -> Trainer:
         head = self.experiment.combination.parts["head"]
-        return resolve_name(self.experiment.task.trainer)(self.store(backbones, train), head, self.processes)
+        return resolve_name(self.experiment.task.trainer)(self.store(backbones, fold), head, self.processes)

@@ -25,7 +25,7 @@ from zoo.store.card import card
 FORMAT_VERSION = 4
 MODEL_FILES = "config.json", "model.safetensors"
 NEVER = 2.0  # The threshold of a class that was not learnt. No probability reaches it.
-Needs = Literal["pooled", "sequence", "windows"]  # The features that a head takes.
+Needs = Literal["pooled", "segments", "sequence", "windows"]  # The features that a head takes.
 Weights = Mapping[str, NDArray[Any]]
 
 
@@ -39,6 +39,14 @@ class Shape(Strict):
     # For a detector, the steps and width of each depth within the pooled vector.
     depths: list[list[int]] | None = Field(default=None, exclude_if=lambda depths: depths is None)
 
+    # For a classifier on one backbone, a window's segments, and the pooled vector's means, peaks and spreads.
+    segments: int = Field(default=0, exclude_if=lambda segments: not segments)
+    pooling: list[int] = Field(default=[], exclude_if=lambda pooling: not pooling)
+
+    def step_width(self, needs: Needs) -> int:
+        """Of the sequence that a head gets. One that needs none gets a dummy."""
+        return {"pooled": 1, "segments": self.pooled}.get(needs, self.width)
+
     @property
     def embedding(self) -> int:
         """The width of the last layer."""
@@ -50,6 +58,8 @@ class ModelConfig(Strict):
     labels: list[str] = Field(min_length=1)
     backbone: dict[str, Any]
     head: dict[str, Any]
+    # Whether a linear head's logits are added to those of the `head`.
+    with_linear: bool = Field(default=False, exclude_if=lambda with_linear: not with_linear)
     shape: Shape
     sample_rate: PositiveInt
     window_s: list[PositiveFloat]  # What the backbone, or each of several, takes at once.

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from zoo.arrays import Array, columns, sigmoid
 from zoo.data.splits import Rows, sample
+from zoo.evaluation.uncertainty import standard_error
 from zoo.models.backbones.several import Candidates
 from zoo.models.loading import tagging_head
 from zoo.training.features import FeatureStore
@@ -53,8 +54,7 @@ class Choice(NamedTuple):
 
 def _within(trial: Trial, best: Trial, groups: Rows, errors: float, nats: float) -> bool:
     gaps = trial.losses - best.losses
-    error = np.linalg.norm(np.bincount(groups[trial.clips], gaps - gaps.mean())) / len(gaps)
-    return bool(gaps.mean() <= max(errors * error, nats))
+    return bool(gaps.mean() <= max(errors * standard_error(gaps, groups[trial.clips]), nats))
 
 
 def _trials(rows: ProbeRows, widths: list[int], may_join: bool) -> dict[Parts, Trial]:

@@ -2,28 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from zoo.arrays import Array
 from zoo.audio.training_range import peak_db
-from zoo.data.splits import NO_ROWS, Rows, inner_parts
+from zoo.data.splits import Rows, inner_parts
 from zoo.errors import ZooError, examples
 from zoo.evaluation.balance import is_unbalanced
 from zoo.evaluation.calibration import fit_temperature, fit_thresholds, log_loss
 from zoo.evaluation.classification import decide
 from zoo.evaluation.held_out import Predictions
 from zoo.models.familiarity import Familiarity
-from zoo.models.linear import Linear
 from zoo.models.predictor import HEAD_BATCH, Classifier, FittedHead, configure
 from zoo.parallel import chunks
 from zoo.registry import heads
 from zoo.store.saved import NEVER
 from zoo.training.choice import TAGGER, Comparison, compare, has_speech
 from zoo.training.level import LEVEL_MATTERS, level_beats_model
-from zoo.training.probe import fit_probe
+from zoo.training.probe import Link, fit_probe
 from zoo.training.probe_rows import ProbeRows, gather
 from zoo.training.settings import TrainSettings
 from zoo.training.trainer import NOT_FINITE, Calibration, Fitted, Trainer, median_of
@@ -73,27 +71,19 @@ class ClassifierTrainer(Trainer[Classifier]):
         widths = dict(zip(names, self.store.widths(int(clips[0])), strict=True))
         is_tagged = names[0] == TAGGER and self.store.specs[0].options["weights"] == "audioset"
         is_spoken = not is_tagged or has_speech(self.store, rows.x[:], self.corpus.dataset.targets[clips])
-        may_join = self.settings.frozen and self.head_class.needs == "pooled"
+        may_join = self.settings.frozen and self.needs == "pooled"
         return replace(compare(rows, widths, self.corpus.group_ids, may_join), has_speech=is_spoken)
 
-    def _soften(self, head: Linear, train: Rows) -> None:
-        """Makes a probe as sure as smoothed labels allow. Otherwise fine-tuning bends the backbone to that end."""
-        if self.settings.frozen or self.multi_label or not self.settings.label_smoothing:
-            return
-        logits = np.concatenate(list(map(head.array_logits, chunks(self.store.of_clips(train, "pooled"), HEAD_BATCH))))
-        truth = self.corpus.dataset.targets[train]
-        temperature, _ = fit_temperature(logits, truth, False, self.settings.label_smoothing)
-        head.weight /= temperature
-        head.bias /= temperature
+    @property
+    def adds_linear(self) -> bool:
+        return self.settings.with_linear and not self.is_linear and self.needs in ("pooled", "segments")
 
     def objective(self, train: Rows, settings: TrainSettings) -> "Objective":
         from zoo.training.objective import ClipObjective
 
         return ClipObjective(self.corpus.dataset, self._class_weights(train), settings.label_smoothing)
 
-    def _set_aside(self, train: Rows) -> Rows:
-        if self.settings.frozen and self.is_linear:  # It has inner folds instead.
-            return NO_ROWS
+    def set_aside(self, train: Rows) -> Rows:
         share = self.settings.validation
         return train[inner_parts(self.corpus, train, [1 - share, share], self.seed) == 1]
 
@@ -104,19 +94,31 @@ class ClassifierTrainer(Trainer[Classifier]):
         own = {"multi_label": self.multi_label, "clip_s": clip_s, "channel": dataset.channel}
         return Classifier(extractors, head, configure(extractors, self.head_spec, dataset.labels, **own))
 
-    def _solve(self, fitted: Fitted[Classifier], train: Rows, validation: Rows) -> None:
-        """The data's own validation clips, if it has any, stand in for the inner folds."""
-        store = self.store
-        head: Any = fitted.model.head
+    def solve(self, train: Rows, validation: Rows, decided: Calibration) -> Fitted[Classifier]:
+        """Validation clips stand in for the inner folds. Neither is needed once the penalty has been `decided`."""
+        store, head, chosen = self.store, self.create_head(), None
+        if decided.get("penalty"):
+            chosen = decided["penalty"], Link(decided["discriminant"], decided["offset"])
         copies = 1 + max(store.cached_views, self.settings.views * store.views.pipeline.mixes)
         widths = [stop - start for start, stop in head.spans] if head.spans else store.widths(int(train[0]))
-        parts = np.full_like(train, -1) if len(validation) else self._inner_folds(train)
+        parts = np.full_like(train, -1) if len(validation) or chosen else self._inner_folds(train)
         rows = gather(store, head.select, train, parts, validation, copies, store.degraded)
-        best = fit_probe(head, self._weighted(rows, train), train, widths, self.seed)
+        best = fit_probe(head, self._weighted(rows, train), train, widths, self.seed, chosen)
+        fitted = self.with_head(head, train)
         fitted.inner, fitted.inner_logits = best.clips, best.logits
-        self._soften(head, train)
+        if store.is_tuned:  # The backbone has learnt its training clips, so inner folds of those would tell nothing.
+            fitted.calibration |= {"penalty": best.penalty, **best.link._asdict()}
+        return fitted
 
-    def _calibrate(self, fitted: Fitted[Classifier], borrowed: Calibration) -> Calibration:
+    def logits(self, head: FittedHead, rows: Rows) -> Array:
+        batches = chunks(self.store.of_clips(rows, head.needs), self.settings.batch_size)
+        return np.concatenate(list(map(head.array_logits, batches)))
+
+    def validate(self, fitted: Fitted[Classifier], validation: Rows) -> None:
+        if len(validation):
+            fitted.inner, fitted.inner_logits = validation, self.logits(fitted.model.head, validation)
+
+    def calibrate(self, fitted: Fitted[Classifier], borrowed: Calibration) -> None:
         config, truth = fitted.model.config, self.corpus.dataset.targets[fitted.inner]
         temperature, thresholds = borrowed.get("temperature"), borrowed.get("thresholds")
         if len(truth):
@@ -139,10 +141,10 @@ class ClassifierTrainer(Trainer[Classifier]):
                 for pair in zip(thresholds, borrowed.get("thresholds") or thresholds, strict=True)
             ]
             config.thresholds = thresholds or [0.5] * len(config.labels)
-        return {"temperature": temperature, "thresholds": thresholds}
+        fitted.calibration |= {"temperature": temperature, "thresholds": thresholds}
 
     def _median(self, folds: Sequence[Calibration]) -> Calibration:
-        return {name: median_of(folds, name) for name in ("temperature", "thresholds")}
+        return {name: median_of(folds, name) for name in {name for fold in folds for name in fold}}
 
     def complete(self, fitted: Fitted[Classifier], train: Rows) -> None:
         config = fitted.model.config
@@ -158,16 +160,14 @@ class ClassifierTrainer(Trainer[Classifier]):
         targets, shuffled = self.corpus.dataset.targets, np.random.default_rng(self.seed).permutation(train)
         each = max(FAMILIAR_CLIPS // targets.shape[1], FAMILIAR_EACH_AT_LEAST)
         rows = np.unique(np.concatenate([shuffled[members][:each] for members in targets[shuffled].T]))
-        own = list(self._features(model, self.processes.shard(rows), "pooled"))
-        pooled = np.stack(list(chain.from_iterable(self.processes.gather(own))))
+        pooled = np.stack(list(self.store.of_clips(rows, "pooled")))
         quiet = np.quantile([self.corpus.audio_info[row].peak for row in train], 0.01) / 2
         model.config.silent_below = min(float(quiet), LOUDEST_SILENCE)
         model.familiarity = Familiarity.fitted(pooled, targets[rows], self._inner_folds(rows))
 
     def predict(self, model: Classifier, rows: Rows) -> Predictions:
-        own = self.processes.shard(rows)
-        batches = chunks(self._features(model, own, model.head.needs), HEAD_BATCH) if len(own) else [[]]
-        probabilities = np.concatenate(self.processes.gather(np.concatenate(list(map(model.probabilities, batches)))))
+        batches = chunks(self.store.of_clips(rows, model.head.needs), HEAD_BATCH)
+        probabilities = np.concatenate(list(map(model.probabilities, batches)))
         if not np.isfinite(probabilities).all():
             raise ZooError(NOT_FINITE)
         decisions = decide(probabilities, model.config.thresholds)

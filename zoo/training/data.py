@@ -2,18 +2,21 @@
 
 import multiprocessing
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from zoo.arrays import Array
 from zoo.augment.pipeline import Example
 from zoo.data.splits import Rows
 from zoo.training.features import FeatureStore
 from zoo.training.lost_events import without_lost_events
 from zoo.training.settings import MAX_STEP_S
 from zoo.training.views import DEGRADED, Item
+
+KEPT_BYTES = 512 << 20  # Of spectrograms that every epoch would compute again.
 
 
 @dataclass
@@ -26,6 +29,9 @@ class TrainingData(Dataset[Example]):
     store: FeatureStore
     feeds: str
     target: Callable[[int], torch.Tensor]
+    segments: int = 0  # Of a window, if the head takes those.
+    _spectrograms: dict[Item, list[Array]] = field(default_factory=dict)
+    _kept_bytes: int = 0
 
     def _cached(self, item: Item, kind: str) -> torch.Tensor:
         return torch.from_numpy(self.store.get(item, kind))
@@ -43,16 +49,40 @@ class TrainingData(Dataset[Example]):
         clean, degraded = (self._cached((row, own), "pooled")[: steps * width] for own in (0, DEGRADED))
         return without_lost_events(self.target(row), clean.view(steps, width), degraded.view(steps, width))
 
+    def _summary(self, item: Item) -> torch.Tensor:
+        summary = self._cached(item, "summary")
+        if not self.segments:
+            return summary
+        windows, rows, width = summary.shape
+        return self._cached(item, "segments").view(windows, self.segments, rows, -1)[..., :width]
+
+    def _unaugmented(self, item: Item) -> list[Array]:
+        if item in self._spectrograms:
+            return self._spectrograms[item]
+        audio = self.store.views.audio(item, self.store.highest_hz)
+        stretches = list(self.store.extractors[0].spectrograms(audio))
+        if self._kept_bytes < KEPT_BYTES:
+            self._spectrograms[item] = stretches
+            self._kept_bytes += sum(stretch.nbytes for stretch in stretches)
+        return stretches
+
+    def _windows(self, item: Item, epoch: int) -> list[Array]:
+        (row, view), views, extractor = item, self.store.views, self.store.extractors[0]
+        if not epoch or view == DEGRADED:
+            return self._unaugmented(item)
+        audio = views.augmented(row, (0, epoch))
+        if views.pipeline.changes_waveform:
+            return list(extractor.spectrograms(audio))
+        return [audio.augment(x, number, extractor.front) for number, x in enumerate(self._unaugmented(item))]
+
     def __getitem__(self, index: tuple[int, int]) -> Example:
         (row, epoch), store = index, self.store
         view = self._view(row, epoch)
         item = row, view
         if self.feeds == "hidden":
-            example = {"x": self._cached(item, "hidden"), "summary": self._cached(item, "summary")}
+            example = {"x": self._cached(item, "hidden"), "summary": self._summary(item)}
         elif self.feeds == "windows":
-            is_drawn = epoch and view != DEGRADED
-            audio = store.views.augmented(row, (0, epoch)) if is_drawn else store.views.audio(item, store.highest_hz)
-            example = {"x": torch.from_numpy(np.concatenate(list(store.extractors[0].spectrograms(audio))))}
+            example = {"x": torch.from_numpy(np.concatenate(self._windows(item, epoch)))}
         else:
             example = {"x": self._cached(item, self.feeds)}
         most = max(1, MAX_STEP_S * store.fronts[0].rate // store.fronts[0].hop)

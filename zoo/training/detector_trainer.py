@@ -1,7 +1,7 @@
 """Training a detector: its head learns from windows, and its events are judged on whole stretches of time."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 from statistics import median_low
 
 import numpy as np
@@ -35,7 +35,7 @@ class DetectorTrainer(Trainer[Detector]):
     def objective(self, train: Rows, settings: TrainSettings) -> FrameObjective:
         return FrameObjective(self.corpus)
 
-    def _set_aside(self, train: Rows) -> Rows:
+    def set_aside(self, train: Rows) -> Rows:
         share, groups = self.settings.validation, self.corpus.group_ids[train]
         if len(set(groups[self.corpus.dataset.targets[train].any(axis=1)])) * share < 2:
             groups = np.arange(len(train)) // max(len(train) // STRETCHES, 1)
@@ -57,7 +57,7 @@ class DetectorTrainer(Trainer[Detector]):
         return Detector(self.store.extractors, head, config)
 
     def _window_logits(self, model: Detector, rows: Rows) -> Iterator[tuple[int, torch.Tensor]]:
-        for some in chunks(zip(rows.tolist(), self._features(model, rows, "pooled"), strict=True), WINDOWS_AT_ONCE):
+        for some in chunks(zip(rows.tolist(), self.store.of_clips(rows, "pooled"), strict=True), WINDOWS_AT_ONCE):
             logits = torch.from_numpy(model.head.array_logits([features for _, features in some]))
             if not logits.isfinite().all():
                 raise ZooError(NOT_FINITE)
@@ -105,7 +105,7 @@ class DetectorTrainer(Trainer[Detector]):
         events, tolerance_s = [np.array(own).reshape(-1, 2) for own in truth], self.corpus.dataset.tolerance_s
         return Validation(np.concatenate(pieces), events, np.concatenate(masks), frame_s, tolerance_s or 0)
 
-    def _calibrate(self, fitted: Fitted[Detector], borrowed: Calibration) -> Calibration:
+    def calibrate(self, fitted: Fitted[Detector], borrowed: Calibration) -> None:
         chosen, rate = borrowed.get("postprocessing"), self.settings.false_alarms_per_hour
         validation = self._validate(fitted) if len(fitted.inner) else None
         if validation and any(map(len, validation.truth)):
@@ -126,7 +126,7 @@ class DetectorTrainer(Trainer[Detector]):
             fitted.model.config.postprocessing = [Postprocessing(**one) for one in chosen]
         else:
             fitted.warnings.append("The thresholds are not tuned: no events were, or could be, set aside for that.")
-        return {"postprocessing": chosen}
+        fitted.calibration["postprocessing"] = chosen
 
     def _median(self, folds: Sequence[Calibration]) -> Calibration:
         classes = zip(*(fold["postprocessing"] for fold in folds if fold["postprocessing"]), strict=True)
@@ -147,12 +147,11 @@ class DetectorTrainer(Trainer[Detector]):
 
     def predict(self, model: Detector, rows: Rows) -> Predictions:
         recordings, frame_s = self.corpus.recordings, self.corpus.frame_s
-        by_recording = self.processes.shard(np.split(rows, np.flatnonzero(np.diff(self.corpus.owners[rows])) + 1))
-        windows, own = self._window_logits(model, np.concatenate([rows[:0], *by_recording])), []
-        for some in by_recording:
+        windows, own = self._window_logits(model, rows), []
+        for some in np.split(rows, np.flatnonzero(np.diff(self.corpus.owners[rows])) + 1):
             owner = self.corpus.owners[some[0]]
             start, seconds = recordings.dataset.clips[owner].start or 0, recordings.audio_info[owner].seconds
             truth, scores = self._truth(some, start, start + seconds), self._of_recording(windows, some)
             mask, classes = self.corpus.masks.get(owner), model.config.postprocessing or []
             own.append(judge_recording(scores, truth, (start, seconds), frame_s, classes, mask))
-        return concatenated(list(chain.from_iterable(self.processes.gather(own))))
+        return concatenated(own)

@@ -1,7 +1,8 @@
 """A frozen backbone's features for a corpus: computed once, then shared by folds, heads and runs."""
 
+import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,8 +22,9 @@ from zoo.models.frontends import FrontEnd
 from zoo.models.spec import BackboneSpec
 from zoo.progress import progress
 from zoo.store.digest import digest, file_digest, package_digest
-from zoo.store.saved import Shape
+from zoo.store.saved import Shape, Weights
 from zoo.training.cache import FeatureCache, limit_bytes
+from zoo.training.process_group import ProcessGroup
 from zoo.training.settings import TrainSettings
 from zoo.training.views import DEGRADED, Item, Views
 
@@ -36,6 +38,7 @@ class FeatureSource:
     corpus: Corpus
     cleanup: Cleanup
     augment: list[dict]
+    frozen_augment: list[dict]  # For the frozen model that a fine-tuned one has to beat.
     backgrounds: Mapping[str, Backgrounds]
     seed: int
     device: str
@@ -72,7 +75,8 @@ class FeatureStore:
     """
 
     def __init__(self, source: FeatureSource, specs: list[BackboneSpec], settings: TrainSettings, train: Rows) -> None:
-        self.source, self.specs, self.settings = source, specs, settings
+        self.source, self.specs, self.settings, self._train = source, specs, settings, train
+        self.is_tuned = False
         self.corpus, self.seed, self.device = source.corpus, source.seed, source.device
         self.highest_hz = max(spec.highest_hz for spec in specs)  # The top of the backbones' range.
         infos = [self.corpus.audio_info[row] for row in train]
@@ -82,6 +86,21 @@ class FeatureStore:
         self.caches = [source.cache(source.key(*pair)) for pair in zip(specs, self.fronts, strict=True)]
         self.views = Views(self.corpus, source.augment, source.backgrounds, self.seed, train, source.cleanup.slow_down)
         self.degraded = self.views.degraded_sample() if settings.degraded_views else NO_ROWS
+
+    def before_tuning(self, settings: TrainSettings) -> "FeatureStore":
+        """For a head on the frozen backbone, with its own `settings`."""
+        return FeatureStore(replace(self.source, augment=self.source.frozen_augment), self.specs, settings, self._train)
+
+    def after_tuning(self, settings: TrainSettings, weights: Weights) -> "FeatureStore":
+        """For a head on the backbone with other `weights`. No other fit will want these features."""
+        source = replace(self.source, in_torch=False, _encoders={}, _extractors={}, _caches={})
+        store = FeatureStore(source, [self.specs[0].with_weights(weights)], settings, self._train)
+        store.is_tuned = True
+        return store
+
+    def discard_if_tuned(self) -> None:
+        if self.is_tuned:
+            shutil.rmtree(self.caches[0].folder, ignore_errors=True)
 
     @cached_property
     def extractors(self) -> list[FeatureExtractor]:
@@ -150,6 +169,15 @@ class FeatureStore:
 
         with progress(f"Extracting {self.specs[part].name} features", len(items)) as advance:
             self.caches[part].write(entries())
+
+    def prepare(self, fold: Fold, needs: str, processes: ProcessGroup) -> None:
+        """The `processes` extract what the plan could not foresee that a fold would need of one backbone."""
+        kinds, cache = self.kinds_for(needs), self.caches[0]
+        own = processes.shard(self.items_for(fold))
+        if lacking := [item for item in own if not all(cache.has(self.key(item, kind)) for kind in kinds)]:
+            self.fill(0, lacking, kinds)
+        processes.gather(None)
+        cache.refresh()
 
     def _of_part(self, part: int, items: Sequence[Item], kind: str) -> Iterator[Array]:
         found = self.caches[part].read(self.key(item, kind) for item in items)

@@ -3,6 +3,7 @@
 import io
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -32,6 +33,7 @@ from zoo.training.trainable import Trainable
 SAVE_EVERY_S = 2.0
 # Without validation, a fine-tuning is checked on this many training examples, for this drop in accuracy.
 CHECKED_EXAMPLES, HARMFUL_DROP = 128, 0.1
+LEAST_SCALE = 1e-3  # So that weights which start at zero can move.
 
 
 @dataclass
@@ -42,6 +44,8 @@ class Progress:
     best: dict[str, Tensor] | None = None
     best_epoch: int = 0
     best_loss: float = math.inf
+    mean: dict[str, Tensor] | None = None  # Of the weights after each of the last `averaged` epochs.
+    averaged: int = 0
     seconds: float = 0.0
     initial_accuracy: float | None = None  # On training examples, where there is no validation.
 
@@ -68,13 +72,24 @@ def _check_finite(loss: Tensor) -> None:
         raise ZooError("The loss is no longer finite. Try a lower train.lr, or train.precision=fp32.")
 
 
+def _rate(parameter: Tensor, settings: TrainSettings) -> float:
+    """A backbone's layers differ in scale a hundredfold, above all where batch norms are folded into them."""
+    if settings.relative_lr:
+        return settings.relative_lr * max(parameter.detach().square().mean().sqrt().item(), LEAST_SCALE)
+    return settings.lr or 0
+
+
 def optimiser_for(trainable: Trainable, settings: TrainSettings) -> torch.optim.Optimizer:
-    groups = []
-    for part, rate in ((trainable.head, settings.head_lr or settings.lr), (trainable.backbone, settings.lr)):
-        for decayed in (True, False):  # Biases and normalisation gains are not pulled to zero.
-            chosen = [p for p in part.parameters() if p.requires_grad and (p.ndim > 1) == decayed] if part else []
-            decay = settings.weight_decay if decayed and settings.optimizer == "adamw" else 0.0
-            groups += [{"params": chosen, "lr": rate, "peak_lr": rate, "weight_decay": decay}] * bool(chosen)
+    rates = [(p, settings.head_lr or settings.lr) for p in trainable.head.parameters()]
+    rates += [(p, _rate(p, settings)) for p in trainable.backbone.parameters()] if trainable.backbone else []
+    alike = defaultdict(list)
+    for parameter, rate in rates:
+        is_decayed = parameter.ndim > 1 and settings.optimizer == "adamw"  # Biases and gains are not pulled to zero.
+        if parameter.requires_grad:
+            alike[rate, settings.weight_decay * is_decayed].append(parameter)
+    groups = [
+        {"params": own, "lr": rate, "peak_lr": rate, "weight_decay": decay} for (rate, decay), own in alike.items()
+    ]
     if settings.optimizer in ("adam", "adamw"):
         return torch.optim.AdamW(groups, eps=settings.eps, fused=True)
     return {"adamax": torch.optim.Adamax, "nadam": torch.optim.NAdam}[settings.optimizer](groups, eps=settings.eps)
@@ -113,11 +128,8 @@ class Loop:
         if trainable.backbone and not settings.micro_batch and not trainable.learns_batch_statistics:
             roomy = 2 if self.device.type == "cpu" else ACCELERATOR_BATCHES
             self.micro_batch = roomy * backbone_batch
-        self.resumed_s = 0.0
+        self.resumed_s, self._state = 0.0, Progress()
         self.on_epoch: Callable[[dict[str, float]], None] = lambda _: None
-        # A pretrained backbone comes with a fitted head. That is epoch zero, which a later one has to beat.
-        self.starts_fitted = bool(trainable.backbone and trainable.pretrained)
-        self.keeps_best = self.starts_fitted or bool(settings.patience)
 
     def _precision(self) -> AbstractContextManager[Any]:
         wanted = self.settings.precision
@@ -177,8 +189,7 @@ class Loop:
         by_place = {i: z for group, logits, _ in self._micro_batches(batch) for i, z in zip(group, logits, strict=True)}
         return torch.stack([by_place[i] for i in range(len(batch))])
 
-    def validate(self, examples: TrainingData, rows: Rows) -> tuple[Tensor, dict[str, float]]:
-        """The logits of `rows`, and their scores."""
+    def validate(self, examples: TrainingData, rows: Rows) -> dict[str, float]:
         self.trainable.eval()
         batches = self._loaded(examples, self._batched(self.processes.shard(rows)), 0)
         with torch.no_grad():
@@ -187,7 +198,7 @@ class Loop:
         targets = torch.stack(list(map(self.objective.target, rows))).to(logits)
         loss, right = self.objective.losses(logits, targets).mean(), self.objective.right(logits, targets)
         _check_finite(loss)
-        return logits.cpu(), {"validation_loss": loss.item(), "validation_accuracy": right.item() / len(rows)}
+        return {"validation_loss": loss.item(), "validation_accuracy": right.item() / len(rows)}
 
     def epoch(self, examples: TrainingData, rows: Rows, number: int, advance: Any = lambda _: None) -> dict[str, float]:
         rng = np.random.default_rng([examples.store.seed, number])
@@ -237,48 +248,48 @@ class Loop:
                 self.trainable.load_state_dict(
                     self.processes.broadcast(_on_cpu(self._changing().items())), strict=False
                 )
-            return Progress()
+            return self._state
         self.trainable.load_state_dict(stored.pop("weights"), strict=False)
         self.optimiser.load_state_dict(stored.pop("optimiser"))
         say(f"Continuing after epoch {len(stored['history'])}.")
+        self.resumed_s = stored["seconds"]
         return Progress(**stored)
 
     def _judge(self, state: Progress, examples: TrainingData, rows: Rows, number: int) -> dict[str, float]:
-        """Notes the weights if they are the best so far. A change of temperature alone counts for nothing."""
-        logits, scores = self.validate(examples, rows)
-        loss = scores["validation_loss"]
-        if self.starts_fitted:
-            loss = self.objective.calibrated_loss(logits, rows, loss)
-        if self.keeps_best and loss < state.best_loss:
+        """For early stopping, it notes the weights if they are the best so far."""
+        scores = self.validate(examples, rows)
+        if self.settings.patience and (loss := scores["validation_loss"]) < state.best_loss:
             state.best, state.best_epoch, state.best_loss = _on_cpu(self._changing().items()), number, loss
         return scores
+
+    def _add_to_mean(self, state: Progress) -> None:
+        now = _on_cpu((name, value) for name, value in self._changing().items() if value.is_floating_point())
+        state.averaged += 1
+        state.mean = {name: (state.mean or now)[name].lerp(value, 1 / state.averaged) for name, value in now.items()}
 
     def _training_accuracy(self, examples: TrainingData, train: Rows) -> float:
         """Without augmentation or dropout, and on the same examples each time."""
         rows = np.unique(self.objective.epoch(train, np.random.default_rng(0))[:CHECKED_EXAMPLES])
-        return self.validate(examples, rows)[1]["validation_accuracy"]
+        return self.validate(examples, rows)["validation_accuracy"]
 
     def _warn_of_harm(self, task: str, before: float, after: float) -> None:
         if before - after > HARMFUL_DROP:
             warn(
                 f"{task}: fine-tuning made the model worse. Its accuracy on training audio fell from {before:.0%} to "
-                f"{after:.0%}. Try a lower train.lr, or a train.validation above 0, which keeps the best epoch."
+                f"{after:.0%}. Try a lower train.lr, or a train.validation above 0, which keeps the better model."
             )
 
     def run(
         self, examples: TrainingData, train: Rows, validation: Rows, checkpoint: Path, task: str, last: int | None
     ) -> Progress:
-        """Trains to the end, to epoch `last`, or until validation stops improving."""
-        state, patience = self._restore(checkpoint), self.settings.patience if len(validation) else None
-        validation, each = (
-            self.objective.validated(validation),
-            len(self.objective.epoch(train, np.random.default_rng(0))),
-        )
-        self.resumed_s, started = state.seconds, time.monotonic()
-        saved, epochs = started, range(len(state.history) + 1, (self.settings.epochs if last is None else last) + 1)
-        if self.starts_fitted and len(validation) and not state.history:
-            self._judge(state, examples, validation, 0)
-        elif self.starts_fitted and last is None and not state.history:
+        """Trains to the end, to epoch `last`, or until validation stops improving. Another call goes on from there."""
+        state = self._state = self._restore(checkpoint)
+        patience, validation = self.settings.patience if len(validation) else None, self.objective.validated(validation)
+        each = len(self.objective.epoch(train, np.random.default_rng(0)))
+        saved = started = time.monotonic()
+        earlier_s, last = state.seconds, last or self.settings.epochs
+        epochs = range(len(state.history) + 1, last + 1)
+        if self.trainable.backbone and self.trainable.pretrained and not (self.settings.validation or state.history):
             state.initial_accuracy = self._training_accuracy(examples, train)
         with progress(task, len(epochs) * each) as advance:
             for number in epochs:
@@ -288,13 +299,17 @@ class Loop:
                 state.history.append(
                     record | (self._judge(state, examples, validation, number) if len(validation) else {})
                 )
+                if last - number < round(self.settings.average * last) and not self.settings.patience:
+                    self._add_to_mean(state)
                 self.on_epoch(state.history[-1])
                 if self.processes.is_main and time.monotonic() - saved >= SAVE_EVERY_S:
-                    state.seconds = self.resumed_s + time.monotonic() - started
+                    state.seconds = earlier_s + time.monotonic() - started
                     self._save(checkpoint, state)
                     saved = time.monotonic()
-        if state.best:
-            self.trainable.load_state_dict(state.best, strict=False)
+        state.seconds = earlier_s + time.monotonic() - started
+        if kept := state.best or state.mean:
+            self.trainable.load_state_dict(kept, strict=False)
+        state.mean, state.averaged = None, 0
         if state.initial_accuracy is not None:
             self._warn_of_harm(task, state.initial_accuracy, self._training_accuracy(examples, train))
         self.optimiser.zero_grad()

@@ -13,7 +13,6 @@ from zoo.audio.frames import WINDOW_FRAMES
 from zoo.data.clips import Dataset
 from zoo.data.recordings import Windows
 from zoo.data.splits import Rows
-from zoo.evaluation.calibration import fit_temperature
 
 LEAST_WINDOWS, MOST_EVENT_WINDOWS, MOST_VALIDATED = 256, 1024, 512
 ONSET_WEIGHT = 4.0
@@ -25,11 +24,11 @@ class Objective:
         raise NotImplementedError
 
     def losses(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """Each example's."""
+        """The loss of each example."""
         raise NotImplementedError
 
     def right(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """How many of the examples are."""
+        """The number of correct predictions."""
         raise NotImplementedError
 
     def epoch(self, rows: Rows, rng: Generator) -> Rows:
@@ -39,10 +38,6 @@ class Objective:
     def validated(self, rows: Rows) -> Rows:
         """Those that are scored after each epoch."""
         return rows
-
-    def calibrated_loss(self, logits: Tensor, rows: Rows, loss: float) -> float:
-        """What is left of `loss` after the calibration that follows training."""
-        return loss
 
 
 @dataclass
@@ -66,11 +61,6 @@ class ClipObjective(Objective):
         if self.dataset.multi_label:
             return ((logits > 0) == (targets > 0.5)).all(dim=1).sum()
         return (logits.argmax(dim=1) == targets.argmax(dim=1)).sum()
-
-    def calibrated_loss(self, logits: Tensor, rows: Rows, loss: float) -> float:
-        truth, multi_label = self.dataset.targets[rows], self.dataset.multi_label
-        weights = None if multi_label else truth @ self.class_weights
-        return fit_temperature(logits.numpy(), truth, multi_label, weights=weights)[1]
 
 
 def _drawn(rows: Rows, count: int, rng: Generator, weights: NDArray[np.floating] | None = None) -> Rows:

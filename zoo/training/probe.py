@@ -159,12 +159,16 @@ def search(rows: ProbeRows, ridge: Ridge, penalty: float | None = None, discrimi
     return best
 
 
-def fit_probe(head: Linear, rows: ProbeRows, train: Rows, widths: list[int], seed: int) -> Trial:
-    """Sets the head's weights. `rows.x` is overwritten."""
+def fit_probe(
+    head: Linear, rows: ProbeRows, train: Rows, widths: list[int], seed: int, chosen: tuple[float, Link] | None = None
+) -> Trial:
+    """Sets the head's weights. `rows.x` is overwritten. A penalty and link that are `chosen` are not searched for."""
     head.mean, head.scale, units = standardise(rows, train, widths)
     inner = rows.for_inner_folds(seed)
     ridge = inner.ridge()
     best = search(inner, ridge, head.l2, head.discriminant)
+    if chosen:
+        best.penalty, best.link = chosen
     is_sampled = inner is not rows
     if best.degraded_loss > TOLERATED_LOSS:
         rows, inner = rows.with_degraded_raised(), inner.with_degraded_raised()

@@ -19,6 +19,7 @@ class Trainable(nn.Module):
     def __init__(self, head: Head, backbone: Backbone | None = None, start: int = 0, pretrained: bool = True) -> None:
         super().__init__()
         self.head, self.backbone, self.start, self.pretrained = head, backbone, start, pretrained
+        self.temperature = 1.0
 
     def _normalisers(self, pretrained: bool) -> list[nn.Module]:
         modules = self.backbone.modules() if self.backbone and self.pretrained == pretrained else ()
@@ -41,9 +42,8 @@ class Trainable(nn.Module):
     def _features(self, backbone: Backbone, examples: Sequence[Example]) -> list[Tensor]:
         counts, device = [len(example["x"]) for example in examples], backbone.device
         x = torch.cat([example["x"] for example in examples]).to(device)
-        output, depths = backbone(x, start=self.start, sequence=self.head.needs == "sequence")
-        earlier = [torch.cat([example["summary"] for example in examples]).to(device)] if self.start else []
-        return backbone.clip_features(output, earlier + depths, counts, self.head.needs)
+        earlier = torch.cat([example["summary"] for example in examples]).to(device) if self.start else None
+        return backbone.clip_features(x, counts, self.head, self.start, earlier)
 
     def forward(self, examples: Sequence[Example]) -> Tensor:
         if self.backbone is None:
@@ -53,4 +53,4 @@ class Trainable(nn.Module):
             features = [x for _, run in alike for x in self._features(self.backbone, list(run))]
         # The head is a small part of the work, and its standardised input needs the precision.
         with torch.autocast(self.head.mean.device.type, enabled=False):
-            return self.head.of_clips(features)
+            return self.head.of_clips(features) / self.temperature

@@ -1,18 +1,16 @@
 """From a fold's training audio to a calibrated model. Nothing held out is looked at before `predict`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
 
 from zoo.arrays import Array
 from zoo.audio.training_range import TrainingRange, peak_db
 from zoo.data.splits import NO_ROWS, Fold, Rows
-from zoo.errors import AudioError
 from zoo.evaluation.held_out import Predictions
-from zoo.models.features import extract
 from zoo.models.linear import Linear
 from zoo.models.predictor import FittedHead, Predictor
 from zoo.registry import Registry
@@ -30,15 +28,19 @@ Calibration = dict[str, Any]
 
 
 def median_of(folds: Sequence[Calibration], name: str) -> Any:
-    values = [fold[name] for fold in folds if fold[name] is not None]
+    values = [fold[name] for fold in folds if fold.get(name) is not None]
     return np.median(values, axis=0).tolist() if values else None
 
 
 @dataclass
 class Fitted(Generic[Model]):
-    """`inner` are the training examples that the model, or a twin of it, did not learn from."""
+    """`inner` are the training examples that the model, or a twin of it, did not learn from.
+
+    The `trainer`'s store has the features of the model's own backbone.
+    """
 
     model: Model
+    trainer: "Trainer[Model]"
     inner: Rows = field(default_factory=lambda: NO_ROWS)
     inner_logits: Array = field(default_factory=lambda: np.zeros(0, np.float32))
     inner_loss: Any = field(default_factory=lambda: np.zeros(0, np.float32))
@@ -59,24 +61,37 @@ class Trainer(Generic[Model]):
     def __init__(self, store: FeatureStore, head: dict[str, Any], processes: ProcessGroup = ALONE) -> None:
         self.store, self.head_spec, self.head_class = store, head, self.heads.component(head["name"])
         self.corpus, self.settings, self.seed = store.corpus, store.settings, store.seed
-        self.is_linear = issubclass(self.head_class, Linear)
+        self.is_linear, self.needs = issubclass(self.head_class, Linear), self.head_class.needs_with(head)
         self.processes = ALONE if self.settings.frozen else processes
+
+    def on(self, store: FeatureStore, head: str | None = None) -> Self:
+        """One for other features, or for another head with its defaults."""
+        return type(self)(store, self.heads.resolve(head) if head else self.head_spec)
+
+    @property
+    def adds_linear(self) -> bool:
+        """Whether a neural head is fitted together with the linear one."""
+        return False
 
     def objective(self, train: Rows, settings: TrainSettings) -> "Objective":
         raise NotImplementedError
 
-    def _set_aside(self, train: Rows) -> Rows:
+    def set_aside(self, train: Rows) -> Rows:
         """The examples to validate on, where the data has none of its own."""
         raise NotImplementedError
 
     def _new_model(self, head: FittedHead, train: Rows) -> Model:
         raise NotImplementedError
 
-    def _solve(self, fitted: Fitted[Model], train: Rows, validation: Rows) -> None:
+    def solve(self, train: Rows, validation: Rows, decided: Calibration) -> Fitted[Model]:
         """Fits a `Linear` head in closed form."""
         raise NotImplementedError
 
-    def _calibrate(self, fitted: Fitted[Model], borrowed: Calibration) -> Calibration:
+    def validate(self, fitted: Fitted[Model], validation: Rows) -> None:
+        """Makes these its `inner` examples."""
+        fitted.inner = validation
+
+    def calibrate(self, fitted: Fitted[Model], borrowed: Calibration) -> None:
         """Settles how scores become decisions: on the `inner` examples, or without any as `borrowed` says."""
         raise NotImplementedError
 
@@ -89,12 +104,20 @@ class Trainer(Generic[Model]):
     def predict(self, model: Model, rows: Rows) -> Predictions:
         raise NotImplementedError
 
-    def _new_head(self) -> FittedHead:
-        if self.is_linear:
-            return self.heads.create(self.head_spec, self.store.shape, len(self.corpus.dataset.labels))
-        from zoo.training.gradient import new_head
+    def create_head(self) -> Any:
+        return self.heads.create(self.head_spec, self.store.shape, len(self.corpus.dataset.labels))
 
-        return new_head(self)
+    def with_head(self, head: FittedHead, train: Rows) -> Fitted[Model]:
+        return Fitted(self._new_model(head, train), self)
+
+    def _decided_by(self, folds: Sequence[Calibration]) -> Calibration:
+        """The median over the folds that kept the commonest kind of model. In a tie that is the simplest."""
+        if not folds:
+            return {}
+        kinds = [(fold.get("tuned"), bool(fold.get("network_share"))) for fold in folds]
+        commonest = max(sorted(kinds), key=kinds.count)
+        alike = [fold for fold, kind in zip(folds, kinds, strict=True) if kind == commonest]
+        return self._median(alike) | {"best_epoch": median_of(alike, "best_epoch"), "tuned": commonest[0]}
 
     def _training_range(self, rows: Rows) -> TrainingRange | None:
         infos = [self.corpus.audio_info[row] for row in rows]
@@ -117,39 +140,17 @@ class Trainer(Generic[Model]):
         title: str,
         folds: Sequence[Calibration] = (),
         log: Callable[[dict[str, float], int], None] = lambda *_: None,
-    ) -> Fitted[Model]:
-        """A final model is calibrated by the `folds`. `log` gets each epoch's figures and its number."""
-        train, validation = fold.train, fold.validation
-        if self.settings.validation and not (len(validation) or folds):
-            validation = self._set_aside(train)
-            train = np.setdiff1d(train, validation)
-        fitted, frozen = Fitted(self._new_model(self._new_head(), train)), self.settings.frozen
-        fitted.model.config.training_range = self._training_range(np.concatenate([fold.train, fold.validation]))
-        # A head that starts at random would tear up a pretrained backbone, so it is fitted first.
-        fits_head = (frozen or self.store.specs[0].pretrained) and self.processes.is_main
-        if fits_head and self.is_linear:
-            self._solve(fitted, train, fold.validation)
-        if not (frozen and self.is_linear):
-            from zoo.training.gradient import GradientFit, new_head
+    ) -> Fitted[Model] | None:
+        """Only the first process gets it. A final model follows the `folds`. `log` gets each epoch's figures."""
+        fitted: Fitted[Model] | None
+        decided = self._decided_by(folds)
+        if self.settings.frozen and self.is_linear:
+            fitted = self.solve(fold.train, fold.validation, {})
+            self.calibrate(fitted, decided)
+        else:
+            from zoo.training.gradient import GradientFit
 
-            epoch = median_of(folds, "best_epoch")
-            gradients = GradientFit(self, fitted, train, validation, checkpoints, title, epoch, log)
-            if not fits_head:
-                fitted.model.head = new_head(self)
-            elif not self.is_linear:
-                gradients.train_head()
-            if not frozen:
-                gradients.fine_tune()
-        fitted.calibration |= self._calibrate(fitted, self._median(folds) if folds else {})
+            fitted = GradientFit(self, fold, decided, checkpoints, title, log).run()
+        if fitted:
+            fitted.model.config.training_range = self._training_range(np.concatenate([fold.train, fold.validation]))
         return fitted
-
-    def _features(self, model: Model, rows: Rows, needs: str) -> Iterator[Array]:
-        """A tuned backbone processes the clips just as the saved model will."""
-        if self.settings.frozen:
-            yield from self.store.of_clips(rows, needs)
-            return
-        audio = (self.store.views.audio((row, 0), self.store.highest_hz) for row in rows.tolist())
-        for features in extract(model.extractors, audio, [needs]):
-            if isinstance(features, AudioError):
-                raise features
-            yield features[needs]

@@ -75,8 +75,8 @@ class Views:
         def waves(front: FrontEnd) -> Iterator[Wave]:
             yield self.pipeline.waveform(self._whole(row, front), front.rate, self._rng(row, *draw))
 
-        def masked(spectrograms: Array, stretch: int) -> Array:
-            return self.pipeline.spectrograms(spectrograms, self._rng(row, *draw, 0, stretch + 1))
+        def masked(spectrograms: Array, stretch: int, front: FrontEnd) -> Array:
+            return self.pipeline.spectrograms(spectrograms, self._rng(row, *draw, 0, stretch + 1), front.decibel)
 
         return Audio(waves, masked)
 

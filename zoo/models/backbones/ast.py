@@ -11,9 +11,9 @@ from pydantic import Field
 from zoo.arrays import namespace, padded
 from zoo.audio.spectrum import hann
 from zoo.errors import ZooError
-from zoo.models.filterbank import Filterbank, htk_triangles
+from zoo.models.filterbank import NEPERS_PER_DB, Filterbank, htk_triangles
 from zoo.models.frontends import FrontEnd
-from zoo.models.spec import BackboneSpec, Bands, Options
+from zoo.models.spec import SPECTROGRAM_AUGMENT, BackboneSpec, Bands, Options
 from zoo.store.saved import read_json
 from zoo.store.weights import hub_id, own_config, weights_folder
 
@@ -37,6 +37,7 @@ class KaldiFrontEnd(FrontEnd):
     def __init__(self, frames: int | None, bins: int, mean: float, std: float) -> None:
         super().__init__(16_000, frames and (FRAME + HOP * (frames - 1)) / 16_000)
         self.bins, self.mean, self.std = bins, mean, std
+        self.decibel = NEPERS_PER_DB / std
         triangles = htk_triangles(bins, 20, 8000, 16_000, 512)
         self.bank = Filterbank(hann(FRAME, periodic=False), HOP, triangles, shaping=_kaldi_shaping)
 
@@ -63,6 +64,7 @@ class Ast(BackboneSpec):
     network = "zoo.models.networks.ast:AstNetwork"
     batch = 2
     fine_tuning = {"lr": 3e-5}
+    tuning_augment = SPECTROGRAM_AUGMENT
 
     @classmethod
     def checked(cls, options: Options, needs: str, frozen: bool, device: str) -> Options:

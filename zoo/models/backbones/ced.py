@@ -13,7 +13,7 @@ from zoo.audio.spectrum import hann
 from zoo.errors import ZooError
 from zoo.models.filterbank import Filterbank, decibels, htk_mels, triangles, within_range
 from zoo.models.frontends import FrontEnd
-from zoo.models.spec import BackboneSpec, Bands, Options
+from zoo.models.spec import SPECTROGRAM_AUGMENT, BackboneSpec, Bands, Options
 from zoo.registry import validated
 from zoo.store.saved import read_json
 from zoo.store.weights import hub_id, own_config, weights_folder
@@ -47,6 +47,8 @@ class Sizes(BaseModel):
 
 
 class CedFrontEnd(FrontEnd):
+    decibel = 1
+
     def __init__(self, sizes: Sizes, window_s: float | None) -> None:
         self.longest_s = (sizes.target_length - 1) * sizes.hop_size / RATE
         if (window_s or 0) > self.longest_s:
@@ -75,6 +77,7 @@ class Ced(BackboneSpec):
 
     network = "zoo.models.networks.ced:CedNetwork"
     fine_tuning = {"lr": 3e-5}
+    tuning_augment = SPECTROGRAM_AUGMENT
 
     @property
     def _reference(self) -> str:

@@ -12,9 +12,9 @@ from zoo.arrays import namespace, padded
 from zoo.audio.spectrum import hann
 from zoo.errors import ZooError
 from zoo.models.backbones.yamnet_weights import audioset_labels
-from zoo.models.filterbank import Filterbank, htk_triangles
+from zoo.models.filterbank import NEPERS_PER_DB, Filterbank, htk_triangles
 from zoo.models.frontends import FrontEnd
-from zoo.models.spec import BackboneSpec, Bands, TaggingLayers
+from zoo.models.spec import SPECTROGRAM_AUGMENT, BackboneSpec, Bands, TaggingLayers
 from zoo.store.download import Remote, download
 from zoo.store.places import provided
 from zoo.store.saved import Weights, within
@@ -32,6 +32,8 @@ RATE, NORM_EPSILON = 32_000, 1e-3
 
 
 class MobileNetFrontEnd(FrontEnd):
+    decibel = 2 * NEPERS_PER_DB / 5
+
     def __init__(self, window_s: float | None) -> None:
         super().__init__(RATE, window_s)
         self.bank = Filterbank(hann(800, periodic=False), 320, htk_triangles(128, 0, 15_000, RATE, 1024))
@@ -68,7 +70,8 @@ class EfficientAt(BackboneSpec):
     network = "zoo.models.networks.efficientat:MobileNet"
     licence = "MIT (F. Schmid)"
     highest_hz = 15_000
-    fine_tuning = {"lr": 3e-4}
+    fine_tuning = {"lr": 1e-3, "relative_lr": 0.02, "epochs": 20, "batch_size": 32}
+    tuning_augment = SPECTROGRAM_AUGMENT
 
     def front_end(self) -> FrontEnd:
         return MobileNetFrontEnd(self.window_s)

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from zoo.errors import ZooError, suggest
 from zoo.models.frontends import LogMel
-from zoo.models.spec import BackboneSpec, Bands, Options
+from zoo.models.spec import SPECTROGRAM_AUGMENT, BackboneSpec, Bands, Options
 from zoo.registry import backbones
 from zoo.store.weights import hub_id, weights_folder
 
@@ -39,7 +39,8 @@ class Image(BackboneSpec):
 
     network = "zoo.models.networks.image:ImageNetwork"
     highest_hz = 16_000
-    fine_tuning = {"lr": 1e-4}
+    fine_tuning = {"lr": 1e-3, "relative_lr": 0.005}
+    tuning_augment = SPECTROGRAM_AUGMENT
 
     @classmethod
     def checked(cls, options: Options, needs: str, frozen: bool, device: str) -> Options:

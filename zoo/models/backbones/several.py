@@ -64,6 +64,13 @@ class Auto(_Several):
             backbones.component(part["name"]).checked(part, needs, frozen, device)
         return options | {"of": of}
 
+    @classmethod
+    def augment_for_tuning(cls, options: Options) -> list[str]:
+        """What suits every candidate."""
+        names = (named(part, "backbone")["name"] for part in options["of"])
+        first, *others = (backbones.component(name).tuning_augment for name in names)
+        return [name for name in first if all(name in own for own in others)]
+
 
 def short_name(backbone: str | Options) -> str:
     options = named(backbone, "backbone")

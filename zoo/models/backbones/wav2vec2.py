@@ -36,6 +36,7 @@ class Wav2Vec2(BackboneSpec):
     network = "zoo.models.networks.wav2vec2:Wav2Vec2Network"
     batch = 1
     fine_tuning = {"lr": 3e-5}
+    tuning_augment = ("time_stretch", "pitch_shift")
 
     @property
     def reference(self) -> str:

@@ -13,7 +13,7 @@ from zoo.arrays import padded
 from zoo.audio.spectrum import hann
 from zoo.models.filterbank import Filterbank, decibels, slaney_triangles, within_range
 from zoo.models.frontends import FrontEnd, RealLength
-from zoo.models.spec import BackboneSpec, Options
+from zoo.models.spec import SPECTROGRAM_AUGMENT, BackboneSpec, Options
 from zoo.store.saved import Weights, read_json
 from zoo.store.weights import hub_id, own_config, weights_folder
 
@@ -32,6 +32,8 @@ DROPOUTS = "dropout", "attention_dropout", "activation_dropout"
 
 
 class WhisperFrontEnd(RealLength):
+    decibel = 1 / 40
+
     def __init__(self, bands: int) -> None:
         super().__init__(16_000, window_s=30, least_s=0.1)
         self.bank = Filterbank(hann(400), 160, slaney_triangles(bands, 16_000, 400))
@@ -49,6 +51,7 @@ class Whisper(BackboneSpec):
     network = "zoo.models.networks.whisper:WhisperNetwork"
     batch = 2
     fine_tuning = {"lr": 3e-5}
+    tuning_augment = SPECTROGRAM_AUGMENT
 
     @cached_property
     def source(self) -> Path | None:

@@ -11,9 +11,9 @@ from zoo.arrays import namespace, padded
 from zoo.audio.spectrum import hann
 from zoo.audio.windows import Fill
 from zoo.models.backbones import yamnet_weights
-from zoo.models.filterbank import Filterbank, htk_triangles
+from zoo.models.filterbank import NEPERS_PER_DB, Filterbank, htk_triangles
 from zoo.models.frontends import FrontEnd
-from zoo.models.spec import BackboneSpec, Bands, Options, TaggingLayers
+from zoo.models.spec import SPECTROGRAM_AUGMENT, BackboneSpec, Bands, Options, TaggingLayers
 from zoo.store.saved import Weights
 
 
@@ -22,6 +22,8 @@ def _filterbank() -> Filterbank:
 
 
 class YamnetFrontEnd(FrontEnd):
+    decibel = NEPERS_PER_DB
+
     def __init__(self, fill: Fill, overlap: bool) -> None:
         self._step = 1 if overlap else 2  # In half windows.
         super().__init__(16_000, 0.975, fill)
@@ -42,6 +44,8 @@ class YamnetFrontEnd(FrontEnd):
 
 class _WholeWindow(FrontEnd):
     """One spectrogram of any length, with centred frames. The network is all convolutions, so it takes that too."""
+
+    decibel = NEPERS_PER_DB
 
     def __init__(self) -> None:
         super().__init__()
@@ -65,7 +69,8 @@ class Yamnet(BackboneSpec):
     licence = "Apache-2.0 (Google)"
     highest_hz = 7500
     batch = 32
-    fine_tuning = {"lr": 3e-5}
+    fine_tuning = {"lr": 1e-3, "relative_lr": 0.01, "epochs": 16, "batch_size": 32}
+    tuning_augment = SPECTROGRAM_AUGMENT
 
     def front_end(self) -> FrontEnd:
         return YamnetFrontEnd(self.fill, self.overlap)

@@ -3,17 +3,17 @@
 import torch
 from torch import Tensor, nn
 
-from zoo.models.head import Dropout, Head, Width, mean_over_time
+from zoo.models.head import Dropout, SequenceHead, Width, mean_over_time
+from zoo.models.linear import Depths
 from zoo.store.saved import Shape
 
 
-class BiLstm(Head):
+class BiLstm(SequenceHead):
     """Each direction starts at one end of the clip itself, so padding comes after every step that counts.
 
     That is several times faster on a CPU than packed sequences, and gives the same numbers.
     """
 
-    needs = "sequence"
     frozen_training = {"epochs": 15}
 
     def __init__(
@@ -23,15 +23,17 @@ class BiLstm(Head):
         *,
         units: Width = 128,
         dropout: Dropout = 0.3,
+        depths: Depths = "all",
     ) -> None:
-        super().__init__(shape.width)
-        self.onward = nn.LSTM(shape.width, units, batch_first=True)
-        self.back = nn.LSTM(shape.width, units, batch_first=True)
+        super().__init__(shape, depths)
+        self.narrow, width = self.projection(units)
+        self.onward = nn.LSTM(width, units, batch_first=True)
+        self.back = nn.LSTM(width, units, batch_first=True)
         self.dropout = nn.Dropout(dropout)
         self.layer = nn.Linear(2 * units, classes)
 
     def logits(self, x: Tensor, lengths: Tensor) -> Tensor:
-        x = self.dropout(x)
+        x = self.narrow(x * self.dropout(torch.ones_like(x[:, :1])))  # A feature is dropped at all times or at none.
         from_end = (lengths[:, None] - 1 - torch.arange(x.shape[1], device=x.device)).clamp(min=0)
         reverse = x.gather(1, from_end[..., None].expand_as(x))
         states = torch.cat([self.onward(x)[0], self.back(reverse)[0]], dim=2)

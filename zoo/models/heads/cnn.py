@@ -8,23 +8,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from zoo.models.head import Dropout, Head, Width, Widths, mean_over_time, step_mask
+from zoo.models.head import Dropout, SequenceHead, Width, Widths, mean_over_time, step_mask
+from zoo.models.linear import Depths
 from zoo.store.saved import Shape
 
 MAX_HEIGHT, MIN_STEPS, MAX_STEPS = 128, 8, 256
 Scale = Literal["own", "shared"]
 
 
-class _ImageHead(Head):
+class _ImageHead(SequenceHead):
     """An embedding's neighbouring units are unrelated, unlike MFCCs. A wide one is first mapped to a learnt order."""
 
-    needs = "sequence"
-
-    def __init__(self, shape: Shape, scale: Scale) -> None:
-        super().__init__(shape.width)
+    def __init__(self, shape: Shape, scale: Scale, depths: Depths) -> None:
+        super().__init__(shape, depths)
         self.shares_scale = scale == "shared"
-        self.height = min(shape.width, MAX_HEIGHT)
-        self.narrow = nn.Linear(shape.width, self.height) if shape.width > self.height else nn.Identity()
+        self.height = min(self.width, MAX_HEIGHT)
+        self.narrow = nn.Linear(self.width, self.height) if self.width > self.height else nn.Identity()
 
     def standardise_on(self, batches: Iterable[Tensor]) -> None:
         """A shared scale keeps the higher MFCCs as faint as they are, where their own would magnify their noise."""
@@ -45,9 +44,10 @@ class Cnn(_ImageHead):
         units: Width = 128,
         dropout: Dropout = 0.3,
         scale: Scale = "own",
+        depths: Depths = "all",
     ) -> None:
-        super().__init__(shape, scale)
-        self.steps = min(max(shape.steps, MIN_STEPS), MAX_STEPS)
+        super().__init__(shape, scale, depths)
+        self.steps = min(max(self.segments or shape.steps, MIN_STEPS), MAX_STEPS)
         flat = filters * -(-self.steps // 2) * -(-self.height // 2)
         self.convolution = nn.Conv2d(1, filters, 5, padding=2).to(memory_format=torch.channels_last)
         self.dense = nn.Sequential(nn.Linear(flat, units), nn.ReLU(), nn.Dropout(dropout), nn.Linear(units, classes))
@@ -72,8 +72,9 @@ class DeepCnn(_ImageHead):
         filters: Widths = [16, 32, 64, 128],  # noqa: B006
         dropout: Dropout = 0.2,
         scale: Scale = "own",
+        depths: Depths = "all",
     ) -> None:
-        super().__init__(shape, scale)
+        super().__init__(shape, scale, depths)
         self.convolutions = nn.ModuleList(nn.Conv2d(*sizes, 2) for sizes in pairwise([1, *filters]))
         self.dropout = nn.Dropout(dropout)
         self.layer = nn.Linear(filters[-1], classes)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from zoo.audio.frames import FRAME_S
 from zoo.errors import Finding
 from zoo.evaluation.cost import Cost
 from zoo.evaluation.extras import Extra
@@ -21,6 +22,10 @@ from zoo.training.settings import MAX_STEP_S
 # What a fold's entry has of its fit beside the calibration, and a model's card of the entry.
 FOLD_FIELDS = {"window_s", "cached_views", "history", "chosen", "reason", "chosen_on"}
 CARD_FIELDS = {"data", "protocol", "leak", "clips", "metrics", "intervals", "ranked_by", "baseline"}
+SIMPLER_MODELS = {
+    "tuned": "fine-tuning did not clearly help on validation audio, so the result is the frozen backbone",
+    "network_share": "the head added nothing to a linear one on validation clips, so the result is the linear head",
+}
 
 
 def heading(experiment: Experiment) -> Heading:
@@ -90,6 +95,7 @@ class ExperimentResult:
         ]
         audio = experiment.corpus.audio_info
         entry.trained_on = digest(sorted(digest(sorted(audio[row].digest for row in fold.train)) for fold in folds))
+        entry.settings = digest(experiment.combination.method_key, self.method)
         if experiment.inherited:
             entry.inherited = len(experiment.inherited)
         if self.final.chosen:
@@ -100,11 +106,19 @@ class ExperimentResult:
     def training_warnings(self) -> list[str]:
         fits = self.tested_fits
         warnings = list(dict.fromkeys(warning for fit in [*fits, self.final] for warning in fit.warnings))
-        if kept := sum(fit.calibration["best_epoch"] == 0 for fit in fits):
+        for key, outcome in SIMPLER_MODELS.items():
+            if kept := sum(fit.calibration.get(key) == 0 for fit in fits):
+                saved = " So is the saved model." if self.final.calibration.get(key) == 0 else ""
+                warnings.append(f"In {kept} of {len(fits)} fits, {outcome}.{saved}")
+        if (
+            self.experiment.combination.train.choose_resolution
+            and (factor := self.experiment.folds_to_fit[-1].slow_down) > 1
+        ):
             warnings.append(
-                f"In {kept} of {len(fits)} fits, no epoch beat the frozen backbone on validation, so that was kept."
+                f"The events are short, so the audio is slowed down {factor:g} times, for frames of "
+                f"{1000 * FRAME_S / factor:g} ms. cleanup.slow_down=1 is quicker, and coarser."
             )
-        long = int((self.experiment.examples.seconds > MAX_STEP_S + 1).sum())
+        long = int((self.experiment.final_examples.seconds > MAX_STEP_S + 1).sum())
         if long and not self.experiment.combination.train.frozen:
             warnings.append(
                 f"Clips over {MAX_STEP_S} s ({long:,}) trained on another part in each epoch, and were tested whole."

@@ -45,11 +45,11 @@ def _winner(rivals: Sequence[FoldResult], names: Sequence[str], losses: NDArray[
 def select(candidates: Sequence[ExperimentResult]) -> tuple[ExperimentResult, str]:
     """The selection as one more experiment, at the grid's cost, and the id of the winner over all the folds."""
     names = [candidate.experiment.id for candidate in candidates]
-    seeds, mean_losses = [], []
+    first, seeds, mean_losses = candidates[0].experiment, [], []
     for seed in zip(*(candidate.seeds for candidate in candidates), strict=True):
         winners = []
-        for rivals in zip(*seed, strict=True):
-            losses = inner_losses(rivals, candidates[0].experiment.examples.dataset)
+        for fold, *rivals in zip(first.folds_to_fit, *seed, strict=False):
+            losses = inner_losses(rivals, first.examples[fold.slow_down].dataset)
             winners.append(_winner(rivals, names, losses))
             mean_losses.append(losses.mean(axis=1))
         seeds.append(winners)

@@ -135,7 +135,7 @@ def _training_clips(experiment: Experiment) -> list[TrainingClip]:
     tuned = not experiment.combination.train.frozen
     learnt = learnt_from(experiment.corpus, experiment.protocol, tuned)
     for found in experiment.backgrounds.values():  # No time of these is labelled.
-        used = found.for_training(experiment.examples, experiment.folds_to_fit[-1].train)
+        used = found.for_training(experiment.final_examples, experiment.folds_to_fit[-1].train)
         learnt += [TrainingClip(one.identity, end=0, tuned=tuned) for one in used]
     return learnt + experiment.inherited
 
@@ -147,7 +147,7 @@ def _deploy(experiment: Experiment, entry: Entry, folder: Path) -> None:
     from zoo.export.deployment import deployment_cost
 
     say("  Exporting it, and timing the export")
-    clips = list(map(experiment.examples.dataset.segment, experiment.examples.dataset.clips))
+    clips = list(map(experiment.final_examples.dataset.segment, experiment.final_examples.dataset.clips))
     try:
         with Outputs().writing(folder / "model.onnx", keep=True) as draft:
             entry.deployment = Deployment(**deployment_cost(folder / "model", draft, clips, precision == "int8"))
