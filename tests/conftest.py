@@ -28,7 +28,7 @@ def trained(tmp_path_factory):
     }
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ZOO_CACHE_DIR", str(folder / "cache"))
-        return run(recipe, ["split.folds=2", "train.lr=0.01"], out=folder / "out")
+        return run(recipe, ["split.folds=2", "train.lr=0.01", "train.with_linear=false"], out=folder / "out")
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,6 @@ from labelled import loaded
 from sounds import noisy, write
 from support import command, scene, some_events, write_classes, write_table
 
-from zoo.audio.cleanup import Cleanup
 from zoo.audio.decode import read
 from zoo.data.audit.corpus import audit
 from zoo.data.readers.files import files
@@ -136,7 +135,7 @@ def test_one_recording_is_split_into_blocks_of_time_between_its_events():
     blocks, protocol = split_recordings(corpus, SplitSettings())
     assert (protocol.name, protocol.leak) == ("5-fold, blocks of time", 0)
     assert [tuple(event) for clip in blocks.dataset.clips for event in clip.events] == truth
-    windows = in_windows(blocks, Cleanup())
+    windows = in_windows(blocks, 1)
     for fold in protocol.folds:
         train, test = (
             [windows.dataset.clips[i] for i in windows.rows_within(rows)] for rows in (fold.train, fold.test)
@@ -147,7 +146,7 @@ def test_one_recording_is_split_into_blocks_of_time_between_its_events():
 def test_windows_of_a_compressed_recording_come_from_one_decoding(monkeypatch):
     monkeypatch.setattr("zoo.data.audit.probe.SCRATCH_CLIP_SAMPLES", 0)
     corpus, _ = one_long_recording("long.mp3", 30)
-    windows, whole = in_windows(corpus, Cleanup()), read(corpus.source(0), 16_000)
+    windows, whole = in_windows(corpus, 1), read(corpus.source(0), 16_000)
     sources = [windows.source(0)]
     Path("field/long.mp3").unlink()
     for source, first in zip([*sources, *map(windows.source, range(1, 5))], windows.firsts, strict=True):

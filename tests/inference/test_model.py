@@ -112,9 +112,9 @@ def test_a_long_sequence_is_scored_in_pieces_in_training_and_in_use(trained, mon
     classifier, wave = model.backend.predictor, np.concatenate([noisy(LOW, 9), noisy(MID, 6)])
     [heard] = features_of(classifier.extractors, [wave])
     for module in ("zoo.pooling", "zoo.models.predictor"):
-        monkeypatch.setattr(f"{module}.PIECE_VALUES", heard["sequence"].size // 2)
+        monkeypatch.setattr(f"{module}.PIECE_VALUES", heard["segments"].size // 2)
     scores = model.predict(wave, RATE).probabilities
-    np.testing.assert_allclose(scores, classifier.probabilities([heard["sequence"]])[0], atol=1e-5)
+    np.testing.assert_allclose(scores, classifier.probabilities([heard["segments"]])[0], atol=1e-5)
     np.testing.assert_allclose(
-        scores, classifier.probabilities(np.array_split(heard["sequence"], 2)).mean(axis=0), atol=1e-5
+        scores, classifier.probabilities(np.array_split(heard["segments"], 2)).mean(axis=0), atol=1e-5
     )

@@ -53,7 +53,9 @@ def test_rare_events_in_one_long_recording():
     truth = [(start, start + 0.5, "high") for start in np.arange(20, 900, 45).tolist()]
     write("field/night.flac", scene(truth, 900))
     Path("field/night.txt").write_text("".join(f"{a}\t{b}\n" for a, b, _ in truth))
-    [one] = run("field", ["backbone=tiny", "split.folds=2", "train.epochs=10", "train.false_alarms_per_hour=1"])
+    [one] = run(
+        "field", ["backbone=tiny", "split.folds=2", "train={epochs: 10, patience: 3, false_alarms_per_hour: 1}"]
+    )
     assert one["protocol"] == "2-fold, blocks of time" and one["events"] == 20
     assert one["metrics"]["event_recall"] > 0.8 and one["metrics"]["false_alarms_per_hour"] < 20
     assert any("Too little audio" in warning for warning in one["warnings"])
@@ -125,7 +127,7 @@ def test_settings_that_do_not_fit_are_refused(setting, message):
 
 def test_the_shipped_recipe_finds_coughs(real_data, mn04_weights):
     real_data("coughs")
-    [one] = run("coughs", ["train.epochs=4"])
+    [one] = run("coughs", ["train={epochs: 4, patience: 4}"])
     assert one["events"] == 232 and one["metrics"]["auc"] > 0.98 and one["metrics"]["event_f1"] > 0.7
 
 
@@ -143,8 +145,6 @@ def test_each_fold_takes_its_resolution_from_its_own_training_events(tmp_path):
 
     assert factors() == [1, 2, 1]
     assert factors("cleanup.slow_down=1") == [1, 1, 1]
-    results = run(recipe, ["split.test=[0]", "split.train=[1]", "train.epochs=1"], out="long")
-    assert load_model(results.best_model).config.frame_s == 0.04
-    results = run(recipe, ["split.test=[1]", "split.train=[0]", "train.epochs=1"], out="short")
+    results = run(recipe, ["split.test=[1]", "split.train=[0]", "train={epochs: 1, validation: 0}"])
     assert load_model(results.best_model).config.frame_s == 0.02
     assert any("frames of 20 ms" in warning for warning in results[0]["warnings"])

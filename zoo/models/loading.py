@@ -1,7 +1,6 @@
 """Building a saved model again, or a backbone with the classifier that it was published with."""
 
 import math
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -78,9 +77,12 @@ def frame_head_graph(spec: BackboneSpec, head: dict[str, Any]) -> str:
 
 def _head(config: ModelConfig, spec: BackboneSpec, weights: Weights, device: str) -> FittedHead:
     registry = frame_heads if config.task == "detect" else heads
-    # A saved sequence head takes every depth only if it says so, whatever a recipe's default is.
-    unstated = {"depths": "last"} if "depths" in registry.defaults(config.head["name"]) else {}
-    build = partial(registry.create, unstated | config.head, config.shape, len(config.labels))
+
+    def build() -> Any:
+        """A saved sequence head takes every depth only if it says so, whatever a recipe's default is."""
+        unstated = {"depths": "last"} if "depths" in registry.defaults(config.head["name"]) else {}
+        return registry.create(unstated | config.head, config.shape, len(config.labels))
+
     if config.task == "detect" and device == "cpu" and (graph := shipped_graph(frame_head_graph(spec, config.head))):
         traced = GraphHead(graph, "pooled", weights, build)
         if traced.array_logits([np.zeros(config.shape.pooled, np.float32)]).shape[2] != len(config.labels):
