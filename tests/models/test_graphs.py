@@ -1,5 +1,7 @@
 """The shipped graphs compute what the torch networks do. If one does not, run tools/trace_graphs.py."""
 
+import builtins
+
 import numpy as np
 import pytest
 import torch
@@ -11,7 +13,7 @@ from zoo import backbones, load_model, run
 from zoo.arrays import sigmoid
 from zoo.models.backbone import Backbone
 from zoo.models.backbones.whisper import SIZES
-from zoo.models.encoder import DEPTHS, GRAPHS, OnnxEncoder, graph_for
+from zoo.models.encoder import DEPTHS, GRAPHS, OnnxEncoder, graph_for, open_session
 from zoo.models.features import FeatureExtractor
 from zoo.models.frontends import FrontEnd
 from zoo.models.loading import frame_head_graph, tagging_head
@@ -85,3 +87,14 @@ def test_a_users_front_end_is_given_tensors(clips, monkeypatch):
     backbones.register("own")(Own)
     results = run(clips, backbone="own", split={"folds": 2})
     assert load_model(results.best_model).predict("clips/low/0.wav").label == "low"
+
+
+def test_an_interrupted_import_is_an_interruption(monkeypatch):
+    def interrupted(name, *rest, importing=builtins.__import__):
+        if name == "onnxruntime":
+            raise ImportError("initialization failed") from KeyboardInterrupt()
+        return importing(name, *rest)
+
+    monkeypatch.setattr(builtins, "__import__", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        open_session(b"")

@@ -66,7 +66,12 @@ class Encoder:
 
 def open_session(model: Path | bytes, threads: int = 1, weights: Weights | None = None) -> Any:
     """`weights` fill a graph that has none. Raises ONNX Runtime's errors, which share no base of their own."""
-    import onnxruntime
+    try:
+        import onnxruntime
+    except ImportError as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):  # Or Ctrl-C would pass for a fault of the model.
+            raise error.__cause__ from None
+        raise
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
