@@ -74,8 +74,8 @@ def test_a_cache_that_cannot_be_written_is_one_message(counted, monkeypatch):
 
 
 def test_what_the_estimate_extracts_is_not_taken_for_an_earlier_runs(counted, capsys):
-    _, [result] = counted("train.unfreeze=1", "train.epochs=30", "split.test=0.25")
-    assert ("Estimate" in capsys.readouterr().err, result["cost"]["cache_hit"]) == (True, False)
+    count, [result] = counted("train.unfreeze=1", "train.epochs=30", "split.test=0.25")
+    assert ("Estimate" in capsys.readouterr().err, count, result["cost"]["cache_hit"]) == (True, 42, False)
 
 
 def test_an_edit_misses_even_with_the_same_size_and_time(counted, clips):

@@ -85,11 +85,11 @@ def leads_in_every_group(best: HeldOut, other: HeldOut) -> bool:
 
 def exceeds_seed_noise(best: Sequence[float], other: Sequence[float]) -> bool:
     """Whether one's scores over its seeds are higher, by Welch's one-sided test. A single score counts as exact."""
-    from scipy.special import stdtrit
-
     repeated = [own for own in (best, other) if len(own) > 1]
     variances = np.array([np.var(own, ddof=1) / len(own) for own in repeated])
     if not variances.any():
         return True
+    from scipy.special import stdtrit
+
     freedom = variances.sum() ** 2 / (variances**2 / [len(own) - 1 for own in repeated]).sum()
     return bool(np.mean(best) - np.mean(other) > stdtrit(freedom, 0.95) * np.sqrt(variances.sum()))

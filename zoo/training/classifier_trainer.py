@@ -23,7 +23,6 @@ from zoo.training.choice import TAGGER, Comparison, compare, has_speech
 from zoo.training.level import LEVEL_MATTERS, level_beats_model
 from zoo.training.probe import Link, fit_probe
 from zoo.training.probe_rows import ProbeRows, gather
-from zoo.training.settings import TrainSettings
 from zoo.training.trainer import NOT_FINITE, Calibration, Fitted, Trainer, median_of
 
 if TYPE_CHECKING:
@@ -78,10 +77,10 @@ class ClassifierTrainer(Trainer[Classifier]):
     def adds_linear(self) -> bool:
         return self.settings.with_linear and not self.is_linear and self.needs in ("pooled", "segments")
 
-    def objective(self, train: Rows, settings: TrainSettings) -> "Objective":
+    def objective(self, train: Rows) -> "Objective":
         from zoo.training.objective import ClipObjective
 
-        return ClipObjective(self.corpus.dataset, self._class_weights(train), settings.label_smoothing)
+        return ClipObjective(self.corpus.dataset, self._class_weights(train), self.settings.label_smoothing)
 
     def set_aside(self, train: Rows) -> Rows:
         share = self.settings.validation

@@ -20,7 +20,6 @@ from zoo.models.predictor import Detector, FittedHead, configure
 from zoo.parallel import chunks
 from zoo.registry import frame_heads
 from zoo.training.objective import FrameObjective
-from zoo.training.settings import TrainSettings
 from zoo.training.trainer import NOT_FINITE, Calibration, Fitted, Trainer
 
 WINDOWS_AT_ONCE = 32
@@ -32,7 +31,7 @@ class DetectorTrainer(Trainer[Detector]):
     heads = frame_heads
     corpus: Windows
 
-    def objective(self, train: Rows, settings: TrainSettings) -> FrameObjective:
+    def objective(self, train: Rows) -> FrameObjective:
         return FrameObjective(self.corpus)
 
     def set_aside(self, train: Rows) -> Rows:

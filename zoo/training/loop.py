@@ -73,7 +73,7 @@ def _check_finite(loss: Tensor) -> None:
 
 
 def _rate(parameter: Tensor, settings: TrainSettings) -> float:
-    """A backbone's layers differ in scale a hundredfold, above all where batch norms are folded into them."""
+    """A backbone's layers differ widely in scale, above all where batch norms are folded into them."""
     if settings.relative_lr:
         return settings.relative_lr * max(parameter.detach().square().mean().sqrt().item(), LEAST_SCALE)
     return settings.lr or 0

@@ -25,7 +25,7 @@ def new_head(trainer: Trainer) -> Head:
 
 
 def _loop(trainer: Trainer, trainable: Trainable, train: Rows, processes: ProcessGroup) -> tuple[Loop, TrainingData]:
-    store, head, objective = trainer.store, trainable.head, trainer.objective(train, trainer.settings)
+    store, head, objective = trainer.store, trainable.head, trainer.objective(train)
     feeds = head.needs if trainable.backbone is None else "hidden" if trainable.start else "windows"
     front = store.fronts[0]
     clip_s = max(front.least / front.rate, np.quantile(store.corpus.seconds[train], 0.9) * front.cleanup.slow_down)

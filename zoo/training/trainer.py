@@ -16,7 +16,6 @@ from zoo.models.predictor import FittedHead, Predictor
 from zoo.registry import Registry
 from zoo.training.features import FeatureStore
 from zoo.training.process_group import ALONE, ProcessGroup
-from zoo.training.settings import TrainSettings
 
 if TYPE_CHECKING:
     from zoo.training.objective import Objective
@@ -73,7 +72,7 @@ class Trainer(Generic[Model]):
         """Whether a neural head is fitted together with the linear one."""
         return False
 
-    def objective(self, train: Rows, settings: TrainSettings) -> "Objective":
+    def objective(self, train: Rows) -> "Objective":
         raise NotImplementedError
 
     def set_aside(self, train: Rows) -> Rows:
